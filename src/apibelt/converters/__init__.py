@@ -1,0 +1,1 @@
+"""Operations to tools, replies to calls, responses to results. No I/O."""

@@ -1,0 +1,1 @@
+"""Small value types and text helpers that every layer shares."""

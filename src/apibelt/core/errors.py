@@ -1,0 +1,30 @@
+"""What apibelt raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class Error(Exception):
+    """A set-up mistake. Failed tool calls never raise: they come back as results."""
+
+
+class Refusal(Error):
+    """Stops one call. The message becomes the call's result, so it is worded for the model."""
+
+
+def nearest(name: str, known: Iterable[str], limit: int = 1) -> list[str]:
+    """The known names that `name` most likely misspells."""
+    by_folded = {candidate.lower(): candidate for candidate in known}
+    folded = name[:80].lower()
+    pool = list(by_folded)
+    if len(pool) > 200:
+        # difflib takes seconds on a large catalogue, so shortlist by shared letter triples.
+        triples = {folded[start : start + 3] for start in range(0, len(folded) - 2, 2)}
+        pool.sort(key=lambda other: (-sum(map(other.__contains__, triples)), len(other)))
+    return [by_folded[match] for match in get_close_matches(folded, pool[:200], limit, 0.5)]
+
+
+def did_you_mean(name: str, known: Iterable[str], limit: int = 1) -> str:
+    """A sentence to append to a message, or nothing when no name is near."""
+    matches = nearest(name, known, limit)
+    return f" Did you mean {' or '.join(matches)}?" if matches else ""

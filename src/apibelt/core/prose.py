@@ -1,0 +1,60 @@
+"""Turns text from documents and servers into short, plain, printable prose."""
+
+import html
+import re
+
+_TAGS = (
+    "a|b|i|u|p|br|hr|em|strong|code|pre|tt|span|div|ul|ol|li|dl|dt|dd|h[1-6]|table|thead|tbody|"
+    "tr|td|th|img|sup|sub|small|font|center|blockquote|details|summary|note|important|fullname"
+)
+_HTML_TAG = re.compile(rf"</?(?:{_TAGS})(?:\s[^<>]*)?/?>|<!--.*?-->", re.IGNORECASE | re.DOTALL)
+_INLINE_TAG = re.compile(r"</?(?:a|b|i|u|em|strong|code|tt|span)(?:\s[^<>]*)?>", re.IGNORECASE)
+_LINK = re.compile(r"\[([^\[\]]*)\]\([^()\s]*(?:\([^()]*\)[^()\s]*)?(?: \"[^\"]*\")?\)")
+_LINE_MARK = re.compile(r"\n[ \t]*(?:#{1,6} |> ?(?:\[![A-Z]+\])?|[-=|: ]{3,}(?=\n)|```\w*)")
+_EMPHASIS = re.compile(r"\*\*(?=\w)(.+?)(?<=[^\s/])\*\*")
+_SENTENCE_ENDS = (". ", "! ", "? ", "。", "！", "？")
+_WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\da-zA-Z_]+")
+
+
+def plain(text: str) -> str:
+    """One line of text without Markdown, HTML or invisible characters."""
+    if "<" in text:
+        text = _HTML_TAG.sub(" ", _INLINE_TAG.sub("", text))
+    if "&" in text:
+        text = html.unescape(text)
+    if "](" in text:
+        text = _LINK.sub(r"\1", text.replace("![", "["))
+    if "\n" in text or text.startswith(("#", ">")):
+        text = _LINE_MARK.sub("\n", "\n" + text)
+    if "**" in text:
+        text = _EMPHASIS.sub(r"\1", text)
+    text = " ".join(text.replace("`", "").split())
+    return text if text.isprintable() else "".join(filter(str.isprintable, text))
+
+
+def brief(text: str, limit: int) -> str:
+    """`text` as plain prose of at most `limit` characters, cut at a sentence where possible."""
+    text = plain(text[: limit * 3 + 300])
+    if len(text) <= limit:
+        return text
+    end = max(text.rfind(mark, 0, limit + len(mark) - 1) for mark in _SENTENCE_ENDS)
+    return text[: end + 1] if end >= limit // 5 else clip(text, limit)
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that it cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() or char in "\n\t\u3000\xa0" else f"\\u{ord(char):04x}"
+        for char in text
+    )
+
+
+def words(identifier: str) -> list[str]:
+    """The lower-case words of `listUserRepos`, `list_user_repos` or `/user/repos`."""
+    return [word.lower() for word in _WORD.findall(identifier)]

@@ -1,0 +1,1 @@
+"""Where operations come from: sources, registered endpoints and search."""

@@ -1,0 +1,1 @@
+"""Runs calls: validate, encode, authorise, apply policy, cache, batch, retry, send, audit."""

@@ -1,0 +1,1 @@
+"""The agent loop, the MCP server and adapters for agent frameworks."""

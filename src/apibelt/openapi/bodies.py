@@ -1,0 +1,164 @@
+"""Reads request bodies: picks the best media type and marks the fields that take files."""
+
+from typing import Any
+
+from apibelt.core.jsontext import JsonObject, as_object, as_text
+from apibelt.core.media import essence, kind_of
+from apibelt.openapi.model import Body, Style
+from apibelt.openapi.parameters import read_style
+from apibelt.openapi.schemas import Schemas
+
+FILE: JsonObject = {
+    "type": "object",
+    "properties": {
+        "filename": {"type": "string"},
+        "content_type": {"type": "string"},
+        "text": {"type": "string", "description": "The file's content, if it is text."},
+        "base64": {"type": "string", "description": "Or its bytes, as base64."},
+    },
+    "additionalProperties": False,
+}
+_PREFERENCE = ("json", "form", "multipart", "lines", "text", "xml", "binary", "events")
+_FORM = "application/x-www-form-urlencoded"
+
+
+def read_body(node: JsonObject, schemas: Schemas) -> Body | None:
+    """A 3.x Request Body Object."""
+    follow = schemas.references.follow
+    content = {
+        name: as_object(follow(media)) for name, media in as_object(node.get("content")).items()
+    }
+    if not content:
+        return None
+    written = min(content, key=_rank) if len(content) > 1 else next(iter(content))
+    media = content[written]
+    schema = media.get("schema", {"items": media["itemSchema"]} if "itemSchema" in media else {})
+    follow(schema)  # raises if the reference leads nowhere
+    media_type = _concrete(written, schema, schemas)
+    required = node.get("required") in (True, "true")
+    body = Body(media_type, kind_of(media_type), required, schema, as_text(node.get("description")))
+    if body.kind != "json":
+        for name, encoding in as_object(media.get("encoding")).items():
+            body.styles[name] = _field_style(as_object(encoding))
+        _fit_schema(body, schemas)
+    return body
+
+
+def read_swagger_body(
+    parameters: list[JsonObject], consumes: list[str], schemas: Schemas
+) -> Body | None:
+    """The `in: body` parameter, or all `in: formData` ones, of a 2.0 operation."""
+    for node in parameters:
+        if node["in"] == "body":
+            media = {"schema": node.get("schema", {})}
+            content = dict.fromkeys(consumes or ["application/json"], media)
+            top = schemas.read(media["schema"])
+            has_required_fields = any(
+                "readOnly" not in schemas.read(top.get("properties", {}).get(name))
+                for name in top.get("required", ())
+            )
+            required = node.get("required") or has_required_fields
+            return read_body({**node, "content": content, "required": required}, schemas)
+    fields = {str(node.get("name")): node for node in parameters}
+    demanded = [name for name, node in fields.items() if node.get("required") is True]
+    properties = {
+        name: as_object(node.get("schema")) or {**node, "required": None}
+        for name, node in fields.items()
+    }
+    has_files = any(_as_file(schemas.read(field), schemas) for field in properties.values())
+    kinds = set(map(kind_of, consumes))
+    is_multipart = has_files or ("multipart" in kinds and "form" not in kinds)
+    media = {
+        "schema": {"type": "object", "properties": properties, "required": demanded},
+        "encoding": {name: node for name, node in fields.items() if node.get("type") == "array"},
+    }
+    content = {"multipart/form-data" if is_multipart else _FORM: media}
+    return read_body({"content": content, "required": bool(demanded)}, schemas)
+
+
+def _rank(media_type: str) -> tuple[int, bool, bool]:
+    name = essence(media_type)
+    kind = "lines" if name in ("*/*", "application/*") else kind_of(name)
+    is_plain = name in ("application/json", "multipart/form-data", "text/plain")
+    return _PREFERENCE.index(kind), "json-patch" in name or "*" in name, not is_plain
+
+
+def _concrete(written: str, schema: Any, schemas: Schemas) -> str:
+    """The type to send: a range such as `*/*` is no Content-Type."""
+    name = essence(written)
+    if "json-patch" in name and schemas.read(schema).get("type") == "object":
+        return "application/merge-patch+json"
+    if "*" not in name and "/" in name:
+        return " ".join(written.split())
+    if name.startswith(("text/", "multipart/")):
+        return "text/plain" if name.startswith("text/") else "multipart/form-data"
+    if name.startswith(("image/", "audio/", "video/")) or _is_file(schemas.read(schema)):
+        return "application/octet-stream"
+    return "application/json"
+
+
+def _field_style(encoding: JsonObject) -> Style:
+    style = read_style(encoding, "query")
+    if not encoding.keys() & {"style", "explode", "allowReserved"}:
+        style.media_type = as_text(encoding.get("contentType")).partition(",")[0].strip() or None
+    return style
+
+
+def _fit_schema(body: Body, schemas: Schemas) -> None:
+    """Makes the schema ask for what a model can write and this media type can carry."""
+    top = schemas.read(body.schema)
+    is_structured = (
+        bool(top.keys() & {"properties", "items", "anyOf"}) or top.get("type") == "object"
+    )
+    if body.kind in ("multipart", "form"):
+        files: set[str] = set()
+        with_files = _mark_files(body.schema, schemas, body, files)
+        if _is_file(top):
+            body.kind, body.schema = "binary", FILE
+        elif files:
+            body.schema, body.files = with_files, frozenset(files)
+            if body.kind == "form":
+                body.kind, body.media_type = "multipart", "multipart/form-data"
+    elif body.kind in ("binary", "events"):
+        body.kind, body.schema = "binary", FILE
+    elif not is_structured and (body.kind == "text" or top.get("format") == "binary"):
+        body.schema = body.schema if "type" in top and "format" not in top else {"type": "string"}
+
+
+def _mark_files(node: Any, schemas: Schemas, body: Body, files: set[str], depth: int = 0) -> Any:
+    """A copy of a form's schema that asks for `FILE` objects; their names go into `files`."""
+    form = {key: value for key, value in schemas.read(node).items() if key != "identity"}
+    if "anyOf" in form and depth < 2:
+        branches = form["anyOf"]
+        form["anyOf"] = [_mark_files(part, schemas, body, files, depth + 1) for part in branches]
+    fields = form["properties"] = dict(form.get("properties", {}))
+    for name, written in fields.items():
+        field = schemas.read(written)
+        part_type = body.styles.get(name, Style()).media_type
+        if body.kind == "multipart" and part_type and kind_of(part_type) == "binary":
+            shape = {"items": FILE} if field.get("type") == "array" else FILE
+        elif choices := field.get("anyOf"):
+            shapes = [_as_file(schemas.read(choice), schemas) for choice in choices]
+            merged = [new or old for new, old in zip(shapes, choices, strict=True)]
+            shape = {"anyOf": merged} if any(shapes) else {}
+        else:
+            shape = _as_file(field, schemas)
+        if shape and "readOnly" not in field:
+            files.add(name)
+            fields[name] = shape | {key: field[key] for key in field.keys() & {"description"}}
+    return form
+
+
+def _as_file(schema: JsonObject, schemas: Schemas) -> JsonObject:
+    """The schema for one file or a list of them, or an empty one for anything else."""
+    if "items" in schema:
+        is_list = _is_file(schema) or _is_file(schemas.read(schema["items"]))
+        return {"type": "array", "items": FILE} if is_list else {}
+    return FILE if _is_file(schema) else {}
+
+
+def _is_file(schema: JsonObject) -> bool:
+    if schema.get("format") in ("binary", "file"):
+        return True
+    media_type = schema.get("contentMediaType", "application/json")
+    return "contentEncoding" not in schema and kind_of(media_type) != "json"

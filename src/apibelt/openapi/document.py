@@ -1,0 +1,265 @@
+"""A document as a list of operations, whose details are read on first use."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from apibelt.core.errors import Error
+from apibelt.core.jsontext import JsonObject, as_list, as_object, as_text
+from apibelt.core.media import kind_of
+from apibelt.openapi.bodies import read_body, read_swagger_body
+from apibelt.openapi.model import Inputs, Parameter, Scheme, Skipped, Style
+from apibelt.openapi.parameters import read_parameter
+from apibelt.openapi.parsing import member
+from apibelt.openapi.references import References
+from apibelt.openapi.schemas import Schemas
+from apibelt.openapi.security import read_scheme
+
+PATH_VARIABLE = re.compile(r"\{(\+?)([^{}]+?)([+*]?)\}")
+
+_METHODS = frozenset({"get", "put", "post", "delete", "options", "head", "patch", "trace", "query"})
+_HTTP_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+# Headers that the client or the credentials own, whatever the document says.
+_OWNED_HEADERS = frozenset(
+    {"accept", "content-type", "authorization", "accept-encoding", "content-length", "host"}
+    | {"connection", "transfer-encoding", "proxy-authorization", "expect", "upgrade", "te"}
+)
+
+
+def is_openapi(data: object) -> bool:
+    return isinstance(data, dict) and any(
+        type(data.get(key)) in (str, int, float) for key in ("openapi", "swagger")
+    )
+
+
+class Document:
+    def __init__(self, references: References) -> None:
+        root = self.root = references.root
+        version = str(root.get("openapi") or root.get("swagger"))
+        if version[:1] not in ("2", "3"):
+            raise Error(f"version {version} is not supported; Swagger 2.0 and OpenAPI 3.x are")
+        self.references = references
+        self.schemas = Schemas(references)
+        self.title = as_text(as_object(root.get("info")).get("title"))
+        self.servers = _servers(root) or _swagger_servers(root, root)
+        self.operations: list[Operation] = []
+        self.skipped: list[Skipped] = []
+        self._shared_parameters: dict[str, Parameter | JsonObject] = {}
+        for section in ("paths", "x-ms-paths"):
+            for path, item in as_object(references.follow(root.get(section))).items():
+                if not path.startswith("x-"):
+                    self._index(path, item)
+
+    @cached_property
+    def schemes(self) -> dict[str, Scheme]:
+        declared = as_object(self.root.get("components")).get("securitySchemes")
+        schemes = {}
+        for section in (self.root.get("securityDefinitions"), declared):
+            for name, node in self.entries(section):
+                if scheme := read_scheme(name, node):
+                    schemes[name] = scheme
+        return schemes
+
+    def parameter(self, node: Any) -> Parameter | JsonObject:
+        """A parameter, or the node itself where 2.0 describes the body that way."""
+        reference = as_text(node.get("$ref")) if type(node) is dict and len(node) == 1 else ""
+        if reference in self._shared_parameters:
+            return self._shared_parameters[reference]
+        node = as_object(self.references.follow(node))
+        is_body = node.get("in") in ("body", "formData")
+        parameter = node if is_body else read_parameter(node, self.references)
+        if reference:
+            self._shared_parameters[reference] = parameter
+        return parameter
+
+    def entries(self, section: Any) -> Iterator[tuple[str, JsonObject]]:
+        """The members of a map whose references can be followed."""
+        try:
+            section = as_object(self.references.follow(section))
+        except Error:
+            return
+        for name in section:
+            try:
+                yield name, as_object(self.references.follow(member(section, name)))
+            except Error as error:
+                self.references.note(section, f"{name} was ignored: {error}")
+
+    def _index(self, path: str, item: Any) -> None:
+        try:
+            item = as_object(self.references.follow(item))
+        except Error as error:
+            self.skipped.append(Skipped("*", path, str(error)))
+            return
+        found = [(key.upper(), node) for key, node in item.items() if key.lower() in _METHODS]
+        if "additionalOperations" in item:
+            found += as_object(item["additionalOperations"]).items()
+        for method, node in found:
+            try:
+                node = self.references.follow(node)
+                if type(node) is not dict or not (
+                    method.isalpha() or _HTTP_TOKEN.fullmatch(method)
+                ):
+                    raise Error("it is not an Operation Object under an HTTP method")
+                self.operations.append(Operation(self, method, path, node, item))
+            except Error as error:
+                self.skipped.append(Skipped(method, path, str(error)))
+
+
+class Operation:
+    def __init__(
+        self, document: Document, method: str, path: str, node: JsonObject, item: JsonObject
+    ) -> None:
+        self.document = document
+        self.method = method
+        self.path = path
+        self.node = node
+        self.item = item
+        self.id = as_text(node.get("operationId"))
+
+    @property
+    def summary(self) -> str:
+        return as_text(self.node.get("summary"))
+
+    @property
+    def description(self) -> str:
+        return as_text(self.node.get("description"))
+
+    @property
+    def tags(self) -> list[str]:
+        return [tag for tag in as_list(self.node.get("tags")) if type(tag) is str]
+
+    @property
+    def deprecated(self) -> bool:
+        return self.node.get("deprecated") is True
+
+    @property
+    def servers(self) -> tuple[str, ...]:
+        """The candidate base URLs, best first. They may be relative."""
+        if "schemes" in self.node and "servers" not in self.document.root:
+            return _swagger_servers(self.document.root, self.node)
+        return _servers(self.node) or _servers(self.item) or self.document.servers
+
+    @cached_property
+    def security(self) -> list[tuple[Scheme, ...]] | None:
+        """The alternatives, each a set of schemes to use together. None where nothing is said."""
+        written = self.node.get("security", self.document.root.get("security"))
+        if not isinstance(written, list):
+            return None
+        schemes = self.document.schemes
+        alternatives = [
+            tuple(schemes[name] for name in requirement if name in schemes)
+            for requirement in map(as_object, written)
+        ]
+        is_undeclared = any(written) and not any(alternatives)
+        return None if is_undeclared else [each for each in alternatives if each]
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """Raises `Error` if the operation is too broken to call."""
+        document = self.document
+        parameters: dict[tuple[str, str], Parameter] = {}
+        body_parts: dict[tuple[str, str], JsonObject] = {}
+        for holder in (self.item, self.node):
+            for node in as_list(document.references.follow(holder.get("parameters"))):
+                if not node:
+                    continue
+                found = document.parameter(node)
+                if isinstance(found, Parameter):
+                    name = found.name.lower() if found.location == "header" else found.name
+                    parameters[found.location, name] = found
+                else:
+                    body_parts["" if found["in"] == "body" else str(found.get("name")), ""] = found
+        for scheme in document.schemes.values():
+            name = scheme.parameter.lower() if scheme.location == "header" else scheme.parameter
+            parameters.pop((scheme.location, name), None)
+        body = None
+        if "requestBody" in self.node:
+            request_body = as_object(document.references.follow(self.node["requestBody"]))
+            body = read_body(request_body, document.schemas)
+        elif body_parts:
+            consumes = self._media_types("consumes")
+            body = read_swagger_body(list(body_parts.values()), consumes, document.schemas)
+        return Inputs(self._usable(parameters), body)
+
+    @cached_property
+    def success(self) -> JsonObject:
+        """The first successful response as written, or an empty object."""
+        responses = dict(self.document.entries(self.node.get("responses")))
+        statuses = sorted(status for status in responses if status.startswith("2")) or ["default"]
+        return responses.get(statuses[0], {})
+
+    @property
+    def success_schema(self) -> Any:
+        """The schema, as written, of what a successful call returns."""
+        content = dict(self.document.entries(self.success.get("content")))
+        best = min(content, key=lambda name: kind_of(name) != "json", default=None)
+        return (self.success if best is None else content[best]).get("schema")
+
+    @property
+    def accept(self) -> str:
+        """The Accept header: JSON where the operation offers it."""
+        offered = list(as_object(self.success.get("content"))) or self._media_types("produces")
+        best = min(
+            offered,
+            key=lambda name: (name != "application/json", kind_of(name) != "json"),
+            default="",
+        )
+        if kind_of(best) == "json" and best.isascii() and best.isprintable() and "*" not in best:
+            return best if len(offered) > 1 else f"{best}, */*;q=0.5"
+        return "application/json, */*;q=0.5" if not offered else "*/*"
+
+    def _media_types(self, key: str) -> list[str]:
+        written = self.node.get(key) or self.document.root.get(key)
+        return [name for name in as_list(written) or [written] if type(name) is str]
+
+    def _usable(self, declared: dict[tuple[str, str], Parameter]) -> list[Parameter]:
+        """The parameters that can be sent, with path parameters made to match the path."""
+        note = self.document.references.note
+        usable = []
+        variables = PATH_VARIABLE.findall(self.path.partition("#")[0]) if "{" in self.path else []
+        for before, name, after in dict.fromkeys(variables):
+            parameter = declared.get(("path", name)) or declared.get(("path", name + after))
+            if parameter is None:
+                note(self.node, f"the undeclared path variable {name} was added")
+                parameter = Parameter(
+                    name, "path", True, {"type": "string"}, Style("simple", False)
+                )
+            if before or after:
+                style = replace(parameter.style, allow_reserved=True)
+                parameter = replace(parameter, name=name, style=style)
+            usable.append(parameter)
+        in_path = {parameter.name for parameter in usable}
+        for (location, name), parameter in declared.items():
+            if location == "path":
+                if name.rstrip("+*") not in in_path:
+                    note(self.node, f"the path parameter {name} is not in the path and was dropped")
+            elif location == "header" and not _HTTP_TOKEN.fullmatch(name):
+                note(self.node, f"the header {name!r} has an illegal name and was dropped")
+            elif location != "header" or name not in _OWNED_HEADERS:
+                usable.append(parameter)
+        return usable
+
+
+def _servers(holder: JsonObject) -> tuple[str, ...]:
+    if "servers" not in holder:
+        return ()
+    urls = []
+    for server in as_list(holder["servers"]):
+        url = as_text(server) or as_text(as_object(server).get("url"))
+        for name, variable in as_object(as_object(server).get("variables")).items():
+            choices = as_list(as_object(variable).get("enum")) or [None]
+            if (value := as_object(variable).get("default", choices[0])) is not None:
+                url = url.replace(f"{{{name}}}", str(value))
+        urls.append(url.strip())
+    return tuple(urls)
+
+
+def _swagger_servers(root: JsonObject, holder: JsonObject) -> tuple[str, ...]:
+    host = as_text(root.get("host")).rpartition("://")[2].strip().rstrip("/")
+    base_path = "/" + as_text(root.get("basePath")).strip("/")
+    if not host:
+        return (base_path,)
+    schemes = [name for name in ("https", "http") if name in as_list(holder.get("schemes"))]
+    return tuple(f"{scheme}://{host}{base_path}" for scheme in schemes) or (f"//{host}{base_path}",)

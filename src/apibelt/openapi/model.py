@@ -1,0 +1,79 @@
+"""The one form that every OpenAPI version is read into."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from apibelt.core.media import Kind
+
+Location = Literal["path", "query", "querystring", "header", "cookie"]
+
+
+@dataclass(slots=True)
+class Style:
+    """How one value is written into a URL, header, cookie or form."""
+
+    name: str = "form"
+    explode: bool = True
+    allow_reserved: bool = False
+    media_type: str | None = None
+    """Set when the value is sent as a document of this type rather than by a style."""
+
+
+@dataclass(slots=True, eq=False)
+class Parameter:
+    name: str
+    location: Location
+    required: bool
+    schema: Any
+    """As written: read it with the document's `Schemas`."""
+    style: Style
+    description: str = ""
+    example: Any = None
+
+
+@dataclass(slots=True)
+class Body:
+    media_type: str
+    kind: Kind
+    required: bool
+    schema: Any
+    description: str = ""
+    styles: dict[str, Style] = field(default_factory=dict)
+    """For the fields of a form that declare their own encoding."""
+    files: frozenset[str] = frozenset()
+    """The fields of a multipart form that take files."""
+
+
+@dataclass(slots=True)
+class Inputs:
+    """Everything that a request for an operation can carry."""
+
+    parameters: list[Parameter]
+    body: Body | None
+
+
+@dataclass(frozen=True, slots=True)
+class Scheme:
+    """A declared way to authenticate."""
+
+    name: str
+    kind: Literal["bearer", "basic", "digest", "key", "certificate"]
+    location: str = "header"
+    parameter: str = "Authorization"
+    prefix: str = ""
+    """What goes before the secret, such as `Bearer `."""
+    description: str = ""
+    token_url: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """An operation that did not become a tool."""
+
+    method: str
+    path: str
+    reason: str
+    service: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.path}: {self.reason}"

@@ -1,0 +1,69 @@
+"""Reads parameters, whether they are written the 2.0 way or the 3.x way."""
+
+from typing import Any
+
+from apibelt.core.errors import Error
+from apibelt.core.jsontext import JsonObject, as_object, as_text
+from apibelt.openapi.model import Location, Parameter, Style
+from apibelt.openapi.references import References
+
+_LOCATIONS: dict[str, Location] = {
+    "path": "path",
+    "query": "query",
+    "querystring": "querystring",
+    "header": "header",
+    "cookie": "cookie",
+}
+_STYLES = {
+    "path": ("simple", "label", "matrix"),
+    "header": ("simple",),
+    "cookie": ("form", "cookie"),
+    "query": ("form", "spaceDelimited", "pipeDelimited", "deepObject"),
+}
+_COLLECTION_FORMATS = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
+_KEEPS_SLASHES = ("allowReserved", "x-multi-segment", "x-ms-skip-url-encoding")
+
+
+def read_parameter(node: JsonObject, references: References) -> Parameter:
+    name, written_location = node.get("name"), as_text(node.get("in"))
+    location = _LOCATIONS.get(written_location.lower())
+    if type(name) not in (str, int) or location is None:
+        raise Error(f"the parameter {name!r} needs a `name` and a known `in`")
+    style = read_style(node, location)
+    # A 2.0 parameter is its own schema.
+    schema = node.get("schema", node)
+    if content := as_object(node.get("content")):
+        style.media_type, media = next(iter(content.items()))
+        schema = as_object(references.follow(media)).get("schema", {})
+    references.follow(schema)  # raises if the reference leads nowhere
+    return Parameter(
+        name=str(name).strip(),
+        location=location,
+        required=location == "path" or node.get("required") in (True, "true"),
+        schema=schema,
+        style=style,
+        description=as_text(node.get("description")),
+        example=_example(node),
+    )
+
+
+def read_style(node: JsonObject, location: str) -> Style:
+    """The style of a parameter, or of a form's field from its Encoding Object."""
+    known = _STYLES.get(location, _STYLES["query"])
+    allow_reserved = any(node.get(key) is True for key in _KEEPS_SLASHES)
+    if "collectionFormat" in node or ("type" in node and "style" not in node):
+        written = as_text(node.get("collectionFormat"))
+        explode = written == "multi" and known[0] == "form"
+        if node.get("type") != "array" and not written:
+            explode = known[0] == "form"
+        return Style(_COLLECTION_FORMATS.get(written, known[0]), explode, allow_reserved)
+    name = node["style"] if node.get("style") in known else known[0]
+    explode = node.get("explode", name in ("form", "cookie")) in (True, "true")
+    return Style(name, explode, allow_reserved)
+
+
+def _example(node: JsonObject) -> Any:
+    if "example" in node:
+        return node["example"]
+    first = as_object(next(iter(as_object(node.get("examples")).values()), None))
+    return first.get("dataValue", first.get("value"))

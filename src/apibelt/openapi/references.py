@@ -1,0 +1,145 @@
+"""Follows `$ref` within a document and into the files it refers to."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote, urldefrag, urljoin
+
+from apibelt.core.errors import Error
+from apibelt.core.jsontext import JsonObject, as_object, as_text
+from apibelt.openapi.parsing import member
+
+_FOREIGN_REFERENCE = re.compile(rb"""\$ref["']?\s*:\s*["']?[^#"'\s]""")
+_SAMPLE_KEYS = frozenset(
+    {"example", "examples", "x-examples", "x-ms-examples", "x-codeSamples", "x-code-samples"}
+)
+_SCHEMA_MAPS = frozenset({"schemas", "definitions", "$defs"})
+_NAME_MAPS = _SCHEMA_MAPS | {"", "properties", "parameters", "responses", "requestBodies"}
+
+
+class BrokenReference(Error):
+    """A reference that leads nowhere."""
+
+
+def may_refer_to_files(data: bytes) -> bool:
+    """A quick look at the text, which spares single-file documents a walk over every node."""
+    return b"\0" in data[:4] or _FOREIGN_REFERENCE.search(data) is not None
+
+
+class References:
+    """A root document and the files it refers to, which the caller fetches and `add`s."""
+
+    def __init__(self, root: JsonObject, location: str) -> None:
+        self.root = root
+        self.location = location
+        self.files: dict[str, Any] = {"": root, location: root}
+        """Data by URL, or the `Error` that says why a file could not be read."""
+        self.mended: dict[tuple[int, str], Any] = {}
+        """Flaws met so far: the flawed node, by its id and what was done about it."""
+        self._targets: dict[str, Any] = {}
+
+    def add(self, url: str, data: Any) -> set[str]:
+        """Takes in one file, makes its references absolute, and returns the URLs they name."""
+        self.files[url] = data
+        base = url
+        if identity := as_text(as_object(data).get("$self")):
+            self.files[_join(url, identity)] = data
+            # A local copy's siblings lie beside it, not at the address it is published under.
+            base = url if url.startswith("file:") and "://" in identity else _join(url, identity)
+        wanted = set()
+        for node, is_sample in _objects(data):
+            if "://" in (identity := as_text(node.get("$id"))):
+                self.files.setdefault(urldefrag(identity).url, node)
+            mapping = as_object(as_object(node.get("discriminator")).get("mapping"))
+            for holder, key in [(node, "$ref"), *((mapping, name) for name in mapping)]:
+                reference = as_text(holder.get(key))
+                if not reference or (
+                    holder is mapping and not re.search(r"[#/]|\.ya?ml", reference)
+                ):
+                    continue
+                file, _, pointer = _join(base, reference).partition("#")
+                holder[key] = f"{'' if self.files.get(file) is self.root else file}#{pointer}"
+                if not is_sample:
+                    wanted.add(file)
+        return wanted - self.files.keys()
+
+    def resolve(self, reference: str) -> Any:
+        """What one reference points at."""
+        if reference not in self._targets:
+            self._targets[reference] = self._look_up(reference)
+        return self._targets[reference]
+
+    def follow(self, node: Any) -> Any:
+        """The end of a chain of references, overlaid with the keys written beside them."""
+        seen: set[str] = set()
+        while type(node) is dict and type(reference := node.get("$ref")) is str:
+            if reference in seen:
+                raise BrokenReference(f"the reference {reference} leads back to itself")
+            seen.add(reference)
+            target = self.resolve(reference)
+            if len(node) > 1 and type(target) is dict:
+                target = target | {key: value for key, value in node.items() if key != "$ref"}
+            node = target
+        return node
+
+    def note(self, node: object, mending: str) -> None:
+        self.mended[id(node), mending] = node
+
+    def _look_up(self, reference: str) -> Any:
+        file, _, pointer = reference.partition("#")
+        node = self.files.get(file, Error("its file was not read"))
+        if isinstance(node, Error):
+            raise BrokenReference(f"cannot follow the reference {reference}: {node}")
+        steps = [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")]
+        try:
+            for step in steps if steps[0] else steps[1:]:
+                if isinstance(node, list):
+                    node = node[int(step)]
+                else:
+                    node = member(node, step if step in node else unquote(step))
+        except (LookupError, TypeError, ValueError):
+            # Embedded schemas often point at their own `$defs` as if they were the whole file.
+            is_named = len(steps) == 1 or steps[-2] in _SCHEMA_MAPS
+            found = self._named_schemas.get(unquote(steps[-1]), []) if is_named else []
+            if not found or any(other != found[0] for other in found):
+                raise BrokenReference(f"the reference {reference} points at nothing") from None
+            return found[0]
+        return node
+
+    @cached_property
+    def _named_schemas(self) -> dict[str, list[Any]]:
+        named: dict[str, list[Any]] = {}
+        for node, _ in _objects(list(self.files.values())):
+            if anchor := as_text(node.get("$anchor")):
+                named.setdefault(anchor, []).append(node)
+            for key in _SCHEMA_MAPS & node.keys():
+                for name in as_object(node[key]):
+                    named.setdefault(name, []).append(member(node[key], name))
+        return named
+
+
+def _join(base: str, reference: str) -> str:
+    try:
+        return urljoin(base, reference)
+    except ValueError:
+        return reference
+
+
+def _objects(data: Any) -> Iterator[tuple[JsonObject, bool]]:
+    """Every object in `data`, once, with whether it lies in sample data."""
+    seen: set[int] = set()
+    pending = [(data, "", False)]
+    while pending:
+        node, parent, is_sample = pending.pop()
+        if id(node) in seen or not isinstance(node, dict | list):
+            continue
+        seen.add(id(node))
+        if isinstance(node, list):
+            pending += [(item, "[]", is_sample) for item in node]
+            continue
+        yield node, is_sample
+        for key in node:
+            if isinstance(child := member(node, key), dict | list):
+                starts_sample = key in _SAMPLE_KEYS and parent not in _NAME_MAPS
+                pending.append((child, key, is_sample or starts_sample))

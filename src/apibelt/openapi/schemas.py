@@ -1,0 +1,211 @@
+"""Reads schemas one level at a time, so that a huge or endless one costs only what is looked at."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from apibelt.core.jsontext import JsonObject, as_list, as_object, as_text
+from apibelt.openapi.keywords import read_keywords, types_of
+from apibelt.openapi.parsing import member
+from apibelt.openapi.references import BrokenReference, References
+
+MAX_INHERITANCE = 64
+MAX_SUBTYPES = 25
+
+ANNOTATIONS = frozenset(
+    {"description", "default", "examples", "deprecated", "nullable", "readOnly", "writeOnly", "xml"}
+)
+_COMBINATORS = frozenset({"$ref", "allOf", "oneOf", "discriminator"})
+
+
+@dataclass(eq=False, slots=True)
+class Identity:
+    """Marks a schema that can be reached again, which is how recursion is noticed."""
+
+    name: str
+
+
+class Schemas:
+    """The schemas of one document."""
+
+    def __init__(self, references: References) -> None:
+        self.references = references
+        self._read: dict[int, tuple[object, JsonObject]] = {}
+        self._pairs: dict[tuple[int, int], JsonObject] = {}
+
+    def read(self, node: Any, chain: tuple[int, ...] = ()) -> JsonObject:
+        """The top level of a schema: references followed, `allOf` merged and flaws mended.
+
+        `oneOf` comes back as `anyOf`, since real documents overlap their branches. Subschemas are
+        left as written, to be read in turn. The result may be shared and must not be changed.
+        """
+        if type(node) is not dict:
+            if node is False:
+                return {"not": True}
+            return self.read({"type": node}) if type(node) is str else {}
+        if _COMBINATORS.isdisjoint(node):
+            return read_keywords(node, self.references.note)
+        return self._read_once(node, "Schema", chain)
+
+    def _read_once(self, node: JsonObject, name: str, chain: tuple[int, ...]) -> JsonObject:
+        if known := self._read.get(id(node)):
+            return known[1]
+        if id(node) in chain or len(chain) > MAX_INHERITANCE:
+            self.references.note(node, "a schema that extends itself was left open")
+            return {}
+        schema = self._combine(node, (*chain, id(node)))
+        if "identity" not in schema:
+            schema = {**schema, "identity": Identity(name)}
+        return self._read.setdefault(id(node), (node, schema))[1]
+
+    def _combine(self, node: JsonObject, chain: tuple[int, ...]) -> JsonObject:
+        own = read_keywords(node, self.references.note)
+        parts = [self._inherit(self.read(part, chain), node) for part in as_list(node.get("allOf"))]
+        if one_of := as_list(node.get("oneOf")):
+            if "anyOf" in own:
+                parts.append({"anyOf": own["anyOf"]})
+            own["anyOf"] = one_of
+        if "discriminator" in node:
+            self._discriminate(node, own)
+        parts.append(own)
+        if reference := as_text(node.get("$ref")):
+            # Last, so that it wins over any keyword beside it that contradicts it.
+            parts.append(self._inherit(self._read_target(reference, node, chain), node))
+        shaped = [part for part in parts if part.keys() - ANNOTATIONS]
+        if len(shaped) == 2 and own.keys() - ANNOTATIONS == {"type"}:
+            shaped = [part for part in shaped if part is not own or not _same_type(*shaped)]
+        schema = dict(shaped[0]) if len(shaped) == 1 else self._merge(shaped)
+        for part in (*parts, own):
+            schema |= {key: value for key, value in part.items() if key in ANNOTATIONS}
+        return schema
+
+    def _read_target(self, reference: str, node: JsonObject, chain: tuple[int, ...]) -> JsonObject:
+        try:
+            target = self.references.resolve(reference)
+        except BrokenReference as error:
+            self.references.note(node, f"left open: {error}")
+            return {}
+        if type(target) is not dict:
+            return self.read(target)
+        return self._read_once(target, _name_in(reference), chain)
+
+    def _inherit(self, parent: JsonObject, child: JsonObject) -> JsonObject:
+        """A subtype takes its parent's fields, but not the parent's list of subtypes."""
+        if any(self._target(branch) is child for branch in parent.get("anyOf", ())):
+            return {key: value for key, value in parent.items() if key not in ("anyOf", "identity")}
+        return parent
+
+    def _target(self, node: Any) -> Any:
+        reference = as_text(as_object(node).get("$ref"))
+        try:
+            return self.references.resolve(reference) if reference else None
+        except BrokenReference:
+            return None
+
+    def _merge(self, parts: list[JsonObject]) -> JsonObject:
+        """One schema that means all of `parts`. Where two contradict, the later one wins."""
+        merged: JsonObject = {}
+        for part in parts:
+            for key, value in part.items():
+                if key not in merged or merged[key] is value:
+                    merged[key] = value
+                elif key in ("anyOf", "not", "if"):
+                    together = ("if", "then", "else") if key == "if" else (key,)
+                    extra = {name: part[name] for name in together if name in part}
+                    merged["allOf"] = [*merged.get("allOf", []), extra]
+                elif key not in ("then", "else"):
+                    merged[key] = self._merge_keyword(key, merged[key], value)
+        merged.pop("identity", None)
+        return merged
+
+    def _merge_keyword(self, key: str, first: Any, second: Any) -> Any:
+        if key == "properties":
+            shared = {
+                name: self._both(first[name], second[name]) for name in second if name in first
+            }
+            return first | second | shared
+        if key == "items":
+            return self._both(first, second)
+        if key == "required":
+            return list(dict.fromkeys(first + second))
+        if key == "allOf":
+            return list({id(part): part for part in first + second}.values())
+        if key == "enum":
+            return [value for value in second if value in first] or second
+        if key == "type":
+            ours, theirs = types_of({key: first}), types_of({key: second})
+            common = [name for name in theirs if name in ours]
+            if not common and {"integer", "number"} <= {*ours, *theirs}:
+                return "integer"
+            return (common[0] if len(common) == 1 else common) or second
+        if key.startswith(("min", "exclusiveMin")):
+            return max(first, second)
+        return min(first, second) if key.startswith(("max", "exclusiveMax")) else second
+
+    def _both(self, first: Any, second: Any) -> Any:
+        """Always the same node for one pair, so that merging recursive schemas ends."""
+        if first is second or any(
+            part is second for part in as_list(as_object(first).get("allOf"))
+        ):
+            return first
+        return self._pairs.setdefault((id(first), id(second)), {"allOf": [first, second]})
+
+    def _discriminate(self, node: JsonObject, own: JsonObject) -> None:
+        """Ties each subtype to its value of the discriminating field."""
+        declared = node["discriminator"]
+        field = as_text(declared) or as_text(as_object(declared).get("propertyName"))
+        values: dict[int, list[str]] = {}
+        mapped = []
+        for value, target in as_object(as_object(declared).get("mapping")).items():
+            reference = as_text(target)
+            branch = {
+                "$ref": reference if "#" in reference else f"#/components/schemas/{reference}"
+            }
+            if (subtype := self._target(branch)) is not None and subtype is not node:
+                if id(subtype) not in values:
+                    mapped.append(branch)
+                values.setdefault(id(subtype), []).append(value)
+        branches = own.get("anyOf") or mapped or self._subtypes.get(id(node), [])
+        if not field or not branches or ("anyOf" not in own and len(branches) > MAX_SUBTYPES):
+            return
+        tagged = [
+            self._tag(branch, field, values.get(id(self._target(branch)))) for branch in branches
+        ]
+        if "anyOf" not in own:  # the parent itself remains a valid choice
+            taken = [value for names in values.values() for value in names]
+            tagged.append({"properties": {field: {"not": {"enum": taken}}}} if taken else {})
+        own["anyOf"] = tagged
+
+    def _tag(self, branch: Any, field: str, values: list[str] | None) -> Any:
+        reference = as_text(as_object(branch).get("$ref"))
+        if not reference:
+            return branch
+        # Without a mapping the schema's name is only a hint: real APIs often spell it otherwise.
+        tag = (
+            {"enum": values}
+            if values
+            else {"description": f"Names the type, {_name_in(reference)}."}
+        )
+        return {**branch, "properties": {field: tag}}
+
+    @cached_property
+    def _subtypes(self) -> dict[int, list[JsonObject]]:
+        """References to the named schemas that extend a parent, by the parent's id."""
+        subtypes: dict[int, list[JsonObject]] = {}
+        for section in ("#/definitions", "#/components/schemas"):
+            named = as_object(self._target({"$ref": section}))
+            for name in named:
+                for parent in as_list(as_object(member(named, name)).get("allOf")):
+                    child = {"$ref": f"{section}/{name.replace('~', '~0').replace('/', '~1')}"}
+                    subtypes.setdefault(id(self._target(parent)), []).append(child)
+        return subtypes
+
+
+def _same_type(first: JsonObject, second: JsonObject) -> bool:
+    return first.get("type") == second.get("type")
+
+
+def _name_in(reference: str) -> str:
+    last = re.sub(r"\.(json|ya?ml)$", "", reference.rstrip("#/").rpartition("/")[2])
+    return re.sub(r"[^A-Za-z0-9_.-]+", "_", last)[:64] or "Schema"

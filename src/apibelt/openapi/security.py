@@ -1,0 +1,52 @@
+"""Reads security schemes."""
+
+import re
+
+from apibelt.core.jsontext import JsonObject, as_object, as_text
+from apibelt.core.prose import plain
+from apibelt.openapi.model import Scheme
+
+# How descriptions name the word before the secret: `prefix "token "`, `Token <key>`, `Bearer abc`.
+_PREFIX_HINTS = (
+    r"(?:prefix|prepend|preced|start|begin)\w*\b[^.\"'`]{0,40}[\"'`]([A-Za-z][\w-]*) ?[\"'`]",
+    r"[\"'`]([A-Za-z][\w-]*) ?[\"'`] prefix",
+    r"(?:Authorization:\s*|[\"'`])([A-Za-z][\w-]*) +(?:[<{\[$]|&lt;|YOUR|your[-_]|xxx)",
+    r"\b(Bearer|Token|ApiKey|Api-Key|SSWS|Bot) +(?:[<{\[$]|&lt;)",
+    r"\b([Bb]earer)\b",
+)
+
+
+def read_scheme(name: str, node: JsonObject) -> Scheme | None:
+    """None for a scheme of no known kind."""
+    kind, written = as_text(node.get("type")).lower(), as_text(node.get("description"))
+    description = plain(written[:2000])
+    if kind == "http":
+        kind = as_text(node.get("scheme")).lower() or "bearer"
+        if kind not in ("basic", "bearer", "digest"):
+            return Scheme(name, "key", prefix=f"{node['scheme']} ", description=description)
+    if kind in ("basic", "digest"):
+        return Scheme(
+            name, "basic" if kind == "basic" else "digest", prefix="Basic ", description=description
+        )
+    if kind in ("bearer", "oauth2", "openidconnect"):
+        flows = as_object(node.get("flows"))
+        candidates = [flows.get("clientCredentials"), *flows.values(), node]
+        urls = [as_text(as_object(flow).get("tokenUrl")) for flow in candidates]
+        token_url = next(filter(None, urls), "")
+        return Scheme(
+            name, "bearer", prefix="Bearer ", description=description, token_url=token_url
+        )
+    if kind == "mutualtls":
+        return Scheme(name, "certificate", parameter="", description=description)
+    location, parameter = as_text(node.get("in")).lower(), as_text(node.get("name")).strip()
+    if kind != "apikey" or not parameter or location not in ("header", "query", "cookie"):
+        return None
+    prefix = _prefix(f"{written[:2000]} {name}") if parameter.lower() == "authorization" else ""
+    return Scheme(name, "key", location, parameter, prefix, description)
+
+
+def _prefix(description: str) -> str:
+    for hint in _PREFIX_HINTS:
+        if found := re.search(hint, description):
+            return "Bearer " if found[1] == "bearer" else f"{found[1]} "
+    return "Bearer " if re.search(r"\b[Bb]earer[A-Z_]", description) else ""
