@@ -1,0 +1,113 @@
+"""Reads what an operation is about from the parts of it that are cheap to reach."""
+
+import re
+from contextlib import suppress
+from typing import Any, Protocol
+
+from apibelt.core.errors import Error
+from apibelt.core.jsontext import as_list, as_object, as_text
+from apibelt.core.prose import plain
+from apibelt.discovery.search.terms import Analyzer
+from apibelt.openapi.document import PATH_VARIABLE, Operation
+
+# Each field's weight, and the number of terms at which it has just that weight. Fixed lengths,
+# rather than BM25's averages, keep one huge service from shifting the scores of the others.
+_TITLE = (3.0, 4)
+_RESOURCE = (2.0, 1)
+_PATH = (2.0, 3)
+_NAME = (1.0, 4)
+_TAGS = (1.0, 2)
+_DESCRIPTION = (1.0, 20)
+_DETAILS = (0.4, 20)
+
+_LENGTH_EFFECT = 0.6
+_SATURATION = 2.0
+_DESCRIPTION_CHARS = 600
+_SCHEMA_DEPTH = 3
+_MAX_OPERATIONS_WITH_SCHEMAS = 2_000
+_SENTENCE_END = re.compile(r"\. |。")
+_VERSION = re.compile(r"v?\d[\w.]*|api|rest")
+
+
+class Searchable(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def service(self) -> str: ...
+
+    @property
+    def operation(self) -> Operation: ...
+
+    @property
+    def custom_description(self) -> str: ...
+
+
+def fixed_segments(path: str) -> list[str]:
+    """`/v1/users/{id}/keys` has `users` and `keys`."""
+    segments = PATH_VARIABLE.sub("", path).split("/")
+    return [each for each in segments if each and not _VERSION.fullmatch(each)]
+
+
+class FieldReader:
+    """For one thread only, like its analyzer."""
+
+    def __init__(self, analyzer: Analyzer) -> None:
+        self._terms = analyzer.terms
+        self._schema_names: dict[tuple[int, int], tuple[Any, list[str]]] = {}
+
+    def subject(self, operation: Operation) -> frozenset[str]:
+        """The terms of the path, which a request for this very operation tends to cover."""
+        return frozenset(self._terms(" ".join(fixed_segments(operation.path))))
+
+    def strengths(self, entry: Searchable) -> dict[str, float]:
+        """BM25F's saturated frequency of each term, from 0 to 1."""
+        operation = entry.operation
+        description = plain(operation.description[:_DESCRIPTION_CHARS])
+        custom = entry.custom_description[:_DESCRIPTION_CHARS]
+        title = operation.summary[:_DESCRIPTION_CHARS] or _SENTENCE_END.split(description, 1)[0]
+        segments = fixed_segments(operation.path)
+        frequencies: dict[str, float] = {}
+        for (weight, usual_length), text in (
+            (_TITLE, title),
+            (_TITLE, custom),
+            (_RESOURCE, segments[-1] if segments else ""),
+            (_PATH, " ".join(segments)),
+            (_NAME, f"{entry.service} {operation.id or entry.name}"),
+            (_TAGS, " ".join(operation.tags)),
+            (_DESCRIPTION, description),
+            (_DETAILS, " ".join(self._details(operation))),
+        ):
+            if terms := set(self._terms(text)):
+                weight /= 1 - _LENGTH_EFFECT + _LENGTH_EFFECT * len(terms) / usual_length
+                for term in terms:
+                    frequencies[term] = frequencies.get(term, 0) + weight
+        return {term: count / (count + _SATURATION) for term, count in frequencies.items()}
+
+    def _details(self, operation: Operation) -> list[str]:
+        """The names of parameters and fields. In a huge document they would cost seconds."""
+        names: list[str] = []
+        if len(operation.document.operations) > _MAX_OPERATIONS_WITH_SCHEMAS:
+            return names
+        with suppress(Error):
+            for parameter in operation.inputs.parameters:
+                names += [parameter.name, *self._names_in(operation, parameter.schema)]
+            if body := operation.inputs.body:
+                names += self._names_in(operation, body.schema)
+            if operation.method == "GET":
+                names += self._names_in(operation, operation.success_schema)
+        return names
+
+    def _names_in(self, operation: Operation, node: Any, depth: int = _SCHEMA_DEPTH) -> list[str]:
+        """The allowed values and top-level fields of a schema, or of the items that it lists."""
+        schema = as_object(operation.document.references.follow(node))
+        if not schema or not depth:
+            return []
+        key = id(schema), depth
+        if key not in self._schema_names:
+            names = [*as_object(schema.get("properties")), *as_list(schema.get("enum"))]
+            for part in (schema.get("items"), *as_list(schema.get("allOf"))):
+                names += self._names_in(operation, part, depth - 1)
+            # Holding the schema keeps its id from being reused.
+            self._schema_names[key] = schema, list(dict.fromkeys(map(as_text, names)))
+        return self._schema_names[key][1]

@@ -1,0 +1,83 @@
+"""Words that mean the same in any API, whatever its subject."""
+
+from typing import NamedTuple
+
+
+def _listed(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+class Action(NamedTuple):
+    methods: tuple[str, ...]
+    """The HTTP methods that carry it out, the usual one first."""
+    written: tuple[str, ...]
+    """What documents call it."""
+    spoken: tuple[str, ...]
+    """What else requests call it."""
+
+
+READ = Action(
+    ("GET",),
+    _listed("get list retrieve fetch read 查询 获取"),
+    _listed("show view see display give tell obtain find look check review browse access 查看"),
+)
+ACTIONS = (
+    READ,
+    Action(
+        ("POST", "PUT"),
+        _listed("create add 创建 添加"),
+        _listed("make new open register submit post send insert schedule generate 新建 新增"),
+    ),
+    Action(
+        ("PATCH", "PUT", "POST"),
+        _listed("update set 更新 修改"),
+        _listed("change edit modify rename adjust configure replace patch put mark close 编辑"),
+    ),
+    Action(
+        ("DELETE",),
+        _listed("delete remove 删除"),
+        _listed("erase destroy drop clear discard revoke cancel 移除"),
+    ),
+)
+
+QUESTION_WORDS = frozenset(_listed("what which who whom whose when where how is are does did"))
+LOOKUP_WORDS = _listed("search lookup find 搜索")
+
+SYNONYMS = tuple(
+    map(
+        _listed,
+        (
+            "my me mine authenticated",
+            "search find lookup",
+            "start begin launch initiate trigger run resume",
+            "stop halt pause cancel abort",
+            "enable activate",
+            "disable deactivate",
+            "validate verify",
+            "latest newest recent",
+            "who person people user",
+            "image picture photo",
+            "email mail",
+            "folder directory",
+            "detail info information",
+            "config configuration settings preferences",
+            "stats statistics",
+            "repo repository",
+            "org organization organisation",
+            "app application",
+            "doc document",
+            "env environment",
+            "auth authentication login",
+        ),
+    )
+)
+
+STOP_WORDS = frozenset(
+    _listed(
+        """a about also am an and any are as at be been being but by can could did do does for from
+        had has have he her him his how i if in into is it its just let like may might must need of
+        on or our please s she should so some such t than that the their them then there these they
+        this those to us using via want was we were what when where whether which while whom whose
+        will with would you your 的 了 吗 呢 我 请 帮 是 在 一 个 下"""
+    )
+)
