@@ -1,0 +1,62 @@
+"""Each provider's way to write a tool, a call and a result."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from apibelt.converters.formats.anthropic import Anthropic
+from apibelt.converters.formats.base import Format
+from apibelt.converters.formats.bedrock import Bedrock
+from apibelt.converters.formats.gemini import GenerateContent, Interactions
+from apibelt.converters.formats.mcp import Mcp
+from apibelt.converters.formats.openai import Chat, Functions, Responses
+from apibelt.converters.formats.prompt import Prompt
+from apibelt.converters.formats.replies import Turn, unwrap
+from apibelt.converters.formats.stops import refuse_unfinished, refuse_withdrawn
+from apibelt.core.calls import ToolCall
+from apibelt.core.errors import Error, did_you_mean
+
+__all__ = ["NAMES", "Format", "named", "read_reply"]
+
+_FORMATS: Mapping[str, Format] = MappingProxyType(
+    {
+        format.name: format
+        for format in (
+            Chat(),
+            Responses(),
+            Functions(),
+            Anthropic(),
+            GenerateContent(),
+            Interactions(),
+            Bedrock(),
+            Mcp(),
+            Prompt(),
+        )
+    }
+)
+NAMES: tuple[str, ...] = tuple(_FORMATS)
+
+
+def named(name: str) -> Format:
+    if name not in NAMES:
+        hint = did_you_mean(str(name), NAMES)
+        raise Error(f"Unknown format {name!r}.{hint} The formats are {', '.join(NAMES)}.")
+    return _FORMATS[name]
+
+
+def read_reply(reply: object, format: str | None = None) -> tuple[Format, list[ToolCall]]:
+    """The calls in a response or an assistant message, and the format to answer them in."""
+    wanted = None if format is None else named(format)
+    reads_text = isinstance(wanted, Prompt)
+    turn = Turn("prompt", (), content=reply) if reads_text and type(reply) is str else unwrap(reply)
+    found = _FORMATS[turn.format]
+    calls = found.calls(turn.items)
+    if calls:
+        # Some servers turn a prompted call into a native one, which needs a native answer.
+        if wanted not in (None, found) and not reads_text:
+            raise Error(f"The reply is in format {found.name!r}, not {format!r}. Omit `format`.")
+        refuse_unfinished(calls, turn)
+    elif wanted:
+        found = wanted
+        calls = wanted.calls([turn.content or turn.items]) if reads_text else []
+    refuse_withdrawn(calls, turn)
+    return found, calls

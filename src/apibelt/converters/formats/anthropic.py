@@ -1,0 +1,55 @@
+"""Anthropic's Messages API."""
+
+from collections.abc import Sequence
+
+from apibelt.converters.formats.base import (
+    ForeignCall,
+    Format,
+    base64_of,
+    foreign_call,
+    function_call,
+    images_of,
+    signature,
+    text_of,
+)
+from apibelt.converters.formats.fields import get, get_text
+from apibelt.converters.formats.strict import ClaudeStrict
+from apibelt.core.calls import Definition, Image, Result, ToolCall
+from apibelt.core.jsontext import JsonObject
+
+
+class Anthropic(Format):
+    name = "anthropic"
+    strict_mode = ClaudeStrict
+
+    def declare(self, definition: Definition, schema: JsonObject, strict: bool) -> JsonObject:
+        tool = signature(definition, "input_schema", schema)
+        if strict:
+            tool["strict"] = True
+        return tool
+
+    def calls(self, items: Sequence[object]) -> list[ToolCall]:
+        return [self._call(item) for item in items if get(item, "type") == "tool_use"]
+
+    def answer(self, call: ToolCall, result: Result) -> JsonObject:
+        text, images = text_of(result), [self._image(each) for each in images_of(result)]
+        content = [{"type": "text", "text": text}, *images] if images else text
+        block: JsonObject = {"type": "tool_result", "tool_use_id": call.id, "content": content}
+        if result.is_error:
+            block["is_error"] = True
+        if isinstance(call, ForeignCall):
+            block["toolset_name"] = call.kind
+        return block
+
+    def enclose(self, answers: list[JsonObject]) -> list[JsonObject]:
+        return [{"role": "user", "content": answers}]
+
+    def _call(self, block: object) -> ToolCall:
+        # A member of one of Anthropic's toolsets may share its name with one of our tools.
+        if toolset := get_text(block, "toolset_name"):
+            return foreign_call(block, toolset, get_text(block, "id"))
+        return function_call(block, "input", get_text(block, "id"))
+
+    def _image(self, image: Image) -> JsonObject:
+        source = {"type": "base64", "media_type": image.media_type, "data": base64_of(image)}
+        return {"type": "image", "source": source}

@@ -1,0 +1,44 @@
+"""Amazon Bedrock's Converse API, as boto3 takes it."""
+
+from collections.abc import Sequence
+
+from apibelt.converters.formats.base import Format, function_call, images_of, signature, text_of
+from apibelt.converters.formats.fields import get, get_text
+from apibelt.converters.formats.strict import ClaudeStrict
+from apibelt.core.calls import Definition, Image, Result, ToolCall
+from apibelt.core.jsontext import JsonObject
+
+
+class Bedrock(Format):
+    name = "bedrock"
+    strict_mode = ClaudeStrict
+
+    def declare(self, definition: Definition, schema: JsonObject, strict: bool) -> JsonObject:
+        spec = signature(definition, "inputSchema", {"json": schema})
+        if not definition.description:  # an empty one is rejected
+            del spec["description"]
+        if strict:
+            spec["strict"] = True
+        return {"toolSpec": spec}
+
+    def calls(self, items: Sequence[object]) -> list[ToolCall]:
+        return [
+            function_call(use, "input", get_text(use, "toolUseId"))
+            for item in items
+            if (use := get(item, "toolUse")) and get(use, "type") != "server_tool_use"
+        ]
+
+    def answer(self, call: ToolCall, result: Result) -> JsonObject:
+        content = [{"text": text_of(result)}, *map(self._image, images_of(result))]
+        block = {"toolUseId": call.id, "content": content}
+        if result.is_error:
+            block["status"] = "error"
+        return {"toolResult": block}
+
+    def enclose(self, answers: list[JsonObject]) -> list[JsonObject]:
+        return [{"role": "user", "content": answers}]
+
+    def _image(self, image: Image) -> JsonObject:
+        # Raw bytes, because boto3 does the base64 encoding.
+        subtype = image.media_type.removeprefix("image/")
+        return {"image": {"format": subtype, "source": {"bytes": image.data}}}

@@ -1,0 +1,35 @@
+"""Reads SDK objects and plain data alike, without importing an SDK."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from apibelt.core.jsontext import as_text
+
+
+def get(node: object, *names: str) -> Any:
+    """The first of these keys or attributes that has a value."""
+    for name in names:
+        value = node.get(name) if isinstance(node, Mapping) else getattr(node, name, None)
+        if value is not None:
+            return value
+    return None
+
+
+def get_text(node: object, *names: str) -> str:
+    return as_text(get(node, *names))
+
+
+def get_list(node: object, *names: str) -> Sequence[object]:
+    value = get(node, *names)
+    return value if isinstance(value, (list, tuple)) else ()
+
+
+def spoken_text(content: object) -> str:
+    """What the model said in any format's content, without its reasoning."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    if isinstance(content, (list, tuple)):
+        return "".join(map(spoken_text, content))
+    if get(content, "thought") or get(content, "type") in ("reasoning", "thought", "user_input"):
+        return ""
+    return get_text(content, "text") or spoken_text(get(content, "content"))

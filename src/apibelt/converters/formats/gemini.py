@@ -1,0 +1,120 @@
+"""Google's two Gemini APIs, generateContent and Interactions."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from apibelt.converters.formats.base import (
+    Format,
+    base64_of,
+    fits,
+    function_call,
+    images_of,
+    signature,
+    text_of,
+    unanswered,
+)
+from apibelt.converters.formats.fields import get, get_text
+from apibelt.converters.formats.stops import CUT_OFF
+from apibelt.converters.formats.walk import Place, restate, target_of, walk
+from apibelt.core.calls import Definition, Result, ToolCall
+from apibelt.core.jsontext import JsonObject
+
+_SCHEMA_KEY = "parameters_json_schema"  # `parameters` takes only a subset of OpenAPI 3.0
+_MAX_TOOLS = 512
+_MAX_NESTING = 32
+_IMAGES = frozenset({"image/png", "image/jpeg", "image/webp"})
+_REFUSED = ("format", "exclusiveMinimum", "exclusiveMaximum", "examples")
+
+
+class GenerateContent(Format):
+    name = "gemini"
+    max_tools = _MAX_TOOLS
+
+    def declare(self, definition: Definition, schema: JsonObject, strict: bool) -> JsonObject:
+        return _with_schema(signature(definition, _SCHEMA_KEY, schema), _SCHEMA_KEY)
+
+    def collect(self, tools: list[JsonObject]) -> list[JsonObject]:
+        return [{"function_declarations": tools}] if tools else []
+
+    def calls(self, items: Sequence[object]) -> list[ToolCall]:
+        functions = (get(item, "function_call", "functionCall") for item in items)
+        return [self._call(function) for function in functions if function is not None]
+
+    def answer(self, call: ToolCall, result: Result) -> JsonObject:
+        # Always text: Gemini reads a `$ref` key in structured output as a pointer to media.
+        outcome = {"error" if result.is_error else "output": result.content}
+        response: JsonObject = {"name": call.name, "response": outcome}
+        if call.id:
+            response["id"] = call.id
+        if images := images_of(result, _IMAGES):
+            response["parts"] = [
+                {"inline_data": {"mime_type": each.media_type, "data": base64_of(each)}}
+                for each in images
+            ]
+        return {"function_response": response}
+
+    def enclose(self, answers: list[JsonObject]) -> list[JsonObject]:
+        return [{"role": "user", "parts": answers}]
+
+    def _call(self, function: object) -> ToolCall:
+        call = function_call(function, "args", get_text(function, "id"))
+        if get(function, "will_continue", "willContinue"):
+            call.refusal = CUT_OFF
+        return call
+
+
+class Interactions(Format):
+    name = "gemini-interactions"
+    max_tools = _MAX_TOOLS
+
+    def declare(self, definition: Definition, schema: JsonObject, strict: bool) -> JsonObject:
+        tool = {"type": "function", **signature(definition, "parameters", schema)}
+        return _with_schema(tool, "parameters")
+
+    def calls(self, items: Sequence[object]) -> list[ToolCall]:
+        steps = (item for item in items if get(item, "type") == "function_call")
+        return unanswered(items, [function_call(s, "arguments", get_text(s, "id")) for s in steps])
+
+    def answer(self, call: ToolCall, result: Result) -> JsonObject:
+        images = [
+            {"type": "image", "mime_type": each.media_type, "data": base64_of(each)}
+            for each in images_of(result)
+        ]
+        text = text_of(result)
+        step: JsonObject = {"type": "function_result", "call_id": call.id, "name": call.name}
+        step["result"] = [{"type": "text", "text": text}, *images] if images else text
+        if result.is_error:
+            step["is_error"] = True
+        return step
+
+
+def _with_schema(tool: JsonObject, key: str) -> JsonObject:
+    """`tool` with its schema in Gemini's dialect, and tersely so if it would grow too large."""
+    root = tool[key]
+    for is_terse in (False, True):
+        tool[key] = walk(root, partial(_adapt, root, is_terse))
+        if fits(tool):
+            break
+    return tool
+
+
+def _adapt(root: JsonObject, is_terse: bool, schema: JsonObject, place: Place) -> JsonObject:
+    if "$ref" in schema:
+        if not place.forced_by_definition:
+            return {"$ref": schema["$ref"]}
+        # Gemini follows recursion only through optional properties.
+        schema = _opened(target_of(schema, root)) | schema
+        restate(schema, ["$ref"])
+    if place.nesting == _MAX_NESTING - 2:
+        schema = _opened(schema)
+    refused = [keyword for keyword in _REFUSED if keyword in schema]
+    if is_terse:
+        return {key: value for key, value in schema.items() if key not in refused}
+    restate(schema, refused)
+    return schema
+
+
+def _opened(schema: JsonObject) -> JsonObject:
+    """A schema that takes any value of the same type."""
+    opened = {"type": schema["type"]} if "type" in schema else {}
+    return opened | {"items": {}} if "items" in schema else opened

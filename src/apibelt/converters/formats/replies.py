@@ -1,0 +1,139 @@
+"""Tells a reply's format by its shape, and takes it out of its envelope."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from apibelt.converters.formats.fields import get, get_list, get_text
+from apibelt.core.errors import Error
+
+_CALL_PARAMETERS = frozenset(
+    {"name", "arguments", "_meta", "meta", "task"}
+    | {"inputResponses", "input_responses", "requestState", "request_state"}
+)
+_UNTYPED_BLOCKS = (
+    *("text", "thought", "thought_signature", "thoughtSignature", "inline_data", "inlineData"),
+    *("reasoningContent", "citationsContent", "image"),
+)
+
+
+class Turn(NamedTuple):
+    """What a model produced in one go."""
+
+    format: str
+    items: Sequence[object]
+    """Blocks, parts or steps in the order they were written; some of them are calls."""
+    stop: str = ""
+    """Why the model stopped, in the provider's word for it. Empty for a bare message."""
+    content: object = None
+    """The text, where a format keeps it apart from the items."""
+
+
+def unwrap(reply: object) -> Turn:
+    turn = _bare_items(reply) if isinstance(reply, (list, tuple)) else _response(reply)
+    if turn is None:
+        raise Error(_not_a_reply(reply))
+    return turn
+
+
+def _response(reply: object) -> Turn | None:
+    if isinstance(choices := get(reply, "choices"), list):
+        return _choice(choices[0]) if choices else Turn("openai", ())
+    if get(reply, "role") == "assistant":
+        return _message(reply, get_text(reply, "stop_reason"))
+    if isinstance(output := get(reply, "output"), list):
+        reason = get_text(get(reply, "incomplete_details"), "reason")
+        return Turn("openai-responses", output, reason or get_text(reply, "status"))
+    if (message := get(output, "message")) is not None:
+        return Turn("bedrock", get_list(message, "content"), get_text(reply, "stopReason"))
+    if isinstance(steps := get(reply, "steps"), list):
+        return Turn("gemini-interactions", steps, get_text(reply, "status"))
+    if candidates := get_list(reply, "candidates"):
+        return _candidate(candidates[0]) or Turn("gemini", ())
+    if get(reply, "candidates", "prompt_feedback", "promptFeedback") is not None:
+        return Turn("gemini", ())
+    if get(reply, "method") == "tools/call":
+        return _call_parameters(get(reply, "params"))
+    if isinstance(get(reply, "type"), str):
+        return _bare_items([reply])
+    return _choice(reply) or _candidate(reply) or _call_parameters(reply) or _bare_items([reply])
+
+
+def _choice(choice: object) -> Turn | None:
+    """A Chat choice, or Ollama's native response, which has the same shape."""
+    message = get(choice, "message")
+    if get(message, "role", "tool_calls", "function_call", "content") is None:
+        return None
+    return _message(message, get_text(choice, "finish_reason", "done_reason"))
+
+
+def _message(message: object, stop: str) -> Turn:
+    content = get(message, "content")
+    if calls := get_list(message, "tool_calls"):
+        return Turn("openai", calls, stop, content)
+    if (call := get(message, "function_call")) is not None:
+        return Turn("openai-functions", [call], stop, content)
+    if isinstance(content, (list, tuple)):
+        return Turn(_format_of_calls(content) or "anthropic", content, stop)
+    return Turn("openai", (), stop, content)
+
+
+def _candidate(candidate: object) -> Turn | None:
+    """A Gemini candidate, or just its content."""
+    content = get(candidate, "content") or candidate
+    parts, stop = get_list(content, "parts"), get_text(candidate, "finish_reason", "finishReason")
+    role = get(content, "role")
+    if role == "model" or (role is None and (parts or stop.isupper())):
+        return Turn("gemini", parts, stop)
+    return None
+
+
+def _call_parameters(params: object) -> Turn | None:
+    if isinstance(params, Mapping):
+        fits = _CALL_PARAMETERS.issuperset(params)
+    else:
+        fits = hasattr(params, "arguments")
+    return Turn("mcp", [params]) if fits and get_text(params, "name") else None
+
+
+def _bare_items(items: Sequence[object]) -> Turn | None:
+    if format := _format_of_calls(items):
+        return Turn(format, items)
+    return Turn("openai-responses", items) if all(map(_is_block, items)) else None
+
+
+def _format_of_calls(items: Sequence[object]) -> str | None:
+    for item in items:
+        kind = get_text(item, "type")
+        if kind == "tool_use":
+            return "anthropic"
+        if kind.endswith("_call") and get(item, "call_id") is not None:
+            return "openai-responses"
+        if kind == "function_call":
+            return "gemini-interactions"
+        if kind in ("", "function", "custom") and get(item, "function", "custom") is not None:
+            return "openai"
+        if not kind and get(item, "toolUse") is not None:
+            return "bedrock"
+        if not kind and get(item, "function_call", "functionCall") is not None:
+            return None if get(item, "role") else "gemini"
+    return None
+
+
+def _is_block(item: object) -> bool:
+    """Whether this is a piece of content, as opposed to a stream's event or a whole message."""
+    if kind := get_text(item, "type"):
+        return "." not in kind and not kind.endswith(("_start", "_delta", "_stop", "error"))
+    is_envelope = get(item, "candidates", "status_code") is not None
+    return not is_envelope and get(item, *_UNTYPED_BLOCKS) is not None
+
+
+def _not_a_reply(reply: object) -> str:
+    if isinstance(reply, str):
+        return 'A reply that is only text needs format="prompt". Otherwise pass the whole response.'
+    if hasattr(reply, "__await__"):
+        return "The reply has not been awaited yet: await the model's response first."
+    return (
+        f"This {type(reply).__name__} is not a model's response or assistant message. "
+        "If it is a stream or a piece of one, read the stream to its end and pass the final "
+        "response."
+    )

@@ -1,0 +1,192 @@
+"""Rewrites a tool's parameters for a provider's strict mode, where the meaning survives it."""
+
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from apibelt.converters.formats.walk import Place, Unsupported, restate, target_of, walk
+from apibelt.core.jsontext import JsonObject
+from apibelt.openapi.expansion import or_null
+from apibelt.openapi.keywords import JSON_TYPES, types_of
+
+_SHAPE = frozenset(
+    {"type", "description", "enum", "items", "anyOf", "$ref", "$defs"}
+    | {"properties", "required", "additionalProperties"}
+)
+_INEXPRESSIBLE = frozenset(
+    {"allOf", "oneOf", "not", "if", "then", "else", "dependentRequired", "dependentSchemas"}
+    | {"patternProperties", "propertyNames", "prefixItems", "contains"}
+)
+_OBJECT_KEYWORDS = frozenset({"properties", "required", "additionalProperties"})
+_FORMATS = frozenset(
+    {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
+)
+# Flags, lookaround, word boundaries, backreferences and other dialects' anchors.
+_BEYOND_GRAMMARS = re.compile(r"\(\?[^:]|\\[bBpPkAZz1-9]")
+
+
+class Budget:
+    """What is left of a provider's allowance for strict tools in one request."""
+
+    def __init__(self, limits: Mapping[str, int]) -> None:
+        self._left = dict(limits)
+
+    @property
+    def is_spent(self) -> bool:
+        return self._left.get("tools") == 0
+
+    def take(self, cost: Counter[str]) -> bool:
+        left = {what: amount - cost[what] for what, amount in self._left.items()}
+        if is_affordable := min(left.values(), default=0) >= 0:
+            self._left = left
+        return is_affordable
+
+
+class StrictMode(ABC):
+    """The rewrite of one tool. A limit it can only describe is still enforced on the call."""
+
+    request_limits: ClassVar[Mapping[str, int]] = {}
+    formats: ClassVar[frozenset[str]] = _FORMATS
+
+    def __init__(self, root: JsonObject) -> None:
+        self.root = root
+        self.cost = Counter(tools=1)
+
+    def schema(self) -> JsonObject:
+        """The strict schema. Raises `Unsupported` if it would take other values than the tool."""
+        written: JsonObject = walk(self.root, self._rewrite)
+        return written
+
+    @abstractmethod
+    def accepts(self, keyword: str, value: Any) -> bool:
+        """Whether the provider takes this constraint or annotation."""
+
+    @abstractmethod
+    def adapt(self, schema: JsonObject, place: Place) -> JsonObject:
+        """The provider's own rules, for a schema that is already typed and closed."""
+
+    def _rewrite(self, schema: JsonObject, place: Place) -> JsonObject:
+        if not _INEXPRESSIBLE.isdisjoint(schema):
+            raise Unsupported
+        if "anyOf" in schema or "$ref" in schema:
+            _leave_type_to_branches(schema)
+        else:
+            _settle_type(schema, place)
+        restate(schema, [key for key in schema if not self._keeps(key, schema)])
+        return self.adapt(schema, place)
+
+    def _keeps(self, keyword: str, schema: JsonObject) -> bool:
+        if keyword in _SHAPE:
+            return True
+        if "type" not in schema:
+            return False
+        if keyword == "format":
+            return schema[keyword] in self.formats and "string" in types_of(schema)
+        if keyword == "pattern":
+            return not _BEYOND_GRAMMARS.search(schema[keyword])
+        return self.accepts(keyword, schema[keyword])
+
+
+class OpenAIStrict(StrictMode):
+    """Every property is required, so null stands in for one that is left out."""
+
+    _MAX_LEVELS = 10
+    _MAX_ENUM_VALUES = 1000
+    _CONSTRAINTS = frozenset(
+        {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+        | {"minItems", "maxItems"}
+    )
+
+    def accepts(self, keyword: str, value: Any) -> bool:
+        return keyword in self._CONSTRAINTS
+
+    def adapt(self, schema: JsonObject, place: Place) -> JsonObject:
+        self.cost["enum values"] += len(schema.get("enum", ()))
+        if "properties" in schema:
+            self._require_all(schema, is_root=place.nesting == 0)
+        if place.depth >= self._MAX_LEVELS or self.cost["enum values"] > self._MAX_ENUM_VALUES:
+            raise Unsupported
+        if "$ref" in schema and len(schema) > 1:
+            schema["anyOf"] = [{"$ref": schema.pop("$ref")}]
+        return schema
+
+    def _require_all(self, schema: JsonObject, is_root: bool) -> None:
+        fields = schema["properties"]
+        for name in fields.keys() - schema.get("required", ()):
+            if not self._is_nullable(fields[name]):
+                fields[name] = or_null(fields[name])
+                self.cost["enum values"] += "enum" in fields[name]
+            elif not is_root:
+                raise Unsupported  # "leave it alone" would be sent as "set it to null"
+        schema["required"] = list(fields)
+
+    def _is_nullable(self, schema: JsonObject, followed: tuple[str, ...] = ()) -> bool:
+        if reference := schema.get("$ref"):
+            target = target_of(schema, self.root)
+            return reference not in followed and self._is_nullable(target, (*followed, reference))
+        if "anyOf" in schema:
+            return any(self._is_nullable(branch, followed) for branch in schema["anyOf"])
+        return "null" in (types_of(schema) or ["null"]) and None in schema.get("enum", [None])
+
+
+class ClaudeStrict(StrictMode):
+    """Optional properties stay optional, but they and unions are counted over the request."""
+
+    request_limits: ClassVar[Mapping[str, int]] = {"tools": 20, "optional": 24, "unions": 16}
+    formats = _FORMATS | {"uri"}
+
+    def accepts(self, keyword: str, value: Any) -> bool:
+        return keyword == "default" or (keyword == "minItems" and value <= 1)
+
+    def adapt(self, schema: JsonObject, place: Place) -> JsonObject:
+        if "$ref" in schema:
+            raise Unsupported  # only recursion is left as a reference
+        self.cost["optional"] += len(schema.get("properties", ())) - len(schema.get("required", ()))
+        self.cost["unions"] += "anyOf" in schema or len(types_of(schema)) > 1
+        return schema
+
+
+def _leave_type_to_branches(schema: JsonObject) -> None:
+    if not _OBJECT_KEYWORDS.isdisjoint(schema) or "items" in schema or "enum" in schema:
+        raise Unsupported
+    _refuse_anything(*schema.get("anyOf", ()))
+    if types := set(types_of(schema)):
+        branch_types = [types_of(branch) for branch in schema.get("anyOf", [{}])]
+        if not all(each and types.issuperset(each) for each in branch_types):
+            raise Unsupported
+        del schema["type"]
+
+
+def _settle_type(schema: JsonObject, place: Place) -> None:
+    enum_types = list(dict.fromkeys(JSON_TYPES[type(value)] for value in schema.get("enum", ())))
+    if "type" not in schema and enum_types:
+        schema["type"] = enum_types if len(enum_types) > 1 else enum_types[0]
+    types = types_of(schema)
+    if not types or "object" in enum_types or "array" in enum_types:
+        raise Unsupported
+    if "object" in types:
+        _close(schema, is_root=place.nesting == 0)
+    else:
+        for keyword in _OBJECT_KEYWORDS.intersection(schema):
+            del schema[keyword]
+    if "array" in types:
+        _refuse_anything(schema.get("items"))
+    else:
+        schema.pop("items", None)
+
+
+def _close(schema: JsonObject, is_root: bool) -> None:
+    fields = schema.setdefault("properties", {})
+    is_open = schema.get("additionalProperties", not (fields or is_root)) is not False
+    if is_open or not fields.keys() >= set(schema.get("required", ())):
+        raise Unsupported
+    _refuse_anything(*fields.values())
+    schema["additionalProperties"] = False
+
+
+def _refuse_anything(*schemas: object) -> None:
+    """A boolean or missing schema has no type, and the walk does not visit it."""
+    if not all(isinstance(schema, dict) for schema in schemas):
+        raise Unsupported

@@ -1,0 +1,108 @@
+"""Finds the calls that a model wrote out in its text."""
+
+import json
+import re
+
+from apibelt.converters.formats.fields import get, get_text
+from apibelt.converters.formats.stops import CUT_OFF
+from apibelt.core.calls import ToolCall
+
+EXAMPLE = '<tool_call>{"name": "tool_name", "arguments": {"argument_name": "value"}}</tool_call>'
+
+_UNREADABLE = f"Not run: the call is not valid JSON of this form: {EXAMPLE}"
+_NAME_KEYS = ("name", "tool", "tool_name", "function")
+_ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
+_TAG = "(?:tool_calls?|function_call)>"
+_STRING = r"""  "(?:[^"\\]|\\.)*+"?  |  '(?:[^'\\]|\\.)*+'?  """
+_FLAGS = re.VERBOSE | re.DOTALL
+
+_LANDMARK = re.compile(
+    rf"""(?P<thinking> <think>.*?(?:</think>|\Z) ) | (?P<thought> </think> )
+    | (?P<opening> <{_TAG} ) | (?P<closing> </{_TAG} ) | (?P<invention> <tool_response[\s>] )
+    | (?P<object> \{{ (?=\s*(?:["']|\Z)) )""",
+    _FLAGS,
+)
+_BRACE = re.compile(rf"{_STRING} | [{{}}] | </?{_TAG}", _FLAGS)
+_SLIP = re.compile(rf"{_STRING} | ,(?=\s*[\]}}]) | \b(?:True|False|None)\b", _FLAGS)
+_MENDED = {",": "", "True": "true", "False": "false", "None": "null", "\\'": "'", '"': '\\"'}
+_NAME = re.compile(rf"""["'](?:{"|".join(_NAME_KEYS)})["']\s*:\s*["']([\w.-]+)["']""")
+_ARGUMENTS = re.compile(rf"""["'](?:{"|".join(_ARGUMENT_KEYS)})["']\s*:""")
+
+
+def calls_in(text: str) -> list[ToolCall]:
+    """The calls in tags, or if there are none, the bare or fenced JSON that is shaped like one."""
+    tagged: list[ToolCall] = []
+    bare: list[ToolCall] = []
+    opened_at: int | None = None  # how many tagged calls there were when the open tag began
+    position = 0
+    while landmark := _LANDMARK.search(text, position):
+        position = landmark.end()
+        match landmark.lastgroup:
+            case "invention":
+                break  # the rest builds on a result that the model made up
+            case "thought":  # some templates open the reasoning in the prompt
+                tagged, bare, opened_at = [], [], None
+            case "opening":
+                opened_at = len(tagged)
+                if not text[position:].strip():
+                    tagged.append(ToolCall("", "", refusal=CUT_OFF))
+            case "closing":
+                if opened_at == len(tagged):
+                    tagged.append(ToolCall("", "", refusal=_UNREADABLE))
+                opened_at = None
+            case "object":
+                position, is_whole = _end_of_object(text, landmark.start())
+                source = text[landmark.start() : position]
+                is_cut_off = not is_whole and position == len(text)
+                is_tagged = opened_at is not None
+                (tagged if is_tagged else bare).extend(_read(source, is_tagged, is_cut_off))
+    return tagged or bare
+
+
+def _end_of_object(text: str, start: int) -> tuple[int, bool]:
+    """Where the object ends, and whether it ends with its own closing brace."""
+    depth = 0
+    for token in _BRACE.finditer(text, start):
+        if token[0].startswith("<"):
+            return token.start(), False
+        depth += (token[0] == "{") - (token[0] == "}")
+        if depth == 0:
+            return token.end(), True
+    return len(text), False
+
+
+def _read(source: str, is_tagged: bool, is_cut_off: bool) -> list[ToolCall]:
+    try:
+        return _calls_of(json.loads(_SLIP.sub(_mend, source), strict=False), is_tagged)
+    except (ValueError, RecursionError):
+        name = _NAME.search(source)
+        if not (is_tagged or (name and _ARGUMENTS.search(source))):
+            return []
+        refusal = CUT_OFF if is_cut_off else _UNREADABLE
+        return [ToolCall(name[1] if name else "", source, refusal=refusal)]
+
+
+def _mend(token: re.Match[str]) -> str:
+    """Python's spelling, or a trailing comma, as JSON. It never closes what was left open."""
+    text = token[0]
+    if len(text) > 1 and text[0] == text[-1] == "'":
+        return '"' + re.sub(r'\\.|"', lambda part: _MENDED.get(part[0], part[0]), text[1:-1]) + '"'
+    return text if text[0] in "\"'" else _MENDED[text]
+
+
+def _calls_of(value: object, is_tagged: bool) -> list[ToolCall]:
+    if isinstance(value, list):
+        return [call for each in value for call in _calls_of(each, is_tagged)]
+    if not isinstance(value, dict):
+        return []
+    inner = get(value, "tool_calls", "tool_call", "function_call", "function")
+    if isinstance(inner, (dict, list)):
+        return _calls_of(inner, is_tagged)
+    name, arguments = get_text(value, *_NAME_KEYS), get(value, *_ARGUMENT_KEYS)
+    # Outside tags, it may be data that has a name, or a tool's definition read back.
+    if not name or (not is_tagged and (arguments is None or "description" in value)):
+        return []
+    if arguments is None:
+        skipped = (next(key for key in _NAME_KEYS if value.get(key)), *_ARGUMENT_KEYS)
+        arguments = {key: each for key, each in value.items() if key not in skipped}
+    return [ToolCall(name, arguments)]
