@@ -2,12 +2,12 @@
 
 import re
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from apibelt.core.errors import Error
 from apibelt.core.jsontext import as_list, as_object, as_text
 from apibelt.core.prose import plain
-from apibelt.discovery.search.terms import Analyzer
+from apibelt.discovery.search.terms import Analyzer, family_terms
 from apibelt.openapi.document import PATH_VARIABLE, Operation
 
 # Each field's weight, and the number of terms at which it has just that weight. Fixed lengths,
@@ -18,7 +18,8 @@ _PATH = (2.0, 3)
 _NAME = (1.0, 4)
 _TAGS = (1.0, 2)
 _DESCRIPTION = (1.0, 20)
-_DETAILS = (0.4, 20)
+_INPUTS = (0.4, 12)
+_OUTPUTS = (0.4, 30)
 
 _LENGTH_EFFECT = 0.6
 _SATURATION = 2.0
@@ -43,6 +44,13 @@ class Searchable(Protocol):
     def custom_description(self) -> str: ...
 
 
+class Profile(NamedTuple):
+    strengths: dict[str, float]
+    """BM25F's saturated frequency of each term, from 0 to 1."""
+    subjects: tuple[frozenset[str], ...]
+    """The terms of the path's end and of the whole path. A request for it tends to cover them."""
+
+
 def fixed_segments(path: str) -> list[str]:
     """`/v1/users/{id}/keys` has `users` and `keys`."""
     segments = PATH_VARIABLE.sub("", path).split("/")
@@ -54,49 +62,52 @@ class FieldReader:
 
     def __init__(self, analyzer: Analyzer) -> None:
         self._terms = analyzer.terms
+        self._families = family_terms()
         self._schema_names: dict[tuple[int, int], tuple[Any, list[str]]] = {}
 
-    def subject(self, operation: Operation) -> frozenset[str]:
-        """The terms of the path, which a request for this very operation tends to cover."""
-        return frozenset(self._terms(" ".join(fixed_segments(operation.path))))
-
-    def strengths(self, entry: Searchable) -> dict[str, float]:
-        """BM25F's saturated frequency of each term, from 0 to 1."""
+    def read(self, entry: Searchable) -> Profile:
         operation = entry.operation
         description = plain(operation.description[:_DESCRIPTION_CHARS])
-        custom = entry.custom_description[:_DESCRIPTION_CHARS]
         title = operation.summary[:_DESCRIPTION_CHARS] or _SENTENCE_END.split(description, 1)[0]
         segments = fixed_segments(operation.path)
+        resource = segments[-1] if segments else ""
+        inputs, outputs = self._details(operation)
         frequencies: dict[str, float] = {}
         for (weight, usual_length), text in (
             (_TITLE, title),
-            (_TITLE, custom),
-            (_RESOURCE, segments[-1] if segments else ""),
+            (_TITLE, entry.custom_description[:_DESCRIPTION_CHARS]),
+            (_RESOURCE, resource),
             (_PATH, " ".join(segments)),
             (_NAME, f"{entry.service} {operation.id or entry.name}"),
             (_TAGS, " ".join(operation.tags)),
             (_DESCRIPTION, description),
-            (_DETAILS, " ".join(self._details(operation))),
+            (_INPUTS, " ".join(inputs)),
+            (_OUTPUTS, " ".join(outputs)),
         ):
             if terms := set(self._terms(text)):
                 weight /= 1 - _LENGTH_EFFECT + _LENGTH_EFFECT * len(terms) / usual_length
                 for term in terms:
                     frequencies[term] = frequencies.get(term, 0) + weight
-        return {term: count / (count + _SATURATION) for term, count in frequencies.items()}
+        strengths = {term: count / (count + _SATURATION) for term, count in frequencies.items()}
+        for term in strengths.keys() & self._families.keys():
+            family = self._families[term]
+            strengths[family] = max(strengths.get(family, 0), strengths[term])
+        subjects = (frozenset(self._terms(text)) for text in (resource, " ".join(segments)))
+        return Profile(strengths, tuple(filter(None, subjects)))
 
-    def _details(self, operation: Operation) -> list[str]:
-        """The names of parameters and fields. In a huge document they would cost seconds."""
-        names: list[str] = []
-        if len(operation.document.operations) > _MAX_OPERATIONS_WITH_SCHEMAS:
-            return names
-        with suppress(Error):
-            for parameter in operation.inputs.parameters:
-                names += [parameter.name, *self._names_in(operation, parameter.schema)]
-            if body := operation.inputs.body:
-                names += self._names_in(operation, body.schema)
-            if operation.method == "GET":
-                names += self._names_in(operation, operation.success_schema)
-        return names
+    def _details(self, operation: Operation) -> tuple[list[str], list[str]]:
+        """The names of what goes in and comes out. In a huge document they would cost seconds."""
+        inputs: list[str] = []
+        outputs: list[str] = []
+        if len(operation.document.operations) <= _MAX_OPERATIONS_WITH_SCHEMAS:
+            with suppress(Error):
+                for parameter in operation.inputs.parameters:
+                    inputs += [parameter.name, *self._names_in(operation, parameter.schema)]
+                if body := operation.inputs.body:
+                    inputs += self._names_in(operation, body.schema)
+                if operation.method == "GET":
+                    outputs = self._names_in(operation, operation.success_schema)
+        return inputs, outputs
 
     def _names_in(self, operation: Operation, node: Any, depth: int = _SCHEMA_DEPTH) -> list[str]:
         """The allowed values and top-level fields of a schema, or of the items that it lists."""

@@ -1,14 +1,12 @@
 """Ranks a catalogue's operations for a request."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
-from apibelt.core.prose import words
-from apibelt.discovery.search.fields import FieldReader, Searchable, fixed_segments
-from apibelt.discovery.search.lexicon import ACTIONS, STOP_WORDS
+from apibelt.discovery.search.fields import FieldReader, Searchable
+from apibelt.discovery.search.nouns import resource_nouns
 from apibelt.discovery.search.postings import Postings
-from apibelt.discovery.search.request import MAX_QUERY_CHARS, Clause, RequestReader
+from apibelt.discovery.search.request import MAX_QUERY_CHARS, Clause, Request, RequestReader
 from apibelt.discovery.search.suppliers import Suppliers
 from apibelt.discovery.search.terms import Analyzer
 
@@ -17,11 +15,15 @@ T = TypeVar("T", bound=Searchable)
 _SHORTLIST = 30
 _USUAL_METHOD = 1.3
 _POSSIBLE_METHOD = 1.2
-_COVERAGE_BONUS = 0.3
+_COVERAGE_BONUS = 0.2
 _DEPRECATED = 0.6
+_CLAUSE_INEQUALITY = 0.3
+_WHOLE_FLOOR = 0.8
 _WHOLE_SHARE = 0.3
-_SUPPLIED_HITS = 3
+_LEADING_HITS = 3
+_HITS_WITH_LOOKUPS = 8
 _LOOKUP_SHARE = 0.9
+_ANY_LOOKUP_SHARE = 0.3
 _LISTING_SHARE = 0.6
 
 
@@ -31,11 +33,12 @@ class Index(Generic[T]):
     def __init__(self, entries: Sequence[T]) -> None:
         self._entries = sorted(entries, key=_generality)
         analyzer = Analyzer()
-        fields = FieldReader(analyzer)
-        self._postings = Postings(map(fields.strengths, self._entries))
-        self._subjects = [fields.subject(entry.operation) for entry in self._entries]
-        self._suppliers = Suppliers(self._entries, analyzer)
+        profiles = list(map(FieldReader(analyzer).read, self._entries))
+        self._postings = Postings(profile.strengths for profile in profiles)
+        self._subjects = [profile.subjects for profile in profiles]
+        self._suppliers = Suppliers(self._entries, profiles, analyzer)
         self._requests = RequestReader(self._postings.rarity)
+        self._nouns = resource_nouns(self._entries)
         self._exact: dict[str, list[int]] = {}
         for position, entry in enumerate(self._entries):
             for key in (entry.name, f"{entry.operation.method} {entry.operation.path}"):
@@ -47,15 +50,8 @@ class Index(Generic[T]):
             return []
         query = query[:MAX_QUERY_CHARS].strip()
         request = self._requests.read(query)
-        scores = self._score(request.whole, limit)
-        if request.clauses:
-            whole, scores = scores, dict(scores)
-            for clause in request.clauses:
-                for position, score in self._score(clause, limit).items():
-                    scores[position] = max(scores.get(position, 0), score)
-            for position in scores:
-                scores[position] += _WHOLE_SHARE * (whole.get(position, 0) - scores[position])
-        self._add_suppliers(scores, request.names_something)
+        scores = self._score_clauses(request, limit)
+        self._add_related(scores, request.names_something)
         ranked = dict.fromkeys(self._exact.get(query.lower(), []) + _ranked(scores))
         return [self._entries[position] for position in list(ranked)[:limit]]
 
@@ -66,38 +62,62 @@ class Index(Generic[T]):
 
     def nouns(self, limit: int) -> list[str]:
         """The words that the catalogue's paths use most for its resources."""
-        counts = Counter(
-            word
-            for entry in self._entries
-            for segment in fixed_segments(entry.operation.path)[-1:]
-            for word in words(segment)
-            if word not in STOP_WORDS and not any(word in each.written for each in ACTIONS)
-        )
-        return [word for word, _ in counts.most_common(limit)]
+        return self._nouns[: max(limit, 0)]
+
+    def _score_clauses(self, request: Request, limit: int) -> dict[int, float]:
+        """Scores of about 1 for the best answer to each clause, so that none drowns another."""
+        whole = self._score(request.whole, limit)
+        parts = [part for clause in request.clauses if (part := self._score(clause, limit))]
+        strongest = max((max(part.values()) for part in parts), default=1)
+        scores: dict[int, float] = {}
+        for part in parts:
+            best = max(part.values())
+            scale = (best / strongest) ** _CLAUSE_INEQUALITY / best
+            for position, score in part.items():
+                scores[position] = max(scores.get(position, 0), score * scale)
+        best = max(whole.values(), default=1)
+        for position, score in whole.items():
+            own = max(scores.get(position, 0), _WHOLE_FLOOR * score / best)
+            scores[position] = own + _WHOLE_SHARE * score / best
+        return scores
 
     def _score(self, clause: Clause, limit: int) -> dict[int, float]:
-        """The best entries for one clause, each with its share of the best score."""
+        """A shortlist by BM25, refined by what is too slow to work out for every entry."""
         scores = self._postings.best(clause.weights, limit + _SHORTLIST)
+        asked = frozenset(clause.weights)
         for position in scores:
             operation = self._entries[position].operation
-            if subject := self._subjects[position]:
-                covered = len(clause.weights.keys() & subject) / len(subject)
-                scores[position] *= 1 + _COVERAGE_BONUS * covered
+            for subject in self._subjects[position]:
+                scores[position] *= 1 + _COVERAGE_BONUS * len(asked & subject) / len(subject)
             if operation.method in clause.methods:
                 is_usual = operation.method == clause.methods[0]
                 scores[position] *= _USUAL_METHOD if is_usual else _POSSIBLE_METHOD
             if operation.deprecated:
                 scores[position] *= _DEPRECATED
-        best = max(scores.values(), default=1)
-        return {position: score / best for position, score in scores.items()}
+        return scores
 
-    def _add_suppliers(self, scores: dict[int, float], by_name: bool) -> None:
-        """Lifts what the first hits depend on, never above the hit itself."""
-        for hit in _ranked(scores)[:_SUPPLIED_HITS]:
-            for position in self._suppliers.of(self._entries[hit], by_name=by_name).values():
-                is_lookup = by_name and position in self._suppliers.lookups
-                share = _LOOKUP_SHARE if is_lookup else _LISTING_SHARE
-                scores[position] = max(scores.get(position, 0), scores[hit] * share)
+    def _add_related(self, scores: dict[int, float], by_name: bool) -> None:
+        """Lifts what the first hits lead to or depend on, never above those hits."""
+
+        def lift(position: int, score: float) -> None:
+            scores[position] = max(scores.get(position, 0), score)
+
+        hits = _ranked(scores)[:_HITS_WITH_LOOKUPS]
+        for rank, hit in enumerate(hits):
+            entry = self._entries[hit]
+            is_leading = rank < _LEADING_HITS
+            if is_leading or by_name:
+                for position in self._suppliers.of(entry, by_name=by_name).values():
+                    if by_name and position in self._suppliers.lookups:
+                        lift(position, scores[hit] * _LOOKUP_SHARE)
+                    elif is_leading:
+                        lift(position, scores[hit] * _LISTING_SHARE)
+        if by_name:
+            service = self._entries[hits[0]].service if hits else None
+            for position, lookup in self._suppliers.lookups.items():
+                if service in (None, self._entries[position].service):
+                    share = _ANY_LOOKUP_SHARE if lookup.noun else _LOOKUP_SHARE
+                    lift(position, (scores[hits[0]] if hits else 1) * share)
 
 
 def _generality(entry: Searchable) -> tuple[bool, int, int, str]:

@@ -42,32 +42,47 @@ ACTIONS = (
 
 QUESTION_WORDS = frozenset(_listed("what which who whom whose when where how is are does did"))
 LOOKUP_WORDS = _listed("search lookup find 搜索")
+SELF_WORDS = frozenset(_listed("me self myself whoami"))
+
+# Other spellings of one word. An API calls its caller "me" or "the authenticated user".
+SPELLINGS = {
+    spelling: word
+    for word, *spellings in map(
+        _listed,
+        (
+            "me my mine myself authenticated",
+            "person people",
+            "repository repo repos",
+            "organization org orgs organisation organisations",
+            "application app apps",
+            "configuration config configs",
+            "environment env",
+            "information info",
+            "statistics stats",
+            "analyze analyse analysis",
+        ),
+    )
+    for spelling in spellings
+}
 
 SYNONYMS = tuple(
     map(
         _listed,
         (
-            "my me mine authenticated",
             "search find lookup",
-            "start begin launch initiate trigger run resume",
+            "start begin launch initiate trigger resume",
             "stop halt pause cancel abort",
+            "retry rerun",
             "enable activate",
             "disable deactivate",
             "validate verify",
             "latest newest recent",
-            "who person people user",
+            "person user",
             "image picture photo",
             "email mail",
             "folder directory",
-            "detail info information",
-            "config configuration settings preferences",
-            "stats statistics",
-            "repo repository",
-            "org organization organisation",
-            "app application",
-            "doc document",
-            "env environment",
-            "auth authentication login",
+            "detail information",
+            "configuration settings preferences",
         ),
     )
 )
@@ -77,7 +92,7 @@ STOP_WORDS = frozenset(
         """a about also am an and any are as at be been being but by can could did do does for from
         had has have he her him his how i if in into is it its just let like may might must need of
         on or our please s she should so some such t than that the their them then there these they
-        this those to us using via want was we were what when where whether which while whom whose
+        this those to us using via want was we were what when where whether which while who whom whose
         will with would you your 的 了 吗 呢 我 请 帮 是 在 一 个 下"""
     )
 )

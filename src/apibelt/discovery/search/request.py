@@ -6,20 +6,22 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from apibelt.core.prose import words
-from apibelt.discovery.search.lexicon import ACTIONS, QUESTION_WORDS, READ, SYNONYMS, Action
-from apibelt.discovery.search.terms import Analyzer
+from apibelt.discovery.search.lexicon import ACTIONS, QUESTION_WORDS, READ
+from apibelt.discovery.search.terms import Analyzer, family_terms
 
 MAX_QUERY_CHARS = 2_000
 
 _MAX_CLAUSES = 12
-_SYNONYM_WEIGHT = 0.5
+_SYNONYM_WEIGHT = 0.6
+_COMPOUND_WEIGHT = 0.5
 _VERB_WEIGHT = 0.4
-_NAME_WEIGHT = 0.3
-_CHARACTER_WEIGHT = 0.25
+_OWN_VERB_WEIGHT = 0.8
+_SLIGHT_WEIGHT = 0.3
+_FOR_ME = re.compile(r"\b(give|tell|show|get|find|make|help|let) me\b", re.IGNORECASE)
 _CLAUSE_END = re.compile(r"[,;.?!](?:\s|$)|[\n，；。？！]|\b(?:and|then)\s|然后|并且")
 _NAME = re.compile(
     r"""(?<!\w)["'“‘「][^"“”「」]{1,80}?["'”’」](?!\w)"""
-    r"|(?<=[^.?!\s] )[A-Z][a-z]+\b(?: (?:(?:of|the|and|in) )*[A-Z][a-z]+\b)*"
+    r"|(?<=[^.?!\s] )[A-Z][A-Za-z]+(?: (?:(?:of|the|in) )*[A-Z][A-Za-z]+)*"
 )
 
 
@@ -43,60 +45,55 @@ class RequestReader:
     def __init__(self, rarity: Mapping[str, float]) -> None:
         stem = Analyzer().stem
         self._rarity = rarity
+        self._families = family_terms()
         self._actions = {
             stem(verb): action for action in ACTIONS for verb in action.written + action.spoken
         }
-        self._plain_verbs = {action: tuple(map(stem, action.written)) for action in ACTIONS}
-        self._synonyms: dict[str, list[str]] = {}
-        for group in SYNONYMS:
-            for word in group:
-                self._synonyms.setdefault(stem(word), []).extend(map(stem, group))
+        self._action_families = {each: self._families[stem(each.written[0])] for each in ACTIONS}
 
     def read(self, query: str) -> Request:
         analyzer = Analyzer()
+        query = _FOR_ME.sub(r"\1", query)
         names = [
             name
             for name in _NAME.findall(query)
             if any(term not in self._rarity for term in analyzer.terms(name))
         ]
         named = set(analyzer.terms(" ".join(names)))
-        parts = _CLAUSE_END.split(query)
-        clauses = [self._clause(part, named, analyzer) for part in parts if part.strip()]
         whole = self._clause(query, named, analyzer)
+        parts = [part for part in _CLAUSE_END.split(query) if part.strip()][:_MAX_CLAUSES]
+        clauses = [self._clause(part, named, analyzer) for part in parts if len(parts) > 1]
         if len({clause.methods for clause in clauses} - {()}) > 1:
             whole = Clause(whole.weights, ())
-        clauses = [clause for clause in clauses if clause.weights][:_MAX_CLAUSES]
-        return Request(whole, clauses if len(clauses) > 1 else [], bool(names))
+        return Request(whole, [clause for clause in clauses if clause.weights], bool(names))
 
     def _clause(self, text: str, named: set[str], analyzer: Analyzer) -> Clause:
-        terms = analyzer.terms(text)
-        spelled = words(text)
+        terms, spelled = analyzer.terms(text), words(text)
         verb = next((term for term in terms[:2] if term in self._actions), "")
-        action: Action | None = self._actions.get(verb)
+        action = self._actions.get(verb)
         if spelled and spelled[0] in QUESTION_WORDS:
             verb, action = "", READ
-        weights: dict[str, float] = {}
-
-        def offer(term: str, weight: float, rarity_at_most: float = 99) -> None:
-            if term in self._rarity:
-                weight *= min(self._rarity[term], rarity_at_most)
-                weights[term] = max(weights.get(term, 0), weight)
-
+        shares = {analyzer.stem(a + b): _COMPOUND_WEIGHT for a, b in pairwise(spelled)}
+        if "who" in spelled[:1]:
+            shares[self._families["person"]] = _SYNONYM_WEIGHT
         for term in terms:
-            weight = _NAME_WEIGHT if term in named else 1
-            offer(term, weight * (_CHARACTER_WEIGHT if len(term) == 1 or term.isdigit() else 1))
-            for synonym in self._synonyms.get(term, ()):
-                offer(synonym, weight * _SYNONYM_WEIGHT, self._rarity.get(term, 99))
-        for first, second in pairwise(spelled):
-            offer(analyzer.stem(first + second), _SYNONYM_WEIGHT)
-        if action is None:
-            return Clause(weights, ())
-        plain_verbs = self._plain_verbs[action]
-        if weights.keys() <= set(plain_verbs) and len(terms) > 1:
-            return Clause({}, action.methods)  # "get" alone matches half of any catalogue
-        if verb in weights:
-            weights[verb] *= 0.6
-        if action is not READ:
-            for term in plain_verbs:
-                offer(term, _VERB_WEIGHT)
-        return Clause(weights, action.methods)
+            is_slight = term in named or len(term) == 1 or term.isdigit()
+            shares[term] = share = _SLIGHT_WEIGHT if is_slight else 1
+            if term in self._families and term != verb:
+                shares[term] = shares[self._families[term]] = share * _SYNONYM_WEIGHT
+        if action:
+            family = self._action_families[action]
+            if verb:
+                is_plain = self._families.get(verb) == family
+                shares[verb] = _VERB_WEIGHT if is_plain else _OWN_VERB_WEIGHT
+                # "get" alone matches half of any catalogue.
+                if is_plain and len(terms) > 1 and shares.keys() & self._rarity.keys() <= {verb}:
+                    return Clause({}, action.methods)
+            if shares.keys() & self._rarity.keys() or (len(terms) == 1 and verb):
+                shares[family] = _VERB_WEIGHT
+        weights = {
+            term: share * self._rarity[term]
+            for term, share in shares.items()
+            if term in self._rarity
+        }
+        return Clause(weights, action.methods if action else ())

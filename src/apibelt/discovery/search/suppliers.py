@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from apibelt.core.errors import Error
 from apibelt.core.prose import words
-from apibelt.discovery.search.fields import Searchable, fixed_segments
-from apibelt.discovery.search.lexicon import LOOKUP_WORDS
+from apibelt.discovery.search.fields import Profile, Searchable, fixed_segments
+from apibelt.discovery.search.lexicon import LOOKUP_WORDS, SELF_WORDS
 from apibelt.discovery.search.terms import Analyzer
 from apibelt.openapi.document import PATH_VARIABLE, Operation
 from apibelt.openapi.model import Parameter
@@ -21,18 +22,27 @@ _VARIABLE_SEGMENT = re.compile(r"/\{[^/]*")
 Noun = tuple[str, ...]
 
 
+class Lookup(NamedTuple):
+    """An operation that finds things by text."""
+
+    noun: Noun
+    """What its path says that it finds. Empty for a search of the whole service."""
+    mentions: frozenset[str]
+
+
 class Suppliers:
     """Entries are known by position, and an earlier one is the more general."""
 
-    def __init__(self, entries: Sequence[Searchable], analyzer: Analyzer) -> None:
+    def __init__(
+        self, entries: Sequence[Searchable], profiles: Sequence[Profile], analyzer: Analyzer
+    ) -> None:
         self._entries = entries
         self._by_route: dict[tuple[str, str], int] = {}
         self._by_noun: dict[tuple[str, Noun], list[int]] = {}
-        self.lookups: dict[int, Noun] = {}
-        """The operations that find things by text, with what they find. Empty means anything."""
+        self.lookups: dict[int, Lookup] = {}
         for position, entry in enumerate(entries):
             if not entry.operation.deprecated:
-                self._add(position, entry, analyzer)
+                self._add(position, profiles[position], analyzer)
 
     def of(self, entry: Searchable, *, by_name: bool = False) -> dict[str, int]:
         """The supplier of each id. `by_name` prefers a search to a listing."""
@@ -52,20 +62,21 @@ class Suppliers:
                         break
         return found
 
-    def _add(self, position: int, entry: Searchable, analyzer: Analyzer) -> None:
-        operation = entry.operation
-        if "{" not in operation.path and operation.method in ("GET", "POST", "QUERY", "CALL"):
-            tail = words(" ".join(fixed_segments(operation.path)[-2:]))
-            if any(word in LOOKUP_WORDS for word in tail):
-                self.lookups[position] = _noun(tail, analyzer)
-                return
-        if operation.method in ("GET", "CALL") and not operation.path.endswith("}"):
-            self._by_route.setdefault((entry.service, _route(operation.path)), position)
-            segments = fixed_segments(operation.path)
-            nouns = (_noun(words(segment), analyzer) for segment in reversed(segments))
-            self._by_noun.setdefault((entry.service, next(filter(None, nouns), ())), []).append(
-                position
-            )
+    def _add(self, position: int, profile: Profile, analyzer: Analyzer) -> None:
+        entry = self._entries[position]
+        method, path = entry.operation.method, entry.operation.path
+        if method not in ("GET", "POST", "QUERY", "CALL") or path.endswith("}"):
+            return
+        tail = [words(segment) for segment in fixed_segments(path)[-2:]] or [[]]
+        if "{" not in path and any(word in LOOKUP_WORDS for each in tail for word in each):
+            noun = _noun(tail[-1], analyzer) or _noun(tail[0], analyzer)
+            self.lookups[position] = Lookup(noun, frozenset(profile.strengths))
+        elif method == "GET" or (method == "CALL" and not _LISTING_WORDS.isdisjoint(tail[-1])):
+            noun = _noun(tail[-1], analyzer) or _noun(tail[0], analyzer)
+            if "".join(tail[-1]) in SELF_WORDS:
+                noun = ("user",)
+            self._by_route.setdefault((entry.service, _route(path)), position)
+            self._by_noun.setdefault((entry.service, noun), []).append(position)
 
     def _listings(self, entry: Searchable, parameter: Parameter, noun: Noun) -> list[int]:
         """The collection that the path itself names, then others that need no further id."""
@@ -73,24 +84,27 @@ class Suppliers:
         parent = self._by_route.get((entry.service, _route(before))) if before else None
         if parent is not None:
             return [parent]
-        at_hand = {name for _, name, _ in PATH_VARIABLE.findall(entry.operation.path)}
-        at_hand.discard(parameter.name)
+        at_hand = _variables(entry.operation) - {parameter.name}
         needs = {
-            position: {
-                name for _, name, _ in PATH_VARIABLE.findall(self._entries[position].operation.path)
-            }
+            position: _variables(self._entries[position].operation)
             for position in self._by_noun.get((entry.service, noun), [])[:_MAX_CANDIDATES]
         }
         usable = [position for position in needs if needs[position] <= at_hand]
         return sorted(usable, key=lambda position: -len(needs[position]))
 
     def _lookups(self, entry: Searchable, noun: Noun) -> list[int]:
+        """The searches for just this noun, then the general ones that mention it."""
         fitting = [
             position
-            for position, finds in self.lookups.items()
-            if finds in (noun, ()) and self._entries[position].service == entry.service
+            for position, lookup in self.lookups.items()
+            if self._entries[position].service == entry.service
+            and (lookup.noun == noun if lookup.noun else lookup.mentions.issuperset(noun))
         ]
-        return sorted(fitting, key=lambda position: not self.lookups[position])
+        return sorted(fitting, key=lambda position: not self.lookups[position].noun)
+
+
+def _variables(operation: Operation) -> set[str]:
+    return {name for _, name, _ in PATH_VARIABLE.findall(operation.path)}
 
 
 def _identified(parameter: Parameter, operation: Operation, analyzer: Analyzer) -> Noun:

@@ -7,7 +7,7 @@ from itertools import chain
 import Stemmer
 
 from apibelt.core.prose import words
-from apibelt.discovery.search.lexicon import STOP_WORDS
+from apibelt.discovery.search.lexicon import ACTIONS, SPELLINGS, STOP_WORDS, SYNONYMS
 
 # Kana, Han and Hangul, in which spaces do not mark where a word ends.
 _UNSPACED = re.compile(r"([\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+)")
@@ -35,7 +35,17 @@ class Analyzer:
         return found
 
     def stem(self, word: str) -> str:
-        return str(self._stemmer.stemWord(word))
+        return str(self._stemmer.stemWord(SPELLINGS.get(word, word)))
+
+
+def family_terms() -> dict[str, str]:
+    """For each stem that has synonyms, a made-up term that stands for all of them.
+
+    Matching that one term, rather than each synonym, gives no credit for saying a thing twice.
+    """
+    stem = Analyzer().stem
+    families = (*SYNONYMS, *(action.written for action in ACTIONS))
+    return {stem(word): f"~{family[0]}" for family in families for word in family}
 
 
 def _split(text: str) -> list[str]:
