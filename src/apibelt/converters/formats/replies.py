@@ -44,9 +44,10 @@ def _response(reply: object) -> Turn | None:
         reason = get_text(get(reply, "incomplete_details"), "reason")
         return Turn("openai-responses", output, reason or get_text(reply, "status"))
     if (message := get(output, "message")) is not None:
-        return Turn("bedrock", get_list(message, "content"), get_text(reply, "stopReason"))
-    if isinstance(steps := get(reply, "steps"), list):
-        return Turn("gemini-interactions", steps, get_text(reply, "status"))
+        stop = get_text(reply, "stopReason", "stop_reason")
+        return Turn("bedrock", get_list(message, "content"), stop)
+    if isinstance(get(reply, "steps"), list) or hasattr(reply, "previous_interaction_id"):
+        return Turn("gemini-interactions", get_list(reply, "steps"), get_text(reply, "status"))
     if candidates := get_list(reply, "candidates"):
         return _candidate(candidates[0]) or Turn("gemini", ())
     if get(reply, "candidates", "prompt_feedback", "promptFeedback") is not None:

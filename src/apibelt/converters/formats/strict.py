@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from apibelt.converters.formats.walk import Place, Unsupported, restate, target_of, walk
 from apibelt.core.jsontext import JsonObject
 from apibelt.openapi.expansion import or_null
-from apibelt.openapi.keywords import JSON_TYPES, types_of
+from apibelt.openapi.keywords import JSON_TYPES, has_type, types_of
 
 _SHAPE = frozenset(
     {"type", "description", "enum", "items", "anyOf", "$ref", "$defs"}
@@ -145,7 +145,21 @@ class ClaudeStrict(StrictMode):
             raise Unsupported  # only recursion is left as a reference
         self.cost["optional"] += len(schema.get("properties", ())) - len(schema.get("required", ()))
         self.cost["unions"] += "anyOf" in schema or len(types_of(schema)) > 1
+        if "enum" in schema and len(types_of(schema)) > 1:
+            _split_enum(schema)  # Claude checks an enum's values against a single type
         return schema
+
+
+def _split_enum(schema: JsonObject) -> None:
+    by_type: dict[str, list[Any]] = {}
+    for value in schema["enum"]:
+        if has_type(value, types_of(schema)):
+            by_type.setdefault(JSON_TYPES[type(value)], []).append(value)
+    if not by_type:
+        raise Unsupported
+    restate(schema, [key for key in schema if key not in _SHAPE])
+    del schema["type"], schema["enum"]
+    schema["anyOf"] = [{"type": name, "enum": values} for name, values in by_type.items()]
 
 
 def _leave_type_to_branches(schema: JsonObject) -> None:
