@@ -74,7 +74,16 @@ def test_a_call_cut_off_at_any_point_never_runs():
         assert "cut off" in cut.refusal
 
 
-@pytest.mark.parametrize("broken", [CALL[:-1], "weather(city='Oslo')", '{"city": "Oslo"}'])
+@pytest.mark.parametrize(
+    "broken",
+    [
+        CALL[:-1],
+        "weather(city='Oslo')",
+        '{"city": "Oslo"}',
+        'describe({"name": "erase"})',
+        '{name: "describe", arguments: {"name": "erase"}}',
+    ],
+)
 def test_an_unreadable_call_is_refused_and_the_next_one_is_read(broken):
     first, second = read(f"<tool_call>{broken}</tool_call>{TAGGED}")
     assert "not valid JSON of this form" in first.refusal

@@ -22,6 +22,7 @@ _LANDMARK = re.compile(
     | (?P<object> \{{ (?=\s*(?:["']|\Z)) )""",
     _FLAGS,
 )
+_PADDING = re.compile(r"(?:[\s,\[\]]|```\w*)*+")
 _BRACE = re.compile(rf"{_STRING} | [{{}}] | </?{_TAG}", _FLAGS)
 _SLIP = re.compile(rf"{_STRING} | ,(?=\s*[\]}}]) | \b(?:True|False|None)\b", _FLAGS)
 _MENDED = {",": "", "True": "true", "False": "false", "None": "null", "\\'": "'", '"': '\\"'}
@@ -36,7 +37,7 @@ def calls_in(text: str) -> list[ToolCall]:
     opened_at: int | None = None  # how many tagged calls there were when the open tag began
     position = 0
     while landmark := _LANDMARK.search(text, position):
-        position = landmark.end()
+        passed, position = text[position : landmark.start()], landmark.end()
         match landmark.lastgroup:
             case "invention":
                 break  # the rest builds on a result that the model made up
@@ -54,8 +55,12 @@ def calls_in(text: str) -> list[ToolCall]:
                 position, is_whole = _end_of_object(text, landmark.start())
                 source = text[landmark.start() : position]
                 is_cut_off = not is_whole and position == len(text)
-                is_tagged = opened_at is not None
-                (tagged if is_tagged else bare).extend(_read(source, is_tagged, is_cut_off))
+                if opened_at is None:
+                    bare += _read(source, False, is_cut_off)
+                elif _PADDING.fullmatch(passed):
+                    tagged += _read(source, True, is_cut_off)
+                else:  # as in `describe({"name": "erase"})`, these are some call's arguments
+                    tagged.append(ToolCall("", source, refusal=_UNREADABLE))
     return tagged or bare
 
 
