@@ -13,13 +13,20 @@ from apibelt.discovery.search.terms import Analyzer
 T = TypeVar("T", bound=Searchable)
 
 _SHORTLIST = 30
+
+# What an entry's score for a clause is multiplied by.
 _USUAL_METHOD = 1.3
 _POSSIBLE_METHOD = 1.2
 _COVERAGE_BONUS = 0.2
+_UNASKED_DELETE = 0.85
+_FITTING_AMOUNT = 1.2
 _DEPRECATED = 0.6
+
+# At 0 every clause counts the same, and at 1 by how well its best entry matches.
 _CLAUSE_INEQUALITY = 0.3
-_WHOLE_FLOOR = 0.8
 _WHOLE_SHARE = 0.3
+
+# How many hits bring their suppliers along, and the share of their score that these get.
 _LEADING_HITS = 3
 _HITS_WITH_LOOKUPS = 8
 _LOOKUP_SHARE = 0.9
@@ -51,7 +58,7 @@ class Index(Generic[T]):
         query = query[:MAX_QUERY_CHARS].strip()
         request = self._requests.read(query)
         scores = self._score_clauses(request, limit)
-        self._add_related(scores, request.names_something)
+        self._add_suppliers(scores, request.names_something)
         ranked = dict.fromkeys(self._exact.get(query.lower(), []) + _ranked(scores))
         return [self._entries[position] for position in list(ranked)[:limit]]
 
@@ -77,8 +84,7 @@ class Index(Generic[T]):
                 scores[position] = max(scores.get(position, 0), score * scale)
         best = max(whole.values(), default=1)
         for position, score in whole.items():
-            own = max(scores.get(position, 0), _WHOLE_FLOOR * score / best)
-            scores[position] = own + _WHOLE_SHARE * score / best
+            scores[position] = scores.get(position, 0) + _WHOLE_SHARE * score / best
         return scores
 
     def _score(self, clause: Clause, limit: int) -> dict[int, float]:
@@ -92,12 +98,16 @@ class Index(Generic[T]):
             if operation.method in clause.methods:
                 is_usual = operation.method == clause.methods[0]
                 scores[position] *= _USUAL_METHOD if is_usual else _POSSIBLE_METHOD
+            elif operation.method == "DELETE":
+                scores[position] *= _UNASKED_DELETE
+            if operation.method == "GET" and clause.wants_one == operation.path.endswith("}"):
+                scores[position] *= _FITTING_AMOUNT
             if operation.deprecated:
                 scores[position] *= _DEPRECATED
         return scores
 
-    def _add_related(self, scores: dict[int, float], by_name: bool) -> None:
-        """Lifts what the first hits lead to or depend on, never above those hits."""
+    def _add_suppliers(self, scores: dict[int, float], by_name: bool) -> None:
+        """Lifts what the first hits depend on, never above those hits."""
 
         def lift(position: int, score: float) -> None:
             scores[position] = max(scores.get(position, 0), score)
@@ -108,16 +118,14 @@ class Index(Generic[T]):
             is_leading = rank < _LEADING_HITS
             if is_leading or by_name:
                 for position in self._suppliers.of(entry, by_name=by_name).values():
-                    if by_name and position in self._suppliers.lookups:
+                    if by_name and position in self._suppliers.lookups(entry.service):
                         lift(position, scores[hit] * _LOOKUP_SHARE)
                     elif is_leading:
                         lift(position, scores[hit] * _LISTING_SHARE)
         if by_name:
-            service = self._entries[hits[0]].service if hits else None
-            for position, lookup in self._suppliers.lookups.items():
-                if service in (None, self._entries[position].service):
-                    share = _ANY_LOOKUP_SHARE if lookup.noun else _LOOKUP_SHARE
-                    lift(position, (scores[hits[0]] if hits else 1) * share)
+            service, best = (self._entries[hits[0]].service, scores[hits[0]]) if hits else (None, 1)
+            for position, lookup in self._suppliers.lookups(service).items():
+                lift(position, best * (_ANY_LOOKUP_SHARE if lookup.noun else _LOOKUP_SHARE))
 
 
 def _generality(entry: Searchable) -> tuple[bool, int, int, str]:

@@ -42,6 +42,8 @@ ACTIONS = (
 
 QUESTION_WORDS = frozenset(_listed("what which who whom whose when where how is are does did"))
 LOOKUP_WORDS = _listed("search lookup find 搜索")
+MANY_WORDS = frozenset(_listed("list all every many"))
+ONE_WORDS = frozenset(_listed("specific particular single id details"))
 SELF_WORDS = frozenset(_listed("me self myself whoami"))
 
 # Other spellings of one word. An API calls its caller "me" or "the authenticated user".
@@ -89,10 +91,11 @@ SYNONYMS = tuple(
 
 STOP_WORDS = frozenset(
     _listed(
-        """a about also am an and any are as at be been being but by can could did do does for from
-        had has have he her him his how i if in into is it its just let like may might must need of
-        on or our please s she should so some such t than that the their them then there these they
-        this those to us using via want was we were what when where whether which while who whom whose
-        will with would you your 的 了 吗 呢 我 请 帮 是 在 一 个 下"""
+        """a about additionally afterward afterwards also am an and any are as at be been being but
+        by can could did do does finally for from had has have he her him his how i if in into is it
+        its just lastly let like may might must need of on or our please s she should so some such t
+        than that the their them then there these they this those to us using via want was we were
+        what when where whether which while who whom whose will with would you your
+        的 了 吗 呢 我 请 帮 是 在 一 个 下"""
     )
 )

@@ -10,7 +10,7 @@ from apibelt.discovery.search.fields import Searchable, fixed_segments
 from apibelt.discovery.search.lexicon import ACTIONS, LOOKUP_WORDS, STOP_WORDS
 
 _NOT_NOUNS = STOP_WORDS.union(LOOKUP_WORDS, *(action.written for action in ACTIONS))
-_PLAIN_SEGMENT = re.compile(r"[\w.-]{2,40}")
+_PLAIN_SEGMENT = re.compile(r"[\w-]{2,40}")
 
 
 def resource_nouns(entries: Iterable[Searchable]) -> list[str]:
@@ -20,14 +20,17 @@ def resource_nouns(entries: Iterable[Searchable]) -> list[str]:
         segments = fixed_segments(entry.operation.path)
         for segment in segments:
             # Operations deep in a path tree are many, and seldom what a request is about.
-            uses[entry.service][segment] += 720 // min(len(segments), 6) ** 2
-    ranked = [
-        [_spoken(segment) for segment, _ in uses[service].most_common()] for service in sorted(uses)
-    ]
+            uses[entry.service][segment] += 1 + 100 // len(segments) ** 2
+    ranked = (
+        dict.fromkeys(filter(None, (_spoken(segment) for segment, _ in uses[name].most_common())))
+        for name in sorted(uses)
+    )
     return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*ranked)))))
 
 
 def _spoken(segment: str) -> str:
-    if not _PLAIN_SEGMENT.fullmatch(segment):
+    """`paymentMethods` is "payment methods", and `chat.postMessage` is "chat"."""
+    head = segment.partition(".")[0]
+    if not _PLAIN_SEGMENT.fullmatch(head):
         return ""
-    return " ".join(word for word in words(segment) if word not in _NOT_NOUNS)
+    return " ".join(word for word in words(head) if len(word) > 1 and word not in _NOT_NOUNS)

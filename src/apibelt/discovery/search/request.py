@@ -2,11 +2,18 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
 
 from apibelt.core.prose import words
-from apibelt.discovery.search.lexicon import ACTIONS, QUESTION_WORDS, READ
+from apibelt.discovery.search.lexicon import (
+    ACTIONS,
+    MANY_WORDS,
+    ONE_WORDS,
+    QUESTION_WORDS,
+    READ,
+    Action,
+)
 from apibelt.discovery.search.terms import Analyzer, family_terms
 
 MAX_QUERY_CHARS = 2_000
@@ -30,6 +37,8 @@ class Clause:
     weights: dict[str, float]
     methods: tuple[str, ...]
     """The HTTP methods that its verb suggests."""
+    wants_one: bool | None
+    """Whether it is about one item rather than a collection, if it says."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,11 +70,14 @@ class RequestReader:
         ]
         named = set(analyzer.terms(" ".join(names)))
         whole = self._clause(query, named, analyzer)
-        parts = [part for part in _CLAUSE_END.split(query) if part.strip()][:_MAX_CLAUSES]
-        clauses = [self._clause(part, named, analyzer) for part in parts if len(parts) > 1]
+        parts = _CLAUSE_END.split(query)[: 2 * _MAX_CLAUSES]
+        every = (self._clause(part, named, analyzer) for part in parts)
+        clauses = list(islice((clause for clause in every if clause.weights), _MAX_CLAUSES))
+        if len(clauses) < 2:
+            return Request(whole, [], bool(names))
         if len({clause.methods for clause in clauses} - {()}) > 1:
-            whole = Clause(whole.weights, ())
-        return Request(whole, [clause for clause in clauses if clause.weights], bool(names))
+            whole = replace(whole, methods=())
+        return Request(replace(whole, wants_one=None), clauses, bool(names))
 
     def _clause(self, text: str, named: set[str], analyzer: Analyzer) -> Clause:
         terms, spelled = analyzer.terms(text), words(text)
@@ -81,19 +93,20 @@ class RequestReader:
             shares[term] = share = _SLIGHT_WEIGHT if is_slight else 1
             if term in self._families and term != verb:
                 shares[term] = shares[self._families[term]] = share * _SYNONYM_WEIGHT
+        known = {term: share for term, share in shares.items() if term in self._rarity}
         if action:
-            family = self._action_families[action]
-            if verb:
-                is_plain = self._families.get(verb) == family
-                shares[verb] = _VERB_WEIGHT if is_plain else _OWN_VERB_WEIGHT
-                # "get" alone matches half of any catalogue.
-                if is_plain and len(terms) > 1 and shares.keys() & self._rarity.keys() <= {verb}:
-                    return Clause({}, action.methods)
-            if shares.keys() & self._rarity.keys() or (len(terms) == 1 and verb):
-                shares[family] = _VERB_WEIGHT
-        weights = {
-            term: share * self._rarity[term]
-            for term, share in shares.items()
-            if term in self._rarity
-        }
-        return Clause(weights, action.methods if action else ())
+            known = self._with_action(known, action, verb, is_alone=terms == (verb,))
+        weights = {term: share * self._rarity[term] for term, share in known.items()}
+        amount = next((word for word in spelled if word in MANY_WORDS or word in ONE_WORDS), None)
+        wants_one = amount in ONE_WORDS if amount else None
+        return Clause(weights, action.methods if action else (), wants_one)
+
+    def _with_action(
+        self, shares: dict[str, float], action: Action, verb: str, *, is_alone: bool
+    ) -> dict[str, float]:
+        family = self._action_families[action]
+        is_plain = self._families.get(verb) == family
+        if not is_alone and shares.keys() <= ({verb} if is_plain else set()):
+            return {}  # the "get" of "get <something unknown>" matches half of any catalogue
+        added = {verb: _VERB_WEIGHT if is_plain else _OWN_VERB_WEIGHT, family: _VERB_WEIGHT}
+        return shares | {term: share for term, share in added.items() if term in self._rarity}

@@ -39,10 +39,16 @@ class Suppliers:
         self._entries = entries
         self._by_route: dict[tuple[str, str], int] = {}
         self._by_noun: dict[tuple[str, Noun], list[int]] = {}
-        self.lookups: dict[int, Lookup] = {}
+        self._lookups: dict[str, dict[int, Lookup]] = {}
         for position, entry in enumerate(entries):
             if not entry.operation.deprecated:
                 self._add(position, profiles[position], analyzer)
+
+    def lookups(self, service: str | None) -> dict[int, Lookup]:
+        """The searches that a service offers, or that any does."""
+        if service is not None:
+            return self._lookups.get(service, {})
+        return {key: lookup for each in self._lookups.values() for key, lookup in each.items()}
 
     def of(self, entry: Searchable, *, by_name: bool = False) -> dict[str, int]:
         """The supplier of each id. `by_name` prefers a search to a listing."""
@@ -55,7 +61,7 @@ class Suppliers:
         for parameter in parameters:
             if parameter.required and (noun := _identified(parameter, entry.operation, analyzer)):
                 listings = self._listings(entry, parameter, noun)
-                lookups = self._lookups(entry, noun)
+                lookups = self._searches(entry, noun)
                 for position in lookups + listings if by_name else listings + lookups:
                     if self._entries[position].operation is not entry.operation:
                         found[parameter.name] = position
@@ -68,11 +74,11 @@ class Suppliers:
         if method not in ("GET", "POST", "QUERY", "CALL") or path.endswith("}"):
             return
         tail = [words(segment) for segment in fixed_segments(path)[-2:]] or [[]]
+        noun = _noun(tail[-1], analyzer) or _noun(tail[0], analyzer)
         if "{" not in path and any(word in LOOKUP_WORDS for each in tail for word in each):
-            noun = _noun(tail[-1], analyzer) or _noun(tail[0], analyzer)
-            self.lookups[position] = Lookup(noun, frozenset(profile.strengths))
+            lookup = Lookup(noun, frozenset(profile.strengths))
+            self._lookups.setdefault(entry.service, {})[position] = lookup
         elif method == "GET" or (method == "CALL" and not _LISTING_WORDS.isdisjoint(tail[-1])):
-            noun = _noun(tail[-1], analyzer) or _noun(tail[0], analyzer)
             if "".join(tail[-1]) in SELF_WORDS:
                 noun = ("user",)
             self._by_route.setdefault((entry.service, _route(path)), position)
@@ -92,15 +98,14 @@ class Suppliers:
         usable = [position for position in needs if needs[position] <= at_hand]
         return sorted(usable, key=lambda position: -len(needs[position]))
 
-    def _lookups(self, entry: Searchable, noun: Noun) -> list[int]:
+    def _searches(self, entry: Searchable, noun: Noun) -> list[int]:
         """The searches for just this noun, then the general ones that mention it."""
-        fitting = [
+        lookups = self.lookups(entry.service).items()
+        return [position for position, each in lookups if each.noun == noun] + [
             position
-            for position, lookup in self.lookups.items()
-            if self._entries[position].service == entry.service
-            and (lookup.noun == noun if lookup.noun else lookup.mentions.issuperset(noun))
+            for position, each in lookups
+            if not each.noun and each.mentions.issuperset(noun)
         ]
-        return sorted(fitting, key=lambda position: not self.lookups[position].noun)
 
 
 def _variables(operation: Operation) -> set[str]:
@@ -116,8 +121,8 @@ def _identified(parameter: Parameter, operation: Operation, analyzer: Analyzer) 
     if not segments:
         return own if is_id else ()
     collection = _noun(words(segments[-1]), analyzer)
-    names_member = spelled[-1:] in (["name"], ["number"]) or not set(own).isdisjoint(collection)
-    return collection if is_id or names_member else ()
+    is_handle = parameter.name.lower().endswith(("name", "number", "index"))
+    return collection if is_id or is_handle or not set(own).isdisjoint(collection) else ()
 
 
 def _before(parameter: Parameter, operation: Operation) -> str:
