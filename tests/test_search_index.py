@@ -116,6 +116,11 @@ def test_the_limit_holds(shop, limit, count):
     assert len(shop.search("orders", limit)) == count
 
 
+def test_names_that_differ_only_in_case():
+    index = Index(catalogue({"GET /a": {"operationId": "ping"}, "GET /b": {"operationId": "Ping"}}))
+    assert found(index, "Ping") == ["Ping", "ping"]
+
+
 def test_an_empty_catalogue():
     index = Index([])
     assert (index.search("list Ada's orders", 5), index.nouns(5)) == ([], [])

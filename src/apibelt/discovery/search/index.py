@@ -59,7 +59,9 @@ class Index(Generic[T]):
         request = self._requests.read(query)
         scores = self._score_clauses(request, limit)
         self._add_suppliers(scores, request.names_something)
-        ranked = dict.fromkeys(self._exact.get(query.lower(), []) + _ranked(scores))
+        exact = self._exact.get(query.lower(), [])
+        exact = sorted(exact, key=lambda position: self._entries[position].name != query)
+        ranked = dict.fromkeys(exact + _ranked(scores))
         return [self._entries[position] for position in list(ranked)[:limit]]
 
     def suppliers(self, entry: T) -> dict[str, T]:
