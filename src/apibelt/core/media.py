@@ -1,5 +1,7 @@
 """What a media type says about the bytes it labels."""
 
+import codecs
+import re
 from typing import Literal
 
 Kind = Literal["json", "form", "multipart", "lines", "events", "text", "xml", "binary"]
@@ -29,3 +31,12 @@ def kind_of(media_type: str) -> Kind:
     if name.startswith("text/") or name.endswith(_TEXT_SUBTYPES):
         return "text"
     return "binary"
+
+
+def charset_of(media_type: str) -> str | None:
+    """The declared character set, if it is a known one."""
+    found = re.search(r"charset=\"?([\w.:-]+)", media_type, re.IGNORECASE)
+    try:
+        return codecs.lookup(found[1]).name if found else None
+    except LookupError:
+        return None

@@ -2,6 +2,7 @@
 
 import html
 import re
+import unicodedata
 
 _TAGS = (
     "a|b|i|u|p|br|hr|em|strong|code|pre|tt|span|div|ul|ol|li|dl|dt|dd|h[1-6]|table|thead|tbody|"
@@ -13,6 +14,7 @@ _LINK = re.compile(r"\[([^\[\]]*)\]\([^()\s]*(?:\([^()]*\)[^()\s]*)?(?: \"[^\"]*
 _LINE_MARK = re.compile(r"\n[ \t]*(?:#{1,6} |> ?(?:\[![A-Z]+\])?|[-=|: ]{3,}(?=\n)|```\w*)")
 _EMPHASIS = re.compile(r"\*\*(?=\w)(.+?)(?<=[^\s/])\*\*")
 _SENTENCE_ENDS = (". ", "! ", "? ", "。", "！", "？")
+_SEPARATORS = re.compile(r"[^a-zA-Z0-9_-]+")
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\da-zA-Z_]+")
 
 
@@ -58,3 +60,12 @@ def printable(text: str) -> str:
 def words(identifier: str) -> list[str]:
     """The lower-case words of `listUserRepos`, `list_user_repos` or `/user/repos`."""
     return [word.lower() for word in _WORD.findall(identifier)]
+
+
+def slug(text: str) -> str:
+    """`text` in the characters that a tool's name may have."""
+    if not text.isascii():
+        text = "".join(
+            c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c)
+        )
+    return _SEPARATORS.sub("_", text).strip("_-")

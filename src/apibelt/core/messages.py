@@ -1,0 +1,139 @@
+"""Requests, responses and the ways an exchange can fail."""
+
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from urllib.parse import urlsplit
+
+from apibelt.core.errors import Error
+from apibelt.core.secrets import MASK
+
+# The request header that asks whether each of these response headers still holds.
+CONDITIONS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
+
+
+@dataclass(slots=True)
+class Request:
+    method: str
+    url: str
+    """Percent-encoded, and sent exactly so."""
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    body: bytes | None = field(default=None, repr=False)
+    secret_query: str = field(default="", repr=False)
+    """Credentials that belong in the query. They stay out of `url`, which gets logged."""
+    public_only: bool = False
+    """Refuse to connect to a private address."""
+    pinned: bool = False
+    """Follow a redirect to another origin only if that is public, even on the same host."""
+    anonymous: bool = False
+    """Send nothing that the user's own client would add, such as its credentials."""
+
+    @property
+    def target(self) -> str:
+        if not self.secret_query:
+            return self.url
+        return self.url + ("&" if "?" in self.url else "?") + self.secret_query
+
+
+@dataclass(slots=True)
+class Response:
+    status: int = 0
+    headers: dict[str, str] = field(default_factory=dict)
+    """By lower-case name."""
+    body: bytes = field(default=b"", repr=False)
+    url: str = ""
+    """Where it came from, after redirects."""
+    is_whole: bool = True
+    """False for a stream that was still going when time or space ran out."""
+
+    @property
+    def is_error(self) -> bool:
+        """A redirect that was not followed is one too, as nothing was done."""
+        return self.status >= 300 and self.status not in (303, 304)
+
+
+class Failure(Error):
+    """An exchange that gave no usable response."""
+
+    def __init__(self, message: str, *, arrived: bool = True, passing: bool = True) -> None:
+        super().__init__(message)
+        self.may_have_arrived = arrived
+        self.may_pass = passing
+        """Whether trying again could help."""
+
+
+def origin_of(url: str) -> str:
+    """`scheme://host:port`, or "" for anything that is not an HTTP URL."""
+    try:
+        parts = urlsplit(url)
+        port = parts.port or {"http": 80, "https": 443}[parts.scheme]
+    except (ValueError, KeyError):
+        return ""
+    host = parts.hostname or ""
+    if not host or parts.scheme not in ("http", "https") or set(parts.netloc) & set("\\{} <>"):
+        return ""
+    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def host_of(url: str) -> str:
+    return urlsplit(url).hostname or ""
+
+
+def without_login(url: str) -> str:
+    scheme, _, rest = url.partition("://")
+    login, at, _ = rest.partition("/")[0].rpartition("@")
+    return f"{scheme}://{rest[len(login) + 1 :]}" if at else url
+
+
+def shown(url: str) -> str:
+    """A URL for a message: its login and query may hold secrets."""
+    address, _, query = without_login(url).partition("?")
+    return f"{address}?{MASK}" if query else address
+
+
+def with_headers(base: Mapping[str, str], overrides: Mapping[str, str]) -> dict[str, str]:
+    """Names match in any letter case, and cookies add up."""
+    merged = dict(base)
+    if overrides:
+        spelling = {name.lower(): name for name in merged}
+        for name, value in overrides.items():
+            earlier = merged.pop(spelling.get(name.lower(), name), None)
+            merged[name] = (
+                _cookies(earlier, value) if earlier and name.lower() == "cookie" else value
+            )
+    return merged
+
+
+def _cookies(earlier: str, later: str) -> str:
+    replaced = {pair.partition("=")[0].strip() for pair in later.split(";")}
+    kept = [pair for pair in earlier.split("; ") if pair.partition("=")[0] not in replaced]
+    return "; ".join([*kept, later])
+
+
+def parse_date(text: str) -> float | None:
+    """An HTTP date as seconds since the epoch."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    try:
+        parsed = parsedate_tz(text)
+        return mktime_tz(parsed) if parsed else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def retry_after(response: Response) -> float | None:
+    """How many seconds the server asks to be left alone."""
+    text = response.headers.get("retry-after", "").strip()
+    if re.fullmatch(r"\d{1,9}(\.\d+)?", text):
+        return float(text)
+    date = parse_date(text) if text else None
+    return date and max(date - time.time(), 0)
+
+
+def status_text(status: int) -> str:
+    try:
+        return f"HTTP {status} {HTTPStatus(status).phrase}"
+    except ValueError:
+        return f"HTTP {status}"

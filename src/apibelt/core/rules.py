@@ -1,0 +1,141 @@
+"""Settings for single tools, given by pattern."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, ClassVar, TypeVar
+
+from apibelt.core.calls import Risk
+from apibelt.core.errors import Error, did_you_mean
+from apibelt.core.secrets import Secrets, is_secret_name
+
+T = TypeVar("T")
+
+_SECONDS = {"s": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
+_SECONDS |= {"sec": 1, "d": 86400, "day": 86400}
+
+
+@dataclass(frozen=True)
+class Rate:
+    calls: int
+    seconds: float
+
+    @classmethod
+    def parse(cls, text: str) -> "Rate":
+        found = re.fullmatch(r"\s*([1-9]\d*)\s*/\s*(\d*\.?\d*)\s*([a-z]+?)s?\s*", str(text))
+        if not found or found[3] not in _SECONDS:
+            raise Error(f'rate_limit {text!r} should look like "5/s", "100/minute" or "20/10s".')
+        return cls(int(found[1]), float(found[2] or 1) * _SECONDS[found[3]])
+
+
+@dataclass(frozen=True)
+class Merge:
+    """Turns several calls of a tool into one call of a bulk tool."""
+
+    __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}
+
+    into: str
+    argument: str
+    """The single tool's argument that differs between calls."""
+    list_argument: str
+    """The bulk tool's argument that takes those values."""
+    key: str | None = None
+    """JMESPath to the field that tells whose item it is. By default, `argument`."""
+    items: str | None = None
+    """JMESPath to the items in the bulk response, if they cannot be told by its shape."""
+    max_size: int | None = None
+    """By default, the list argument's `maxItems`, or 50."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """docs/rules.md describes each setting."""
+
+    __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}
+
+    description: str | None = None
+    risk: Risk | None = None
+    fixed: dict[str, Any] = field(default_factory=dict, repr=False)
+    allowed: dict[str, list[Any]] = field(default_factory=dict)
+    aliases: dict[str, dict[Any, Any] | Callable[[Any], Any]] = field(default_factory=dict)
+    own_credentials: bool = False
+    cache: float | None = None
+    timestamp: bool = False
+    select: str | None = None
+    merge: Merge | None = None
+    timeout: float | None = None
+    rate_limit: str | None = None
+    idempotency_header: str | None = None
+    check_response: bool = False
+
+
+NO_RULE = Rule()
+
+
+class Rules:
+    def __init__(self, settings: Mapping[str, Mapping[str, Any]] | None) -> None:
+        self.settings: dict[str, dict[str, Any]] = {}
+        """The checked settings, by pattern."""
+        if not isinstance(settings, Mapping | None):
+            raise Error('rules must map tool patterns to settings: {"getQuote": {"cache": 30}}.')
+        for pattern, given in (settings or {}).items():
+            rule = checked(Rule, given, f"The rule for {pattern!r}")
+            _check_values(rule, pattern)
+            self.settings[pattern] = {name: getattr(rule, name) for name in given}
+
+    @property
+    def secrets(self) -> Secrets:
+        """Fixed arguments are how a key gets sent that the document takes as a parameter."""
+        fixed = (item for each in self.settings.values() for item in each.get("fixed", {}).items())
+        return Secrets(
+            str(value) for name, value in fixed if is_secret_name(name) or name in ("key", "appid")
+        )
+
+    def for_tool(self, labels: list[str]) -> Rule:
+        """All matching rules together. Later ones win; tables of arguments are joined."""
+        joined: dict[str, Any] = {}
+        for pattern, settings in self.settings.items():
+            if matches([pattern], labels):
+                for name, value in settings.items():
+                    joined[name] = joined.get(name, {}) | value if type(value) is dict else value
+        return Rule(**joined) if joined else NO_RULE
+
+
+def matches(patterns: Iterable[str], labels: list[str]) -> bool:
+    """Whether a pattern fits one of a tool's names, its tags, or its `METHOD /path`."""
+    return any(
+        label == pattern or fnmatchcase(label, pattern) for pattern in patterns for label in labels
+    )
+
+
+def checked(kind: type[T], given: object, subject: str) -> T:
+    """`given` as `kind`. The error names each wrong field but no value, which may be a secret."""
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        return TypeAdapter(kind).validate_python(given)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors()[:5]:
+            where, message = ".".join(map(str, problem["loc"])), problem["msg"]
+            if problem["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
+                message = "no such setting." + did_you_mean(where, kind.__annotations__)
+            problems.append(f"{where}: {message}" if where else "it must be a mapping of settings")
+        raise Error(f"{subject} is not valid. " + "; ".join(problems)) from None
+
+
+def _check_values(rule: Rule, pattern: str) -> None:
+    import jmespath
+
+    if rule.rate_limit is not None:
+        Rate.parse(rule.rate_limit)
+    merge = rule.merge or Merge("", "", "")
+    sizes = (rule.timeout, merge.max_size, *map(len, rule.allowed.values()))
+    if (rule.cache or 0) < 0 or any(size is not None and size <= 0 for size in sizes):
+        raise Error(f"The rule for {pattern!r} has a time, size or list that is not above zero.")
+    for path in filter(None, (rule.select, merge.items, merge.key)):
+        try:
+            jmespath.compile(path)
+        except ValueError as error:
+            raise Error(f"The rule for {pattern!r} has bad JMESPath: {error}") from None

@@ -1,0 +1,125 @@
+"""Every request leaves through here, with a deadline, a size limit and guarded redirects."""
+
+import asyncio
+import time
+from dataclasses import replace
+from typing import Any, Protocol
+from urllib.parse import quote, urljoin, urlsplit
+
+from apibelt.core import threads
+from apibelt.core.messages import Failure, Request, Response, host_of, origin_of, without_login
+from apibelt.net.receiving import Receiver, TooLarge
+
+MAX_REDIRECTS = 10
+STOCK_HEADERS = {"User-Agent": "apibelt", "Accept-Encoding": "gzip"}
+
+_SAFE_METHODS = ("GET", "HEAD")
+
+
+class Transport(Protocol):
+    async def exchange(self, request: Request, receiver: Receiver) -> None:
+        """Sends one request, once. Raises `Failure` or `TimeoutError`."""
+
+    async def aclose(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Http:
+    def __init__(self, client: Any = None) -> None:
+        self.client = client
+        self.stock_headers = STOCK_HEADERS
+        self.client_headers: dict[str, str] = {}
+        """What the user's own client adds to each request."""
+        self._transport: Transport | None = None
+        if client is not None:
+            from apibelt.net.borrowed import Borrowed
+
+            self._transport = borrowed = Borrowed(client)
+            self.client_headers = borrowed.headers
+            if not client.headers.get("user-agent", "python-").startswith("python-"):
+                self.stock_headers = STOCK_HEADERS | {"User-Agent": client.headers["user-agent"]}
+
+    @property
+    def client_base_url(self) -> str | None:
+        return str(self.client.base_url) or None if self.client is not None else None
+
+    async def send(self, request: Request, deadline: float) -> Response:
+        """Raises `Failure`. `deadline` is on the monotonic clock."""
+        response = await self._exchange(request, deadline)
+        for _ in range(MAX_REDIRECTS):
+            if not 300 < response.status < 309 or not (
+                following := self._follow(request, response)
+            ):
+                return response
+            request = following
+            try:
+                response = await self._exchange(request, deadline)
+            except Failure as failure:
+                message = f"it redirected, and then {failure}"
+                raise Failure(message, passing=failure.may_pass) from None
+        raise Failure(f"it redirected more than {MAX_REDIRECTS} times", passing=False)
+
+    async def aclose(self) -> None:
+        if self._transport:
+            await self._transport.aclose()
+
+    def close(self) -> None:
+        if self._transport:
+            self._transport.close()
+
+    async def _exchange(self, request: Request, deadline: float) -> Response:
+        if self._transport is None:
+            from apibelt.net.pooled import Pooled  # slow to import, and files need no transport
+
+            self._transport = self._transport or Pooled()
+        receiver = Receiver(request.url, deadline)
+        is_whole = True
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                await self._transport.exchange(request, receiver)
+        except (TimeoutError, TooLarge) as error:
+            if not receiver.is_stream:
+                timed_out = Failure("it timed out", passing=False)
+                raise (error if isinstance(error, TooLarge) else timed_out) from None
+            is_whole = False
+        if receiver.size > 50_000 and receiver.is_compressed:
+            return await threads.in_thread(lambda: receiver.finish(is_whole=is_whole))
+        return receiver.finish(is_whole=is_whole)
+
+    def _follow(self, request: Request, response: Response) -> Request | None:
+        """The request that a redirect asks for, if it is safe to send."""
+        url = resolve_link(request.url, response.headers.get("location", ""), request.secret_query)
+        is_safe = request.method in _SAFE_METHODS
+        # Turning a write into a GET, as browsers do, would report success for nothing done.
+        if not url or response.status not in ((301, 302, 303, 307, 308) if is_safe else (307, 308)):
+            return None
+        if origin_of(url) == origin_of(request.url) or _is_upgrade(request.url, url):
+            return replace(request, url=url)
+        if not is_safe:
+            return None
+        accept = {name: value for name, value in request.headers.items() if name == "Accept"}
+        public_only = request.public_only or request.pinned or host_of(url) != host_of(request.url)
+        headers = STOCK_HEADERS | accept
+        return Request(request.method, url, headers, public_only=public_only, anonymous=True)
+
+
+def resolve_link(base: str, link: str, secret_query: str = "") -> str:
+    """A link from a server as a URL fit to send, without echoed credentials. "" if it is none."""
+    try:
+        url = without_login(urljoin(base, link.strip())).partition("#")[0]
+        host = urlsplit(url).netloc
+        url = url.replace(host, host if host.isascii() else host.encode("idna").decode(), 1)
+    except ValueError:
+        return ""
+    if not link or not origin_of(url):
+        return ""
+    address, _, query = quote(url, safe="%/:?&=@[]!$'()*+,;~").partition("?")
+    secret_names = {pair.partition("=")[0] for pair in secret_query.split("&")}
+    kept = [pair for pair in query.split("&") if pair.partition("=")[0] not in secret_names]
+    return f"{address}?{'&'.join(kept)}" if any(kept) else address
+
+
+def _is_upgrade(old: str, new: str) -> bool:
+    host = host_of(old)
+    return (origin_of(old), origin_of(new)) == (f"http://{host}:80", f"https://{host}:443")
