@@ -5,7 +5,7 @@ from typing import Any
 from apibelt.core.jsontext import JsonObject, as_object, as_text
 from apibelt.core.media import essence, kind_of
 from apibelt.openapi.model import Body, Style
-from apibelt.openapi.parameters import read_style
+from apibelt.openapi.parameters import read_field_styles
 from apibelt.openapi.schemas import Schemas
 
 FILE: JsonObject = {
@@ -38,8 +38,8 @@ def read_body(node: JsonObject, schemas: Schemas) -> Body | None:
     required = node.get("required") in (True, "true")
     body = Body(media_type, kind_of(media_type), required, schema, as_text(node.get("description")))
     if body.kind != "json":
-        for name, encoding in as_object(media.get("encoding")).items():
-            body.styles[name] = _field_style(as_object(encoding))
+        body.offered_types = tuple(map(essence, content))
+        body.styles = read_field_styles(media)
         _fit_schema(body, schemas)
     return body
 
@@ -95,13 +95,6 @@ def _concrete(written: str, schema: Any, schemas: Schemas) -> str:
     if name.startswith(("image/", "audio/", "video/")) or _is_file(schemas.read(schema)):
         return "application/octet-stream"
     return "application/json"
-
-
-def _field_style(encoding: JsonObject) -> Style:
-    style = read_style(encoding, "query")
-    if not encoding.keys() & {"style", "explode", "allowReserved"}:
-        style.media_type = as_text(encoding.get("contentType")).partition(",")[0].strip() or None
-    return style
 
 
 def _fit_schema(body: Body, schemas: Schemas) -> None:

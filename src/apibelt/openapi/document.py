@@ -1,11 +1,13 @@
 """A document as a list of operations, whose details are read on first use."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from apibelt.core import jsontext
 from apibelt.core.errors import Error
 from apibelt.core.jsontext import JsonObject, as_list, as_object, as_text
 from apibelt.core.media import kind_of
@@ -61,6 +63,19 @@ class Document:
                 if scheme := read_scheme(name, node):
                     schemes[name] = scheme
         return schemes
+
+    def shares_parts_with(self, other: "Document") -> bool:
+        """Whether an operation that is written the same in both also means the same."""
+        return self._parts is not None and self._parts == other._parts
+
+    @cached_property
+    def _parts(self) -> bytes | None:
+        if len(self.references.files) > 2 or b'"#/paths/' in jsontext.encode(
+            self.root.get("paths")
+        ):
+            return None
+        parts = {key: value for key, value in self.root.items() if key not in ("paths", "info")}
+        return hashlib.blake2b(jsontext.encode(jsontext.copy(parts))).digest()
 
     def parameter(self, node: Any) -> Parameter | JsonObject:
         """A parameter, or the node itself where 2.0 describes the body that way."""
@@ -144,7 +159,7 @@ class Operation:
     @cached_property
     def security(self) -> list[tuple[Scheme, ...]] | None:
         """The alternatives, each a set of schemes to use together. None where nothing is said."""
-        written = self.node.get("security", self.document.root.get("security"))
+        written = self.node.get("security", self.document.root.get("security") or None)
         if not isinstance(written, list):
             return None
         schemes = self.document.schemes

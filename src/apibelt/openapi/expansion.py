@@ -38,12 +38,12 @@ class Expansion(ABC):
 
     def name_of(self, identity: Identity) -> str:
         if identity not in self._names:
-            is_free = identity.name not in self._taken
-            self._names[identity] = (
-                identity.name if is_free else f"{identity.name}~{len(self._names)}"
-            )
-            self._taken.add(identity.name)
-        return self._names[identity].replace("~", "__")
+            name = identity.name
+            while name in self._taken:
+                name = f"{name}_{len(self._taken)}"
+            self._names[identity] = name
+            self._taken.add(name)
+        return self._names[identity]
 
     def structure(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
         """All of a schema's constraints, without its annotations."""
@@ -95,8 +95,10 @@ class Expansion(ABC):
                 continue
             if type(node) is bool:
                 # Closed objects that have branches would reject those branches' fields.
-                if key == "not" or not (node or "anyOf" in schema):
-                    written[key] = {} if key == "not" else False
+                if key == "not":
+                    written[key] = {}
+                elif "properties" in schema if node else "anyOf" not in schema:
+                    written[key] = node
             elif key in ("anyOf", "allOf", "prefixItems"):
                 written[key] = [self._branch(part, schema, level, required) for part in node]
             elif key in ("patternProperties", "dependentSchemas"):
@@ -134,3 +136,14 @@ def or_null(schema: JsonObject) -> JsonObject:
     if {"type": "null"} not in schema.get("anyOf", [{"type": "null"}]):
         schema["anyOf"] = [*schema["anyOf"], {"type": "null"}]
     return schema
+
+
+def compiles(pattern: str) -> bool:
+    """Whether the validator can use a pattern."""
+    import jsonschema_rs
+
+    try:
+        jsonschema_rs.Draft202012Validator({"pattern": pattern})
+    except ValueError:
+        return False
+    return True

@@ -29,6 +29,10 @@ class Parameter:
     style: Style
     description: str = ""
     example: Any = None
+    field_styles: dict[str, Style] = field(default_factory=dict)
+    """For a `querystring` form whose fields declare their own encoding."""
+    described: dict[str, Any] | None = None
+    """The schema as an argument, kept because many operations share one parameter."""
 
 
 @dataclass(slots=True)
@@ -42,6 +46,8 @@ class Body:
     """For the fields of a form that declare their own encoding."""
     files: frozenset[str] = frozenset()
     """The fields of a multipart form that take files."""
+    offered_types: tuple[str, ...] = ()
+    """Every declared media type or range, of which a file may name any."""
 
 
 @dataclass(slots=True)

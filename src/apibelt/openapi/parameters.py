@@ -29,12 +29,14 @@ def read_parameter(node: JsonObject, references: References) -> Parameter:
     location = _LOCATIONS.get(written_location.lower())
     if type(name) not in (str, int) or location is None:
         raise Error(f"the parameter {name!r} needs a `name` and a known `in`")
-    style = read_style(node, location)
+    style = _read_style(node, location)
     # A 2.0 parameter is its own schema.
     schema = node.get("schema", node)
+    media: JsonObject = {}
     if content := as_object(node.get("content")):
-        style.media_type, media = next(iter(content.items()))
-        schema = as_object(references.follow(media)).get("schema", {})
+        style.media_type = next(iter(content))
+        media = as_object(references.follow(content[style.media_type]))
+        schema = media.get("schema", {})
     references.follow(schema)  # raises if the reference leads nowhere
     return Parameter(
         name=str(name).strip(),
@@ -44,11 +46,24 @@ def read_parameter(node: JsonObject, references: References) -> Parameter:
         style=style,
         description=as_text(node.get("description")),
         example=_example(node),
+        field_styles=read_field_styles(media),
     )
 
 
-def read_style(node: JsonObject, location: str) -> Style:
-    """The style of a parameter, or of a form's field from its Encoding Object."""
+def read_field_styles(media: JsonObject) -> dict[str, Style]:
+    """The styles of a form's fields that have an Encoding Object."""
+    styles = {}
+    for name, written in as_object(media.get("encoding")).items():
+        encoding = as_object(written)
+        styles[name] = style = _read_style(encoding, "query")
+        if encoding.keys().isdisjoint(("style", "explode", "allowReserved", "type")):
+            style.media_type = as_text(encoding.get("contentType")).partition(",")[0].strip()
+            if not style.media_type:
+                del styles[name]
+    return styles
+
+
+def _read_style(node: JsonObject, location: str) -> Style:
     known = _STYLES.get(location, _STYLES["query"])
     allow_reserved = any(node.get(key) is True for key in _KEEPS_SLASHES)
     if "collectionFormat" in node or ("type" in node and "style" not in node):

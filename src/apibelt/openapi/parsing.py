@@ -26,6 +26,8 @@ def parse(data: bytes, *, lazily: bool = False) -> Any:
     try:
         if (encoding := json.detect_encoding(data)) != "utf-8":
             data = data.decode(encoding).encode()
+        if data[:100].lstrip().startswith(b"<"):
+            raise Error("it is HTML or XML, not JSON or YAML")
         if not _JSON_START.match(data):
             from apibelt.openapi import yaml12
 

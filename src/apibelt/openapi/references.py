@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin
 
+from apibelt.core import jsontext
 from apibelt.core.errors import Error
 from apibelt.core.jsontext import JsonObject, as_object, as_text
 from apibelt.openapi.parsing import member
 
 _FOREIGN_REFERENCE = re.compile(rb"""\$ref["']?\s*:\s*["']?[^#"'\s]""")
+_REFERENCE = re.compile(rb'"\$ref"\s*:\s*("(?:[^"\\]|\\.)*+")')
 _SAMPLE_KEYS = frozenset(
     {"example", "examples", "x-examples", "x-ms-examples", "x-codeSamples", "x-code-samples"}
 )
@@ -82,6 +84,22 @@ class References:
                 target = target | {key: value for key, value in node.items() if key != "$ref"}
             node = target
         return node
+
+    def lost_since(self, old: "References") -> str | None:
+        """Why a reference that led somewhere in an earlier version no longer does, if any."""
+        files = [data for data in self.files.values() if not isinstance(data, Error)]
+        text = jsontext.encode(list({id(data): data for data in files}.values()))
+        for reference in sorted(set(map(jsontext.decode, set(_REFERENCE.findall(text))))):
+            if (reason := self._why_broken(reference)) and not old._why_broken(reference):
+                return reason
+        return None
+
+    def _why_broken(self, reference: str) -> str | None:
+        try:
+            self.resolve(reference)
+        except Error as error:
+            return str(error)
+        return None
 
     def note(self, node: object, mending: str) -> None:
         self.mended[id(node), mending] = node

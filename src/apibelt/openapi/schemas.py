@@ -26,6 +26,10 @@ class Identity:
     name: str
 
 
+class AlreadyRead(dict[str, Any]):
+    """A schema made from what `Schemas.read` returned, which reading leaves as it is."""
+
+
 class Schemas:
     """The schemas of one document."""
 
@@ -41,6 +45,8 @@ class Schemas:
         left as written, to be read in turn. The result may be shared and must not be changed.
         """
         if type(node) is not dict:
+            if type(node) is AlreadyRead:
+                return node
             if node is False:
                 return {"not": True}
             return self.read({"type": node}) if type(node) is str else {}
@@ -75,7 +81,7 @@ class Schemas:
         shaped = [part for part in parts if part.keys() - ANNOTATIONS]
         if len(shaped) == 2 and own.keys() - ANNOTATIONS == {"type"}:
             shaped = [part for part in shaped if part is not own or not _same_type(*shaped)]
-        schema = dict(shaped[0]) if len(shaped) == 1 else self._merge(shaped)
+        schema = dict(shaped[0]) if len(shaped) == 1 else self.merge(shaped)
         for part in (*parts, own):
             schema |= {key: value for key, value in part.items() if key in ANNOTATIONS}
         return schema
@@ -103,7 +109,7 @@ class Schemas:
         except BrokenReference:
             return None
 
-    def _merge(self, parts: list[JsonObject]) -> JsonObject:
+    def merge(self, parts: list[JsonObject]) -> JsonObject:
         """One schema that means all of `parts`. Where two contradict, the later one wins."""
         merged: JsonObject = {}
         for part in parts:

@@ -1,0 +1,48 @@
+"""A tool's description: what it does first, in plain words, and never empty."""
+
+import re
+
+from apibelt.core.jsontext import as_text
+from apibelt.core.prose import brief, words
+from apibelt.openapi.document import Operation
+
+MAX_DESCRIPTION_CHARS = 400
+
+_VERBS = {"GET": "Get", "POST": "Create", "PUT": "Replace", "PATCH": "Update", "DELETE": "Delete"}
+_PREAMBLE = re.compile(
+    r"(?:use )?this (?:api|endpoint|operation|method|call|route|request)(?: endpoint| call)? "
+    r"(?:(?:is|can be) used to |allows you to |lets you |enables you to |will |to "
+    r"|(?=[a-z]{3,}s ))",
+    re.IGNORECASE,
+)
+_EMPTY_ANSWERS = re.compile(r"(ok|done|success\w*|created|default|no content|\d+)( \w+)?\.?|", re.I)
+
+
+def describe(operation: Operation) -> str:
+    summary = _lead_with_verb(brief(operation.summary, MAX_DESCRIPTION_CHARS // 2))
+    details = _lead_with_verb(brief(operation.description, MAX_DESCRIPTION_CHARS - len(summary)))
+    if details.lower().startswith(summary.rstrip(".。").lower()):
+        text = details or summary
+    elif details and details.rstrip(".").lower() not in summary.lower():
+        text = f"{summary}{'' if summary[-1] in '.!?:。！？' else '.'} {details}"
+    else:
+        text = summary
+    text = text or _made_up(operation)
+    return f"{text} (Deprecated.)" if operation.deprecated else text
+
+
+def _lead_with_verb(text: str) -> str:
+    if preamble := _PREAMBLE.match(text):
+        rest = text[preamble.end() :]
+        return rest[:1].upper() + rest[1:]
+    return text
+
+
+def _made_up(operation: Operation) -> str:
+    action = " ".join(words(operation.id)).capitalize()
+    if len(action.split()) < 2:
+        nouns = words(re.sub(r"\{[^{}]*\}|/(api|v\d[\w.]*)(?=/)", "", operation.path))[-3:]
+        action = " ".join([_VERBS.get(operation.method, operation.method.title()), *nouns])
+    answer = brief(as_text(operation.success.get("description")), 120)
+    returns = "" if _EMPTY_ANSWERS.fullmatch(answer) else f" Returns: {answer}"
+    return brief(f"{action} ({operation.method} {operation.path}).{returns}", MAX_DESCRIPTION_CHARS)

@@ -1,0 +1,107 @@
+"""An operation as a model sees it."""
+
+from functools import cached_property
+from typing import Any
+
+from apibelt.converters import formats
+from apibelt.converters.descriptions import describe
+from apibelt.converters.parameters import ParameterWriter
+from apibelt.converters.risk import risk_of
+from apibelt.core import jsontext
+from apibelt.core.calls import Definition, Risk
+from apibelt.core.errors import Error
+from apibelt.core.jsontext import JsonObject
+from apibelt.core.prose import clip
+from apibelt.core.rules import Rule
+from apibelt.openapi.document import Operation
+from apibelt.openapi.signature import Signature
+
+_MAX_CUSTOM_DESCRIPTION_CHARS = 1024
+
+
+class Tool:
+    """One thing a model can call. Everything but its name is worked out on first use."""
+
+    def __init__(
+        self,
+        name: str,
+        service: str,
+        operation: Operation,
+        rule: Rule,
+        writer: ParameterWriter,
+        given_headers: frozenset[str] = frozenset(),
+    ) -> None:
+        self.name = name
+        self.service = service
+        self.operation = operation
+        self.rule = rule
+        self._writer = writer
+        self._given_headers = given_headers
+
+    @property
+    def method(self) -> str:
+        return self.operation.method
+
+    @property
+    def path(self) -> str:
+        """As the document spells it."""
+        return self.operation.path
+
+    @property
+    def custom_description(self) -> str:
+        return self.rule.description or ""
+
+    @cached_property
+    def description(self) -> str:
+        custom = clip(self.custom_description, _MAX_CUSTOM_DESCRIPTION_CHARS)
+        return custom or describe(self.operation)
+
+    @cached_property
+    def risk(self) -> Risk:
+        return self.rule.risk or risk_of(self.operation)
+
+    @property
+    def parameters(self) -> JsonObject:
+        """The arguments' JSON Schema: a fresh copy each time."""
+        parameters: JsonObject = jsontext.decode(self.parameters_json)
+        return parameters
+
+    @cached_property
+    def parameters_json(self) -> bytes:
+        return self._writer.write(self.signature, self.description)
+
+    @cached_property
+    def signature(self) -> Signature:
+        return Signature(self.operation, self.rule, self._given_headers)
+
+    @cached_property
+    def fault(self) -> str:
+        """Why the operation is too broken to offer, or nothing."""
+        try:
+            _ = self.signature
+        except Error as error:
+            return str(error)
+        except RecursionError:
+            return "it is nested too deeply"
+        return ""
+
+    def definition(self, format: str = "openai", *, strict: bool = False) -> Any:
+        """This tool alone, in one provider's format."""
+        return formats.named(format).definition(self.outline(), strict=strict)
+
+    def outline(self) -> Definition:
+        idempotent = self.risk == "read" or self.method in ("PUT", "DELETE")
+        return Definition(self.name, self.description, self.parameters, self.risk, idempotent)
+
+    def __eq__(self, other: object) -> bool:
+        # Otherwise `call.tool != "deleteRepo"` in an approver would be true of that very tool.
+        return self is other or (isinstance(other, str) and other == self.name)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}: {self.method} {self.path}>"
