@@ -1,0 +1,164 @@
+"""Where one service lives and what it may be sent. This outlasts reloads of its document."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+from urllib.parse import unquote, urljoin, urlsplit
+
+from apibelt.core.errors import Error, Refusal
+from apibelt.core.messages import Request, host_of, origin_of, shown, without_login
+from apibelt.core.rules import Rate
+from apibelt.core.secrets import Secrets
+from apibelt.core.threads import Gate
+from apibelt.executor import credentials
+from apibelt.executor.oauth import OAuth2
+from apibelt.net.addresses import is_public
+from apibelt.openapi.document import Document, Operation
+from apibelt.openapi.model import Scheme
+
+DEFAULT_CONCURRENCY = 64
+
+
+class Access:
+    def __init__(
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        auth: Any = None,
+        headers: Mapping[str, str] | None = None,
+        concurrency: int = DEFAULT_CONCURRENCY,
+        rate_limit: str | None = None,
+    ) -> None:
+        if base_url is not None:
+            base_url = str(base_url).strip()
+            if not origin_of(base_url):
+                raise Error(
+                    f"base_url must be a full http:// or https:// URL, not {shown(base_url)!r}."
+                )
+            parts = urlsplit(base_url)
+            if parts.username and auth is None:
+                auth = unquote(parts.username), unquote(parts.password or "")
+        if type(concurrency) is not int or concurrency < 1:
+            raise Error("concurrency must be a whole number above zero.")
+        credentials.check_auth(auth, None)
+        self.name = name
+        self.base_url = base_url and without_login(base_url)
+        self.auth = auth
+        self.headers = credentials.checked_headers(headers)
+        self.gate = Gate(concurrency)
+        self.rate = Rate.parse(rate_limit) if rate_limit is not None else None
+        self.scope = name
+        """Names the API in a store that replicas share, and orders the calls of a turn."""
+        self.secrets = Secrets()
+        self.public_only = False
+        """Set when a public document chose the servers, which must then stay public."""
+        self._origins: frozenset[str] | None = None
+        self._token_urls: dict[str, str] = {}
+        self._is_exposed: dict[str, bool] = {}
+
+    async def admit(self, document: Document, operations: Iterable[Operation]) -> None:
+        """Checks a document's servers. The first document fixes where credentials may go."""
+        servers = {()} if self.base_url else {operation.servers for operation in operations}
+        bases = sorted(filter(None, (self._base(document, each) for each in servers)))
+        origins = frozenset(map(origin_of, bases))
+        has_secrets = self.auth is not None or any(
+            credentials.is_credential_header(name, document.schemes) for name in self.headers
+        )
+        if (
+            self._origins is not None
+            and (moved := origins - self._origins)
+            and (has_secrets or self.headers)
+        ):
+            raise Error(f"it now names the server {min(moved)}, and credentials do not move")
+        if not self.base_url:
+            await self._check_sides(
+                document.references.location, origins - (self._origins or set())
+            )
+        if self._origins is None:
+            self.pin(document, bases)
+            for origin in origins if has_secrets else ():
+                await self.guard(origin)
+
+    def pin(self, document: Document, bases: list[str]) -> None:
+        credentials.check_auth(self.auth, document.schemes)
+        self._origins = frozenset(map(origin_of, bases))
+        self.scope = (
+            self._base(document, document.servers) or next(iter(bases), self.name)
+        ).rstrip("/")
+        self._token_urls = {name: each.token_url for name, each in document.schemes.items()}
+        self.secrets = Secrets(credentials.secrets_of(self.auth, self.headers, document.schemes))
+
+    def base_for(self, operation: Operation) -> str:
+        if base := self._base(operation.document, operation.servers):
+            return base
+        raise Refusal("Nothing was sent: the document names no usable server. Set base_url.")
+
+    async def guard(self, origin: str) -> None:
+        """Raises unless credentials may be sent to `origin`."""
+        if origin not in (self._origins or ()):
+            raise Refusal(
+                f"Nothing was sent: credentials stay with the servers known at first, not {origin}."
+            )
+        if not self.base_url:
+            await self._guard_plain_http(origin, "base_url")
+
+    async def token_endpoint(self, client: OAuth2, scheme: Scheme) -> Request:
+        if client.token_url:
+            return Request("POST", client.token_url)
+        declared = self._token_urls.get(scheme.name)
+        url = urljoin(f"{self.scope}/", declared) if declared else ""
+        if not origin_of(url):
+            raise Refusal("Nothing was sent: the document names no token URL. Set token_url.")
+        if origin_of(url) != origin_of(self.base_url or ""):
+            await self._guard_plain_http(origin_of(url), "token_url")
+        return Request("POST", url, public_only=self.public_only)
+
+    def _base(self, document: Document, servers: tuple[str, ...]) -> str:
+        if self.base_url:
+            return self.base_url
+        location = document.references.location
+        home = origin_of(location)
+        against = without_login(location).partition("?")[0] if home else "https:"
+        urls = [_join(against, server) for server in servers]
+        usable = [url for url in urls if origin_of(url) and "{" not in url]
+        # A document fetched from one of its own servers, such as staging, means that one.
+        return next((url for url in usable if origin_of(url) == home), usable[0] if usable else "")
+
+    async def _check_sides(self, location: str, origins: Iterable[str]) -> None:
+        if not origin_of(location):
+            return
+        home = host_of(location)
+        is_from_public = await is_public(home)
+        for origin in origins:
+            if host_of(origin) != home and await is_public(host_of(origin)) != is_from_public:
+                sides = ("public", "private") if is_from_public else ("private", "public")
+                raise Error(
+                    f"it came from a {sides[0]} address but names the {sides[1]} server {origin}. "
+                    "Pass base_url= to say where calls should go."
+                )
+        self.public_only = is_from_public
+
+    async def _guard_plain_http(self, origin: str, option: str) -> None:
+        if origin not in self._is_exposed:
+            self._is_exposed[origin] = origin.startswith("http:") and await is_public(
+                host_of(origin)
+            )
+        if self._is_exposed[origin]:
+            raise Refusal(
+                f"credentials would go unencrypted to {origin}. "
+                f"Pass {option}= with https://, or with http:// if that is what you want."
+            )
+
+
+def _join(base: str, server: str) -> str:
+    try:
+        if (
+            server[:1] not in "/."
+            and "://" not in server
+            and re.match(r"[\w-]+\.[\w.-]*[a-z]{2}(:\d+)?(/|$)", server)
+        ):
+            server = f"//{server}"  # a host name without its scheme
+        return without_login(urljoin(base, server or "/"))
+    except ValueError:
+        return ""

@@ -1,0 +1,117 @@
+"""OAuth2 tokens by client credentials or a refresh token."""
+
+import asyncio
+import base64
+import contextlib
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from urllib.parse import parse_qsl, quote_plus, urlencode
+
+from apibelt.core import jsontext
+from apibelt.core.errors import Refusal
+from apibelt.core.jsontext import JsonObject, as_object, as_text
+from apibelt.core.messages import Failure, Request, Response
+from apibelt.core.prose import clip
+from apibelt.core.secrets import Secrets, digest
+from apibelt.core.threads import Gate, call_back
+from apibelt.net.http import STOCK_HEADERS, Http
+
+_FORM = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
+
+
+class OAuth2:
+    """Pass as `auth`. Tokens are fetched when needed, and concurrent calls share one fetch.
+
+    With `refresh_token` that grant is used, otherwise client credentials. `token_url` defaults
+    to the one in the document. `on_refresh` gets each new refresh token, so that it can be kept.
+    """
+
+    def __init__(
+        self,
+        client_id: str,
+        client_secret: str | None = None,
+        *,
+        token_url: str | None = None,
+        scopes: Sequence[str] = (),
+        refresh_token: str | None = None,
+        on_refresh: Callable[[str], object] | None = None,
+    ) -> None:
+        self.client_id = client_id
+        self.token_url = token_url
+        self._client_secret = client_secret or ""
+        self._scope = scopes if isinstance(scopes, str) else " ".join(scopes)
+        self._refresh_token = refresh_token or ""
+        self._on_refresh = on_refresh
+        self.identity = digest(client_id, client_secret, token_url, self._scope, refresh_token)
+        self._access_token, self._expires = "", 0.0
+        self._failure, self._failed_at = "", -math.inf
+        self._logs_in_by_form = not client_secret
+        self._gate = Gate()
+
+    def __repr__(self) -> str:
+        return f"OAuth2(client_id={self.client_id!r})"
+
+    @property
+    def secrets(self) -> list[str]:
+        return [self._client_secret, self._refresh_token, self._access_token]
+
+    def discard(self, token: str) -> None:
+        """Forgets a rejected token, unless another call has already replaced it."""
+        if token == self._access_token:
+            self._expires = 0.0
+
+    async def token(self, endpoint: Request, http: Http, deadline: float) -> str:
+        if time.monotonic() >= self._expires:
+            # Shielded, since a cancelled call must not lose a refresh token that was just rotated.
+            await asyncio.shield(self._renew(endpoint, http, deadline))
+        if time.monotonic() >= self._expires:
+            raise Refusal(f"Nothing was sent: no OAuth2 token could be had ({self._failure}).")
+        return self._access_token
+
+    async def _renew(self, endpoint: Request, http: Http, deadline: float) -> None:
+        asked_at = time.monotonic()
+        async with self._gate:
+            if time.monotonic() < self._expires or self._failed_at > asked_at:
+                return
+            try:
+                response = await http.send(self._request(endpoint, self._logs_in_by_form), deadline)
+                if response.status in (400, 401) and not self._logs_in_by_form:
+                    # Servers differ on where they want the client's secret.
+                    response = await http.send(self._request(endpoint, True), deadline)
+                    self._logs_in_by_form = response.status == 200
+                await self._accept(response)
+            except Failure as failure:
+                self._failure = Secrets(self.secrets, 4).mask(str(failure))
+                self._failed_at = time.monotonic()
+
+    def _request(self, endpoint: Request, logs_in_by_form: bool) -> Request:
+        grant = "refresh_token" if self._refresh_token else "client_credentials"
+        form = {"grant_type": grant, "refresh_token": self._refresh_token, "scope": self._scope}
+        headers = STOCK_HEADERS | _FORM
+        if logs_in_by_form:
+            form |= {"client_id": self.client_id, "client_secret": self._client_secret}
+        else:
+            login = f"{quote_plus(self.client_id)}:{quote_plus(self._client_secret)}"
+            headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
+        body = urlencode({name: value for name, value in form.items() if value}).encode()
+        return replace(endpoint, headers=headers, body=body, anonymous=True)
+
+    async def _accept(self, response: Response) -> None:
+        answer: JsonObject = dict(parse_qsl(response.body.decode(errors="replace")))
+        with contextlib.suppress(*jsontext.NOT_JSON):
+            answer = as_object(jsontext.decode(response.body))
+        if not (token := as_text(answer.get("access_token"))):
+            said = " ".join(as_text(answer.get(key)) for key in ("error", "error_description"))
+            said = clip(Secrets(self.secrets, 4).mask(said), 300)
+            raise Failure(f"the token endpoint answered HTTP {response.status} {said}".strip())
+        lifetime = str(answer.get("expires_in", "")).partition(".")[0]
+        seconds = max(int(lifetime), 1) if lifetime.isdecimal() else math.inf
+        self._access_token = token
+        self._expires = time.monotonic() + max(seconds * 0.9, seconds - 30)
+        rotated = as_text(answer.get("refresh_token"))
+        if self._refresh_token and rotated not in ("", self._refresh_token):
+            self._refresh_token = rotated
+            if self._on_refresh:
+                await call_back(self._on_refresh, rotated)

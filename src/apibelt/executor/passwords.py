@@ -1,0 +1,62 @@
+"""Finds the passwords among a call's arguments, by their schema or their name."""
+
+from typing import Any
+
+from apibelt.core.jsontext import JsonObject, scalar_text
+from apibelt.core.secrets import MASK, is_secret_name
+from apibelt.openapi.schemas import Schemas
+from apibelt.openapi.signature import Signature
+
+_MAX_DEPTH = 50
+
+
+def without_passwords(
+    arguments: JsonObject, signature: Signature | None
+) -> tuple[JsonObject, list[str]]:
+    """A masked copy of the arguments, and the values that were masked."""
+    finder = _Finder(signature.schemas if signature else None)
+    schema = {"properties": signature.offered if signature else {}}
+    if signature and signature.body and "body" in signature.offered:
+        # A body's fields may have been given at the top level.
+        return finder.mask(arguments, [schema, signature.offered["body"]], 0), finder.found
+    return finder.mask(arguments, [schema], 0), finder.found
+
+
+def passwords_in(arguments: JsonObject, signature: Signature) -> list[str]:
+    return without_passwords(arguments, signature)[1]
+
+
+class _Finder:
+    def __init__(self, schemas: Schemas | None) -> None:
+        self._schemas = schemas
+        self.found: list[str] = []
+
+    def mask(
+        self, value: Any, choices: list[JsonObject], depth: int, is_secret: bool = False
+    ) -> Any:
+        choices = choices + self._read([part for each in choices for part in each.get("anyOf", ())])
+        is_secret |= any(
+            each.get("format") == "password" or "writeOnly" in each for each in choices
+        )
+        if depth > _MAX_DEPTH:
+            return MASK
+        if isinstance(value, dict):
+            return {
+                name: self.mask(
+                    member,
+                    self._read([each.get("properties", {}).get(name) for each in choices]),
+                    depth + 1,
+                    is_secret or is_secret_name(name),
+                )
+                for name, member in value.items()
+            }
+        if isinstance(value, list):
+            items = self._read([each.get("items") for each in choices])
+            return [self.mask(item, items, depth + 1, is_secret) for item in value]
+        if not is_secret or value is None or isinstance(value, bool):
+            return value
+        self.found.append(scalar_text(value))
+        return MASK
+
+    def _read(self, nodes: list[Any]) -> list[JsonObject]:
+        return [self._schemas.read(node) for node in nodes[:100] if node and self._schemas]

@@ -1,0 +1,95 @@
+"""Which calls may run, and asking about the rest."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from apibelt.core import jsontext
+from apibelt.core.calls import Allow, Risk
+from apibelt.core.errors import Refusal
+from apibelt.core.jsontext import JsonObject
+from apibelt.core.messages import with_headers
+from apibelt.core.prose import printable
+from apibelt.core.secrets import MASK, is_secret_name
+from apibelt.core.threads import call_back
+from apibelt.executor.job import Endpoint, Job
+
+ALLOWED_RISKS: dict[Allow, tuple[Risk, ...]] = {
+    "read": ("read",),
+    "write": ("read", "write"),
+    "all": ("read", "write", "destructive"),
+}
+
+_log = logging.getLogger("apibelt")
+
+
+@dataclass(frozen=True, slots=True)
+class MaskedRequest:
+    """The exact request, except that credentials are masked."""
+
+    method: str
+    url: str
+    headers: dict[str, str]
+    body: bytes | None
+
+    def __str__(self) -> str:
+        body = f"\n{self.body.decode(errors='replace')}" if self.body else ""
+        return f"{self.method} {self.url}{body}"
+
+
+@dataclass(frozen=True, slots=True)
+class PendingCall:
+    """A checked call that awaits approval."""
+
+    tool: Any
+    """The `Tool`, which also compares equal to its name."""
+    arguments: JsonObject
+    request: MaskedRequest | None
+    """None for a Python function."""
+    context: Any = None
+
+    def __str__(self) -> str:
+        """What to show the person who decides."""
+        what = str(self.request) if self.request else jsontext.dumps(self.arguments)
+        rest = f"\n(and {len(what) - 4000:,} more characters)" if len(what) > 4000 else ""
+        return printable(f"{self.tool} ({self.tool.risk})\n{what[:4000]}{rest}")
+
+
+def refusal(endpoint: Endpoint, allow: Allow) -> Refusal:
+    risk = endpoint.tool.risk
+    needed = "write" if risk == "write" else "all"
+    return Refusal(
+        f"Nothing was sent: {endpoint.tool.name} is a {risk} operation, and this toolbox has "
+        f'allow="{allow}". Tell the user that it needs allow="{needed}" or an approve= function.'
+    )
+
+
+def pending(job: Job, endpoint: Endpoint) -> PendingCall:
+    request, mask = job.request, job.secrets.mask
+    shown = None
+    if request and job.grant:
+        schemes = {
+            scheme.parameter.lower() for scheme in endpoint.tool.operation.document.schemes.values()
+        }
+        added = {
+            name: MASK if is_secret_name(name) or name.lower() in schemes else value
+            for name, value in job.grant.headers.items()
+        }
+        keys = [f"{pair.partition('=')[0]}={MASK}" for pair in job.grant.query.split("&") if pair]
+        url = replace(request, secret_query="&".join(keys)).target
+        headers = job.secrets.mask_data(with_headers(request.headers, added))
+        shown = MaskedRequest(
+            request.method, mask(url), headers, job.secrets.mask_data(request.body)
+        )
+    arguments = job.secrets.mask_data(jsontext.copy(job.arguments))
+    return PendingCall(endpoint.tool, arguments, shown, job.caller.context)
+
+
+async def ask(approve: Callable[[PendingCall], Any], call: PendingCall) -> bool:
+    """Only `True` is a yes, so that an approver which returns the typed word "no" means no."""
+    try:
+        return await call_back(approve, call) is True
+    except Exception as error:
+        _log.warning("approve raised %s, so %s was declined", type(error).__name__, call.tool)
+        return False
