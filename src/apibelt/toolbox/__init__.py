@@ -1,0 +1,1 @@
+"""The facade, and the wiring behind it that joins discovery, converters and executor."""

@@ -1,0 +1,174 @@
+"""The config file: toolbox options and many services, in YAML."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from apibelt.core.errors import Error
+from apibelt.core.jsontext import JsonObject
+from apibelt.core.rules import checked
+from apibelt.discovery.documents import url_of
+from apibelt.discovery.shelf import label_of
+from apibelt.executor.oauth import OAuth2
+from apibelt.executor.pipeline import Executor
+from apibelt.net.http import Http
+from apibelt.openapi.parsing import parse
+from apibelt.toolbox.mount import Mount
+from apibelt.toolbox.options import ToolboxOptions, as_sequence, settings_from
+from apibelt.toolbox.registry import Registry
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_NEED_RESTART = ("audit", "store", "watch")
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class _OAuth2(_Strict):
+    client_id: str
+    client_secret: str | None = None
+    token_url: str | None = None
+    scopes: str | list[str] = []
+    refresh_token: str | None = None
+
+
+class _Service(_Strict):
+    source: str
+    name: str | None = None
+    base_url: str | dict[str, str] | None = None
+    auth: Any = None
+    headers: dict[str, str | dict[str, str]] | None = None
+    source_headers: dict[str, str] | None = None
+    include: str | list[str] | None = None
+    exclude: str | list[str] | None = None
+    rules: dict[str, Any] | None = None
+    overlays: str | list[str] = []
+    references: str | list[str] = []
+    concurrency: int | None = None
+    rate_limit: str | None = None
+
+
+class _File(_Strict):
+    version: Literal[1] = 1
+    allow: str | None = None
+    audit: str | None = None
+    watch: float | None = None
+    timeout: float | None = None
+    retries: int | None = None
+    max_result_chars: int | None = None
+    store: str | None = None
+    services: Any = None
+
+
+class ConfigFile:
+    def __init__(self, path: str | os.PathLike[str], overrides: ToolboxOptions) -> None:
+        self._path = Path(os.path.abspath(os.path.expanduser(path)))
+        self._overrides = overrides
+        self.options, self._entries = self._read()
+        self._mounted: dict[str, tuple[JsonObject, Mount]] = {}
+
+    async def attach(self, registry: Registry, http: Http, executor: Executor) -> None:
+        """Adds the file's services, and has every reload follow the file."""
+        self._registry, self._http, self._executor = registry, http, executor
+        for key, entry in self._entries.items():
+            await self._mount(key, entry)
+        registry.before_reload = self._follow
+
+    async def _follow(self) -> dict[str, str]:
+        try:
+            options, entries = self._read()
+            if self._mounted and not entries:
+                raise Error(f"{self._path} lists no services any more.")
+            settings = settings_from(options)
+        except Error as error:
+            return {str(self._path): str(error)}
+        self._executor.settings = settings
+        errors = {}
+        if stale := [name for name in _NEED_RESTART if options.get(name) != self.options.get(name)]:
+            errors[str(self._path)] = f"A change of {' and '.join(stale)} takes a restart."
+        for key in self._mounted.keys() - entries.keys():
+            self._registry.unmount(self._mounted.pop(key)[1])
+        for key, entry in entries.items():
+            try:
+                await self._mount(key, entry)
+            except Error as error:
+                errors[key] = str(error)
+        return errors
+
+    async def _mount(self, key: str, entry: JsonObject) -> None:
+        before, old = self._mounted.get(key, (None, None))
+        if entry != before:
+            options: Any = {name: value for name, value in entry.items() if name != "source"}
+            options["auth"] = _auth(entry.get("auth"))
+            mount = Mount(entry["source"], options, self._http, self._executor)
+            await self._registry.mount(mount, instead_of=old)
+            self._mounted[key] = entry, mount
+
+    def _read(self) -> tuple[ToolboxOptions, dict[str, JsonObject]]:
+        try:
+            data = _with_variables(parse(self._path.read_bytes()))
+        except (OSError, Error) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise Error(f"Cannot read {self._path}: {cause}.") from None
+        file = checked(_File, data, str(self._path))
+        options: Any = file.model_dump(exclude_none=True, exclude={"version", "services"})
+        if file.audit:
+            options["audit"] = self._beside(file.audit)
+        if not isinstance(file.services, dict | list | None):
+            raise Error(f"{self._path}: services must be a list, or a mapping by name.")
+        named = (
+            file.services.items()
+            if isinstance(file.services, dict)
+            else [(None, each) for each in file.services or ()]
+        )
+        entries = {}
+        for place, (name, written) in enumerate(named, start=1):
+            written = {"source": written} if isinstance(written, str) else written
+            service = checked(_Service, written, f"The service {name or place} in {self._path}")
+            if "auth" in service.model_fields_set and service.auth is None:
+                raise Error(f"The service {name or place} in {self._path} has an empty auth.")
+            entry: JsonObject = {"name": name} | service.model_dump(exclude_none=True)
+            entry["source"] = self._beside(service.source)
+            for option in ("overlays", "references"):
+                entry[option] = [self._beside(each) for each in as_sequence(entry[option])]
+            key = entry["name"] or label_of(url_of(entry["source"]))
+            entries[key if key not in entries else f"{key} ({place})"] = entry
+        return options | self._overrides, entries
+
+    def _beside(self, location: str) -> str:
+        return (
+            location if "://" in location else str(self._path.parent / os.path.expanduser(location))
+        )
+
+
+def _auth(written: Any) -> Any:
+    if isinstance(written, dict):
+        if "client_id" in written:
+            return OAuth2(**checked(_OAuth2, written, "The OAuth2 client").model_dump())
+        return {name: _auth(each) for name, each in written.items()}
+    if isinstance(written, list):
+        return tuple(map(_auth, written))
+    return str(written) if type(written) is int else written
+
+
+def _with_variables(data: Any) -> Any:
+    """Filled in after parsing, so that no secret is ever read as YAML."""
+    if isinstance(data, dict):
+        return {key: _with_variables(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_with_variables(item) for item in data]
+    return _VARIABLE.sub(_variable, data) if isinstance(data, str) else data
+
+
+def _variable(found: re.Match[str]) -> str:
+    escape, name, default = found.groups()
+    if escape:
+        return found[0][1:]
+    value = os.environ.get(name) or default
+    if value is None:
+        raise Error(f"the environment variable {name} is not set")
+    return value

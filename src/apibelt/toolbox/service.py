@@ -1,0 +1,152 @@
+"""One version of one service: its tools, ready to be listed and run."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from apibelt.converters.names import OperationKey, key_of, name_tools
+from apibelt.converters.parameters import ParameterWriter
+from apibelt.converters.results.paging import Pager
+from apibelt.converters.tool import Tool
+from apibelt.core.errors import Error, did_you_mean
+from apibelt.core.rules import NO_RULE, Rules, matches
+from apibelt.executor.access import Access
+from apibelt.executor.job import Endpoint, Handler
+from apibelt.net.http import Http
+from apibelt.openapi.document import Document
+from apibelt.openapi.model import Skipped
+from apibelt.toolbox.options import Selector, as_sequence
+
+
+class Service:
+    def __init__(
+        self,
+        document: Document,
+        access: Access,
+        http: Http,
+        *,
+        prefix: str = "",
+        rules: Rules | None = None,
+        include: Selector | None = None,
+        exclude: Selector | None = None,
+        earlier: dict[OperationKey, str] | None = None,
+        handler: Handler | None = None,
+    ) -> None:
+        self.document = document
+        self.access = access
+        self.handler = handler
+        self._http = http
+        self.prefix = prefix
+        self._endpoints: dict[str, Endpoint] = {}
+        self._pagers: dict[str, Pager] = {}
+        writer = ParameterWriter(document.schemas)
+        headers = frozenset(name.lower() for name in [*access.headers, *http.client_headers])
+        names = name_tools(document.operations, prefix, earlier or {})
+        self.all_tools = [
+            Tool(name, access.name, operation, NO_RULE, writer, headers)
+            for name, operation in zip(names, document.operations, strict=True)
+        ]
+        """Before `include` and `exclude`."""
+        if rules and rules.settings:
+            for tool in self.all_tools:
+                tool.rule = rules.for_tool(self.labels(tool))
+        self.tools = {
+            tool.name: tool
+            for tool in self.all_tools
+            if (include is None or self._selects(include, tool))
+            and not (exclude and self._selects(exclude, tool))
+        }
+
+    @property
+    def name(self) -> str:
+        return self.access.name
+
+    @property
+    def names(self) -> dict[OperationKey, str]:
+        return {key_of(tool.operation): tool.name for tool in self.all_tools}
+
+    @cached_property
+    def skipped(self) -> list[Skipped]:
+        known = [
+            Skipped(each.method, each.path, each.reason, self.name)
+            for each in self.document.skipped
+        ]
+        broken = (tool for tool in self.tools.values() if tool.fault)
+        return known + [Skipped(tool.method, tool.path, tool.fault, self.name) for tool in broken]
+
+    def rename(self, name: str) -> None:
+        """Only before the service is in a snapshot."""
+        self.access.name = name
+        for tool in self.all_tools:
+            tool.service = name
+
+    def labels(self, tool: Tool) -> list[str]:
+        """What a pattern can match."""
+        operation = tool.operation
+        short_name = tool.name.removeprefix(self.prefix)
+        return [tool.name, short_name, operation.id, f"{tool.method} {tool.path}", *operation.tags]
+
+    def endpoint(self, tool: Tool) -> Endpoint:
+        if tool.name not in self._endpoints:
+            endpoint = Endpoint(tool, self.access, self._http, self.handler)
+            if bulk := tool.rule.merge and self._bulk_tool(tool.rule.merge.into):
+                endpoint.bulk = Endpoint(bulk, self.access, self._http)
+            self._endpoints[tool.name] = endpoint
+        return self._endpoints[tool.name]
+
+    def pager(self, tool: Tool) -> Pager:
+        if tool.name not in self._pagers:
+            self._pagers[tool.name] = Pager(tool.signature)
+        return self._pagers[tool.name]
+
+    def check_patterns(self, rules: Rules, selectors: list[Selector | None]) -> None:
+        """A misspelt name would silently switch off a safeguard, so it is an error."""
+        labels = {label for tool in self.all_tools for label in self.labels(tool)}
+        given = [
+            each
+            for selector in selectors
+            if not callable(selector)
+            for each in as_sequence(selector)
+        ]
+        for pattern in [*given, *rules.settings]:
+            if pattern not in labels and not set(pattern) & set("*?["):
+                raise Error(
+                    f"{pattern!r} matches no tool, tag or route.{did_you_mean(pattern, labels)}"
+                )
+        for pattern, settings in rules.settings.items():
+            tools = [tool for tool in self.all_tools if matches([pattern], self.labels(tool))]
+            for name in (
+                name for key in ("fixed", "allowed", "aliases") for name in settings.get(key, ())
+            ):
+                if tools and not any(tool.signature.path_to(name) for tool in _usable(tools)):
+                    known = [
+                        each for tool in _usable(tools[:50]) for each in tool.signature.parameters
+                    ]
+                    hint = did_you_mean(name, known)
+                    raise Error(f"the rule for {pattern!r} names no argument {name!r}.{hint}")
+            for tool in _usable(tools if settings.get("merge") else []):
+                self._check_merge(tool)
+
+    def _check_merge(self, tool: Tool) -> None:
+        if merge := tool.rule.merge:
+            bulk = self._bulk_tool(merge.into)
+            if bulk is None or tool.risk != "read":
+                raise Error(
+                    f"merging {tool.name} into {merge.into} needs both to exist and be reads"
+                )
+            for each, name in ((tool, merge.argument), (bulk, merge.list_argument)):
+                if not each.signature.path_to(name):
+                    raise Error(f"the merge rule names no argument {name!r} of {each.name}")
+
+    def _bulk_tool(self, name: str) -> Tool | None:
+        """It may be excluded, so that the model sees only the simple tool."""
+        named = (tool for tool in self.all_tools if name in self.labels(tool)[:4])
+        return next((tool for tool in _usable(list(named)) if tool.risk == "read"), None)
+
+    def _selects(self, selector: Selector, tool: Tool) -> bool:
+        if callable(selector):
+            return bool(selector(tool))
+        return matches(as_sequence(selector), self.labels(tool))
+
+
+def _usable(tools: list[Tool]) -> Iterator[Tool]:
+    return (tool for tool in tools if not tool.fault)
