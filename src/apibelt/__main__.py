@@ -1,0 +1,5 @@
+"""`python -m apibelt`."""
+
+from apibelt.cli import main
+
+main()

@@ -1,0 +1,40 @@
+"""`apibelt call`."""
+
+import sys
+
+import click
+
+from apibelt.cli.approval import ask_on_terminal
+from apibelt.cli.output import as_json, print_json, say
+from apibelt.cli.source import Opener, takes_source
+
+
+@click.command()
+@takes_source("TOOL", "[JSON]")
+@as_json
+@click.option("--select", metavar="JMESPATH", help="Keep only this part of the response.")
+@click.option("--pages", type=click.IntRange(1), help="Fetch up to this many pages.")
+def call(
+    open_toolbox: Opener,
+    tool: str,
+    arguments: str = "{}",
+    *,
+    as_json: bool,
+    select: str | None,
+    pages: int | None,
+) -> None:
+    """Run one tool with JSON arguments (- reads them from standard input).
+
+    Prints what a model would get. With --json, also the status and the uncut data.
+    """
+    can_ask = sys.stdin.isatty() and sys.stderr.isatty()
+    with open_toolbox(approve=ask_on_terminal if can_ask else None) as api:
+        given = sys.stdin.read().removeprefix("\ufeff") if arguments == "-" else arguments
+        result = api.call(tool, given, select=select, pages=pages)
+    if as_json:
+        print_json(
+            {name: getattr(result, name) for name in ("is_error", "status", "content", "data")}
+        )
+    else:
+        say(result.content)
+    sys.exit(int(result.is_error))

@@ -1,0 +1,57 @@
+"""`apibelt demo`."""
+
+from typing import Any
+
+import click
+
+import apibelt
+from apibelt.cli.output import print_json, say
+from apibelt.core import jsontext
+
+_RULES = {
+    "getQuote": {
+        "aliases": {"symbol": {"特斯拉": "TSLA", "苹果": "AAPL"}},
+        "merge": {"into": "getQuotes", "argument": "symbol", "list_argument": "symbols"},
+    }
+}
+_SCRIPT: dict[str, list[tuple[str, Any]]] = {
+    "北京和上海今天天气怎么样？": [
+        ("getWeather", {"city": "北京"}),
+        ("getWeather", {"city": "上海"}),
+    ],
+    "特斯拉和苹果的股价是多少？": [
+        ("getQuote", {"symbol": "特斯拉"}),
+        ("getQuote", {"symbol": "苹果"}),
+    ],
+    "How warm is London, in kelvin?": [("getWeather", {"city": "London", "unit": "kelvin"})],
+    "Delete order 1001.": [("deleteOrder", {"order_id": 1001})],
+}
+
+
+@click.command()
+def demo() -> None:
+    """Try apibelt on a small bundled API. It needs no key and no network."""
+    from apibelt.demo import serve
+
+    with (
+        serve(lambda line: say(f"  request  {line}", dim=True)) as url,
+        apibelt.load(url, rules=_RULES) as api,
+    ):
+        say(f"Loaded {url}: {', '.join(tool.name for tool in api)}", bold=True)
+        say("\nThe first definition, as a model gets it:", bold=True)
+        print_json(api.tools()[0])
+        say("\nNo model is used: the calls below are scripted.", bold=True)
+        for question, calls in _SCRIPT.items():
+            say(f"\n{question}", bold=True)
+            _play(api, calls)
+
+
+def _play(api: apibelt.Toolbox, calls: list[tuple[str, Any]]) -> None:
+    tool_calls = []
+    for number, (name, arguments) in enumerate(calls, start=1):
+        function = {"name": name, "arguments": jsontext.dumps(arguments)}
+        tool_calls.append({"id": f"call_{number}", "type": "function", "function": function})
+        say(f"  call     {name} {function['arguments']}", fg="cyan")
+    for message in api.run({"role": "assistant", "tool_calls": tool_calls}):
+        content = message["content"].replace("\n", "\n           ")
+        say(f"  message  {message['role']} {message['tool_call_id']}: {content}")

@@ -1,0 +1,63 @@
+"""`apibelt tools` and `apibelt search`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+from apibelt import Tool
+from apibelt.cli.output import as_json, print_json, print_table, say, working
+from apibelt.cli.source import Opener, takes_source
+from apibelt.converters import formats
+from apibelt.core.prose import brief
+
+
+@click.command()
+@takes_source()
+@as_json
+@click.option(
+    "--format", type=click.Choice(formats.NAMES), help="Print definitions in this format."
+)
+@click.option(
+    "--mode", type=click.Choice(["all", "auto", "search"]), default="all", show_default=True
+)
+@click.option("--strict", is_flag=True, help="Use the provider's strict mode where it fits.")
+def tools(open_toolbox: Opener, as_json: bool, format: str | None, mode: Any, strict: bool) -> None:
+    """List the tools of SOURCE: a URL, a file or a folder."""
+    with open_toolbox() as api:
+        if as_json or format or strict or mode != "all":
+            with working("Converting"):
+                definitions = api.tools(format or "openai", mode=mode, strict=strict)
+            say(definitions) if isinstance(definitions, str) and not as_json else print_json(
+                definitions
+            )
+        else:
+            _print_tools(api)
+        for skipped in api.skipped:
+            say(f"Skipped {skipped}", err=True)
+
+
+@click.command()
+@takes_source("QUERY")
+@as_json
+@click.option("--limit", type=click.IntRange(1), default=10, show_default=True)
+def search(open_toolbox: Opener, query: str, as_json: bool, limit: int) -> None:
+    """Find the tools that best fit QUERY."""
+    with open_toolbox() as api:
+        with working("Indexing"):
+            hits = api.search(query, limit)
+        if as_json:
+            fields = ("name", "service", "method", "path", "risk", "description", "parameters")
+            print_json([{name: getattr(tool, name) for name in fields} for tool in hits])
+        elif hits:
+            _print_tools(hits)
+        else:
+            say("No tool fits that.", err=True)
+
+
+def _print_tools(listed: Iterable[Tool]) -> None:
+    rows = [
+        (tool.name, tool.risk, f"{tool.method} {tool.path}", brief(tool.description, 80))
+        for tool in listed
+    ]
+    print_table(("Tool", "Risk", "Route", "Description"), rows)

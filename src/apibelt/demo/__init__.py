@@ -1,0 +1,83 @@
+"""A small API on loopback with made-up weather, stock quotes and orders, to try things on."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.resources import files
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from apibelt.core import jsontext
+
+_WEATHER = [
+    ("北京", "beijing", 3, "晴"),
+    ("上海", "shanghai", 9, "小雨"),
+    ("深圳", "shenzhen", 19, "多云"),
+    ("伦敦", "london", 7, "drizzle"),
+]
+_QUOTES = {
+    "TSLA": {"symbol": "TSLA", "name": "特斯拉", "price": 251.3, "currency": "USD"},
+    "AAPL": {"symbol": "AAPL", "name": "苹果", "price": 228.6, "currency": "USD"},
+    "BABA": {"symbol": "BABA", "name": "阿里巴巴", "price": 96.4, "currency": "USD"},
+}
+
+
+@contextmanager
+def serve(on_request: Callable[[str], object] = lambda line: None) -> Iterator[str]:
+    """Runs the API and gives its spec URL. `on_request` gets each request line that arrives."""
+    orders = {"1001": {"id": 1001, "symbol": "TSLA", "shares": 10}}
+    orders["1002"] = {"id": 1002, "symbol": "BABA", "shares": 25}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            on_request(f"{self.command} {self.path}")
+            status, answer = _answer(self.command, self.path, orders)
+            body = answer if isinstance(answer, bytes) else jsontext.encode(answer)
+            self.send_response(status)
+            self.send_header(
+                "Content-Type", "application/" + ("yaml" if body is answer else "json")
+            )
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_DELETE = do_GET
+
+        def log_message(self, *_: Any) -> None:
+            """Requests go to `on_request`, not to standard error."""
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/openapi.yaml"
+        finally:
+            server.shutdown()
+
+
+def _answer(method: str, target: str, orders: dict[str, Any]) -> tuple[int, Any]:
+    url = urlsplit(target)
+    query = dict(parse_qsl(url.query))
+    match method, *map(unquote, url.path.split("/")[1:]):
+        case "GET", "openapi.yaml":
+            return 200, files(__name__).joinpath("openapi.yaml").read_bytes()
+        case "GET", "v1", "weather":
+            return _weather(query.get("city", ""), query.get("unit", "celsius"))
+        case "GET", "v1", "quotes":
+            symbols = query.get("symbols", "").split(",")
+            return 200, [_QUOTES[symbol] for symbol in symbols if symbol in _QUOTES]
+        case "GET", "v1", "quotes", symbol if symbol in _QUOTES:
+            return 200, _QUOTES[symbol]
+        case "GET", "v1", "orders":
+            return 200, list(orders.values())
+        case "DELETE", "v1", "orders", order_id if orders.pop(order_id, None):
+            return 204, b""
+    return 404, {"detail": "There is no such thing."}
+
+
+def _weather(city: str, unit: str) -> tuple[int, Any]:
+    for chinese, english, celsius, sky in _WEATHER:
+        if city.lower() in (chinese, english):
+            degrees = celsius if unit == "celsius" else round(celsius * 1.8 + 32)
+            return 200, {"city": city, "temperature": degrees, "unit": unit, "sky": sky}
+    return 404, {"detail": "Unknown city.", "known": [english for _, english, *_ in _WEATHER]}
