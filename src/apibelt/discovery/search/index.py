@@ -12,7 +12,8 @@ from apibelt.discovery.search.terms import Analyzer
 
 T = TypeVar("T", bound=Searchable)
 
-_SHORTLIST = 30
+# Entries looked at closely beyond the limit. A request's clauses share them, to bound its time.
+_SHORTLIST = 40
 
 # What an entry's score for a clause is multiplied by.
 _USUAL_METHOD = 1.3
@@ -75,8 +76,9 @@ class Index(Generic[T]):
 
     def _score_clauses(self, request: Request, limit: int) -> dict[int, float]:
         """Scores of about 1 for the best answer to each clause, so that none drowns another."""
-        whole = self._score(request.whole, limit)
-        parts = [part for clause in request.clauses if (part := self._score(clause, limit))]
+        count = limit + _SHORTLIST // (len(request.clauses) + 1)
+        whole = self._score(request.whole, count)
+        parts = [part for clause in request.clauses if (part := self._score(clause, count))]
         strongest = max((max(part.values()) for part in parts), default=1)
         scores: dict[int, float] = {}
         for part in parts:
@@ -89,9 +91,9 @@ class Index(Generic[T]):
             scores[position] = scores.get(position, 0) + _WHOLE_SHARE * score / best
         return scores
 
-    def _score(self, clause: Clause, limit: int) -> dict[int, float]:
+    def _score(self, clause: Clause, count: int) -> dict[int, float]:
         """A shortlist by BM25, refined by what is too slow to work out for every entry."""
-        scores = self._postings.best(clause.weights, limit + _SHORTLIST)
+        scores = self._postings.best(clause.weights, count)
         asked = frozenset(clause.weights)
         for position in scores:
             operation = self._entries[position].operation
