@@ -15,6 +15,7 @@ _PREAMBLE = re.compile(
     r"|(?=[a-z]{3,}s ))",
     re.IGNORECASE,
 )
+_PLACEHOLDER = re.compile(r"(todo|tbd|fixme|lorem ipsum)\b.*|(no )?(description|summary)( \w+)?")
 _EMPTY_ANSWERS = re.compile(r"(ok|done|success\w*|created|default|no content|\d+)( \w+)?\.?|", re.I)
 
 
@@ -29,6 +30,20 @@ def describe(operation: Operation) -> str:
         text = summary
     text = text or _made_up(operation)
     return f"{text} (Deprecated.)" if operation.deprecated else text
+
+
+def weakness(operation: Operation) -> str:
+    """Why the document's own words do not tell a model what an operation does, or nothing."""
+    said = words(brief(f"{operation.summary}\n{operation.description}", MAX_DESCRIPTION_CHARS))
+    if not said:
+        return "it has no summary or description"
+    if _PLACEHOLDER.fullmatch(" ".join(dict.fromkeys(said))):
+        return "its description is a placeholder"
+    if {*said} <= {*words(operation.id), *words(operation.path), operation.method.lower()}:
+        return "its description only repeats its name or path"
+    # Scripts without spaces say as much in a few characters.
+    is_terse = len({*said}) < 3 and (len(said[0]) < 4 or "".join(said).isascii())
+    return "its description is under three words" if is_terse else ""
 
 
 def _lead_with_verb(text: str) -> str:

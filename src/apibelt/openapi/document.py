@@ -2,10 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from apibelt.core import jsontext
 from apibelt.core.errors import Error
@@ -18,6 +18,8 @@ from apibelt.openapi.parsing import member
 from apibelt.openapi.references import References
 from apibelt.openapi.schemas import Schemas
 from apibelt.openapi.security import read_scheme
+
+T = TypeVar("T")
 
 PATH_VARIABLE = re.compile(r"\{(\+?)([^{}]+?)([+*]?)\}")
 
@@ -49,6 +51,7 @@ class Document:
         self.operations: list[Operation] = []
         self.skipped: list[Skipped] = []
         self._shared_parameters: dict[str, Parameter | JsonObject] = {}
+        self._derived: dict[object, Any] = {}
         for section in ("paths", "x-ms-paths"):
             for path, item in as_object(references.follow(root.get(section))).items():
                 if not path.startswith("x-"):
@@ -63,6 +66,13 @@ class Document:
                 if scheme := read_scheme(name, node):
                     schemes[name] = scheme
         return schemes
+
+    def once(self, derive: Callable[["Document"], T]) -> T:
+        """`derive(self)`, kept for as long as the document is."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        derived: T = self._derived[derive]
+        return derived
 
     def shares_parts_with(self, other: "Document") -> bool:
         """Whether an operation that is written the same in both also means the same."""
