@@ -1,0 +1,204 @@
+"""A toolbox as middleware for LangChain's agents, which are LangGraph graphs."""
+
+import asyncio
+import threading
+import weakref
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, NotRequired
+
+from cachetools import LRUCache
+
+from apibelt.converters.formats.base import base64_of, images_of
+from apibelt.core.calls import Result, ToolCall
+from apibelt.core.jsontext import JsonObject, as_list, as_object
+from apibelt.core.threads import Portal
+from apibelt.integrations.bridge import Bridge, Mode, OptionsFor, Turn, fingerprint, needing_extra
+from apibelt.toolbox.facade import Toolbox
+
+with needing_extra("langchain"):
+    from langchain.agents.middleware.types import (
+        AgentMiddleware,
+        AgentState,
+        ExtendedModelResponse,
+        ModelRequest,
+        ModelResponse,
+        PrivateStateAttr,
+        ToolCallRequest,
+    )
+    from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+    from langchain_core.tools import BaseTool
+    from langgraph.runtime import Runtime
+    from langgraph.types import Command, interrupt
+
+_REMEMBERED_TURNS = 1000
+
+_Answer = ToolMessage | Command[Any]
+
+
+class _State(AgentState[Any]):
+    apibelt_questions: NotRequired[Annotated[dict[str, JsonObject], PrivateStateAttr]]
+    """By call ID. Written before the interrupt, so a reload cannot change what is answered."""
+
+
+class ToolboxMiddleware(AgentMiddleware[_State, Any]):
+    """Use as `create_agent(model, middleware=[ToolboxMiddleware(api)])`.
+
+    `options` is given a run's `context`.
+    """
+
+    state_schema = _State
+
+    def __init__(
+        self, toolbox: Toolbox, *, mode: Mode = "auto", options: OptionsFor | None = None
+    ) -> None:
+        self._bridge = Bridge(toolbox, mode, options)
+        self._turns: LRUCache[object, Turn] = LRUCache(_REMEMBERED_TURNS)
+        self._lock = threading.Lock()
+        self._portal = Portal()
+        weakref.finalize(self, self._portal.close)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ExtendedModelResponse[Any]:
+        return self._portal.run(self._note_questions(request, handler(self._offering(request))))
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ExtendedModelResponse[Any]:
+        return await self._note_questions(request, await handler(self._offering(request)))
+
+    def after_model(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        """Asks about the whole turn before any of it runs, as `HumanInTheLoopMiddleware` does."""
+        questions = state.get("apibelt_questions", {})
+        waiting = [call.id for call in _open_calls(state["messages"]) if call.id in questions]
+        if not waiting:
+            return None
+        actions = [questions[id]["action"] for id in waiting]
+        reviews = [
+            {"action_name": action["name"], "allowed_decisions": ["approve", "reject"]}
+            for action in actions
+        ]
+        answer = interrupt({"action_requests": actions, "review_configs": reviews})
+        decisions = as_list(as_object(answer).get("decisions"))
+        if len(decisions) != len(waiting):  # which was meant for which is then anyone's guess
+            decisions = [{}] * len(waiting)
+        decided = {
+            id: questions[id] | {"decision": as_object(decision)}
+            for id, decision in zip(waiting, decisions, strict=True)
+        }
+        return {"apibelt_questions": decided}
+
+    async def aafter_model(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        return self.after_model(state, runtime)
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Answer]
+    ) -> _Answer:
+        return handler(self._with_tool(request))
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_Answer]]
+    ) -> _Answer:
+        return await handler(self._with_tool(request))
+
+    def _offering(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        taken = _own_names(request)
+        tools = [
+            {"type": "function", "function": function | {"strict": False}}
+            for function in self._bridge.functions()
+            if function["name"] not in taken
+        ]
+        return request.override(tools=[*request.tools, *tools])
+
+    async def _note_questions(
+        self, request: ModelRequest[Any], response: ModelResponse[Any]
+    ) -> ExtendedModelResponse[Any]:
+        taken, questions = _own_names(request), {}
+        for call in _open_calls(response.result):
+            options = self._bridge.options(request.runtime.context)
+            if call.name not in taken and (pending := await self._bridge.question(call, options)):
+                action = {"name": pending.tool.name, "args": pending.arguments}
+                questions[call.id] = {
+                    "action": action | {"description": str(pending)},
+                    "fingerprint": fingerprint(pending),
+                }
+        return ExtendedModelResponse(response, Command(update={"apibelt_questions": questions}))
+
+    def _with_tool(self, request: ToolCallRequest) -> ToolCallRequest:
+        """Supplies the tool rather than the answer, so that later middleware sees the call too."""
+        if request.tool is not None:
+            return request
+        name, id = request.tool_call["name"], request.tool_call["id"] or ""
+        question = request.state.get("apibelt_questions", {}).get(id, {})
+        decision = question.get("decision", {})
+        approval = decision.get("type") == "approve" and question["fingerprint"]
+
+        async def answer(arguments: JsonObject) -> ToolMessage:
+            call = ToolCall(name, arguments, id)
+            options = self._bridge.options(request.runtime.context)
+            result = await self._turn(request).run(call, options, approval)
+            if not approval and (reason := decision.get("message")):
+                result = replace(result, content=f"{result.content} The user said: {reason}")
+            return _message(call, result)
+
+        tool = _Tool(name=name, description=name, answer=answer, portal=self._portal)
+        return request.override(tool=tool)
+
+    def _turn(self, request: ToolCallRequest) -> Turn:
+        step = request.runtime.execution_info
+        key = asyncio.get_running_loop(), step and step.checkpoint_id
+        with self._lock:
+            if key not in self._turns:
+                others = {tool.name for tool in request.runtime.tools}
+                calls = _open_calls(request.state["messages"])
+                self._turns[key] = Turn(self._bridge, [c for c in calls if c.name not in others])
+            return self._turns[key]
+
+
+class _Tool(BaseTool):
+    """`StructuredTool` would lose arguments named `config`, `run_manager` or `self`."""
+
+    args_schema: JsonObject = {"type": "object"}  # noqa: RUF012 (pydantic copies it)
+    answer: Callable[[JsonObject], Coroutine[Any, Any, ToolMessage]]
+    portal: Portal
+
+    def _run(self, /, **arguments: Any) -> ToolMessage:
+        return self.portal.run(self.answer(arguments))
+
+    async def _arun(self, /, **arguments: Any) -> ToolMessage:
+        return await self.answer(arguments)
+
+
+def _own_names(request: ModelRequest[Any]) -> set[str]:
+    return {tool.name for tool in request.tools if isinstance(tool, BaseTool)}
+
+
+def _open_calls(messages: Sequence[BaseMessage]) -> list[ToolCall]:
+    """The calls in the model's last reply that nothing has answered yet."""
+    answered = set()
+    for message in reversed(messages):
+        if isinstance(message, ToolMessage):
+            answered.add(message.tool_call_id)
+        elif isinstance(message, AIMessage):
+            return [
+                ToolCall(call["name"], call["args"], call["id"] or "")
+                for call in message.tool_calls
+                if call["id"] not in answered
+            ]
+    return []
+
+
+def _message(call: ToolCall, result: Result) -> ToolMessage:
+    images = [
+        {"type": "image", "base64": base64_of(each), "mime_type": each.media_type}
+        for each in images_of(result)
+    ]
+    return ToolMessage(
+        [{"type": "text", "text": result.content}, *images] if images else result.content,
+        name=call.name,
+        tool_call_id=call.id,
+        status="error" if result.is_error else "success",
+    )

@@ -1,0 +1,91 @@
+"""A toolbox as a pydantic-ai toolset."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from apibelt.converters.formats.base import images_of
+from apibelt.core import jsontext
+from apibelt.core.calls import ToolCall
+from apibelt.core.jsontext import JsonObject
+from apibelt.integrations.bridge import Bridge, Mode, OptionsFor, Turn, needing_extra
+from apibelt.toolbox.facade import Toolbox
+
+with needing_extra("pydantic-ai"):
+    from pydantic_ai import BinaryContent, RunContext, ToolDefinition
+    from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
+    from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
+
+# The framework wants a dict, so text that is no JSON object travels under this key.
+_UNPARSED = "<unparsed arguments>"
+
+
+class ToolboxToolset(AbstractToolset[Any]):
+    """Use as `Agent(model, toolsets=[ToolboxToolset(api)])`. `options` is given a run's `deps`."""
+
+    def __init__(
+        self,
+        toolbox: Toolbox,
+        *,
+        mode: Mode = "auto",
+        options: OptionsFor | None = None,
+        id: str = "apibelt",
+    ) -> None:
+        self._bridge = Bridge(toolbox, mode, options)
+        self._id = id
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        turn = Turn(self._bridge)
+        return {each["name"]: self._tool(each, turn) for each in self._bridge.functions()}
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        turn = tool.turn if isinstance(tool, _TurnTool) else Turn(self._bridge)
+        call = ToolCall(name, tool_args.get(_UNPARSED, tool_args), ctx.tool_call_id or "")
+        options = self._bridge.options(ctx.deps)
+        if not ctx.tool_call_approved and (pending := await turn.question(call, options)):
+            raise ApprovalRequired(
+                {"tool": pending.tool.name, "risk": pending.tool.risk, "description": str(pending)}
+            )
+        result = await turn.run(call, options, ctx.tool_call_approved)
+        if result.is_error:
+            raise ToolFailed(result.content)  # unlike ModelRetry, this spends no retry
+        images = [
+            BinaryContent(each.data, media_type=each.media_type) for each in images_of(result)
+        ]
+        return [result.content, *images] if images else result.content
+
+    def _tool(self, function: JsonObject, turn: Turn) -> ToolsetTool[Any]:
+        definition = ToolDefinition(
+            name=function["name"],
+            description=function["description"],
+            parameters_json_schema=function["parameters"],
+            strict=False,
+            sequential=self._bridge.may_write(ToolCall(function["name"], {})),
+        )
+        return _TurnTool(
+            toolset=self, tool_def=definition, max_retries=1, args_validator=_Unchecked(), turn=turn
+        )
+
+
+@dataclass(kw_only=True)
+class _TurnTool(ToolsetTool[Any]):
+    turn: Turn
+
+
+class _Unchecked:
+    """Leaves checking to the toolbox, which mends what it can and explains the rest."""
+
+    def validate_json(self, input: str | bytes | bytearray, **_: Any) -> Any:
+        try:
+            arguments = jsontext.decode(input if isinstance(input, str) else bytes(input))
+        except jsontext.NOT_JSON:
+            arguments = None
+        return arguments if isinstance(arguments, dict) else {_UNPARSED: input}
+
+    def validate_python(self, input: Any, **_: Any) -> Any:
+        return input
