@@ -1,6 +1,5 @@
 """What a media type says about the bytes it labels."""
 
-import codecs
 import re
 from typing import Literal
 
@@ -37,6 +36,6 @@ def charset_of(media_type: str) -> str | None:
     """The declared character set, if it is a known one."""
     found = re.search(r"charset=\"?([\w.:-]+)", media_type, re.IGNORECASE)
     try:
-        return codecs.lookup(found[1]).name if found else None
-    except LookupError:
+        return found[1] if found and "a".encode(found[1], "replace") else None
+    except (LookupError, UnicodeError):
         return None

@@ -13,6 +13,8 @@ import msgspec
 from apibelt.core import jsontext
 from apibelt.core.errors import Error, Refusal
 from apibelt.core.jsontext import JsonObject
+from apibelt.core.media import charset_of
+from apibelt.core.messages import Response, status_text
 from apibelt.core.prose import clip
 from apibelt.core.secrets import Secrets
 from apibelt.executor.job import Job
@@ -115,7 +117,7 @@ def _describe(job: Job, event: str) -> JsonObject:
         return record
     error = job.error
     if response and job.is_error:
-        error = response.body[:100_000].decode(errors="replace") or f"HTTP {response.status}"
+        error = _text_of(response) or status_text(response.status)
     return record | {
         "status": response and response.status,
         "is_error": job.is_error,
@@ -125,3 +127,13 @@ def _describe(job: Job, event: str) -> JsonObject:
         "cache": job.cache,
         "retries": job.retries,
     }
+
+
+def _text_of(response: Response) -> str:
+    """JSON is written anew, as its escapes could hide a secret from masking."""
+    charset = charset_of(response.headers.get("content-type", "")) or "utf-8"
+    text = response.body[:100_000].decode(charset, "replace")
+    try:
+        return jsontext.dumps(jsontext.decode(text))
+    except jsontext.NOT_JSON:
+        return text

@@ -115,6 +115,7 @@ class Job:
     age: float | None = None
     retries: int = 0
     record_id: str = ""
+    is_recorded: bool = False
     started: float = field(default_factory=time.monotonic)
 
     @property

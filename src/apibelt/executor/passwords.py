@@ -1,7 +1,9 @@
 """Finds the passwords among a call's arguments, by their schema or their name."""
 
+from contextlib import suppress
 from typing import Any
 
+from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject, scalar_text
 from apibelt.core.secrets import MASK, is_secret_name
 from apibelt.openapi.schemas import Schemas
@@ -40,6 +42,12 @@ class _Finder:
         )
         if depth > _MAX_DEPTH:
             return MASK
+        if isinstance(value, str) and value.lstrip()[:1] in ("{", "[") and not is_secret:
+            # Models often send an object as JSON text.
+            known = len(self.found)
+            with suppress(*jsontext.NOT_JSON):
+                masked = self.mask(jsontext.decode(value), choices, depth + 1)
+                return jsontext.dumps(masked) if len(self.found) > known else value
         if isinstance(value, dict):
             return {
                 name: self.mask(

@@ -56,15 +56,24 @@ class Executor:
         async def run_lane(steps: list[list[Job]]) -> None:
             for step in steps:
                 await self._run_step(step, asking)
+                await self._record(step)
 
-        if len(jobs) == 1:
-            await self._run_step(jobs, asking)
-        else:
-            await _together([run_lane(steps) for steps in batching.lanes(jobs)])
+        try:
+            lanes = [[jobs]] if len(jobs) == 1 else batching.lanes(jobs)
+            await _together([run_lane(steps) for steps in lanes])
+        except asyncio.CancelledError:
+            unfinished = [job for job in jobs if not job.is_recorded]
+            for job in unfinished:
+                job.secrets |= self.authorizer.secrets
+                if job.response is None and job.error is None:
+                    job.error = "The call was cancelled."
+            await self._record(unfinished)
+            raise
 
     async def preview(self, job: Job) -> policy.PendingCall | None:
         """What `approve` would be asked about, if the job is valid and needs approval."""
         if job.endpoint and job.error is None and not self._is_allowed(job.endpoint):
+            job.secrets = self.authorizer.secrets
             with _failures_end(job):
                 self._prepare(job, job.endpoint)
                 await self._authorize(job, job.endpoint)
@@ -72,28 +81,23 @@ class Executor:
         return None
 
     async def _run_step(self, jobs: list[Job], asking: asyncio.Lock) -> None:
-        try:
-            admitted = [job for job in jobs if await self._admit(job, asking)]
-            if len(admitted) == 1:
-                await self._perform(admitted[0])
-            elif admitted:
-                sharing = batching.equal_reads(admitted)
-                await _together(
-                    [self._perform_merged(group) for group in batching.mergeable(list(sharing))]
-                )
-                for first, others in sharing.items():
-                    for job in others:
-                        _adopt(job, first, "shared")
-                        job.response, job.error = first.response, first.error
-        except asyncio.CancelledError:
-            for job in jobs:
-                if job.response is None and job.error is None:
-                    job.error = "The call was cancelled."
-            raise
-        finally:
+        admitted = [job for job in jobs if await self._admit(job, asking)]
+        if len(admitted) == 1:
+            await self._perform(admitted[0])
+        elif admitted:
+            sharing = batching.equal_reads(admitted)
+            groups = batching.mergeable(list(sharing))
+            await _together([self._perform_merged(group) for group in groups])
+            for first, others in sharing.items():
+                for job in others:
+                    _adopt(job, first, "shared")
+                    job.response, job.error = first.response, first.error
+
+    async def _record(self, jobs: list[Job]) -> None:
+        for job in jobs:
+            job.is_recorded = True
             if self._audit:
-                for job in jobs:
-                    await self._audit.finish(job)
+                await self._audit.finish(job)
 
     async def _admit(self, job: Job, asking: asyncio.Lock) -> bool:
         job.secrets, job.started = self.authorizer.secrets, time.monotonic()

@@ -22,7 +22,7 @@ _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
 _KEEP_ALIVE_SECONDS = 4
 _MAX_HEADER_BYTES = 65536
 
-_sending: ContextVar[Request] = ContextVar("apibelt_request")
+_method: ContextVar[str] = ContextVar("apibelt_method")
 
 
 class _PrivateAddress(OSError):
@@ -42,13 +42,14 @@ class Pooled:
                 await addresses.require_public(url.raw_host or "")
             key = asyncio.get_running_loop(), request.public_only and not proxy
             pool = self._pools.get(key) or await self._open(key)
-            _sending.set(request)
+            _method.set(request.method)
             async with pool.session.request(
                 request.method,
                 url,
                 headers=request.headers,
                 data=request.body,
                 allow_redirects=False,
+                skip_auto_headers=None if request.method == "GET" else ("Content-Type",),
                 proxy=proxy,
                 ssl=self._tls if url.scheme == "https" else True,
             ) as response:
@@ -136,11 +137,8 @@ class _Pool:
 async def _send_exactly(
     outgoing: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """Undoes aiohttp's liberties: it upper-cases methods, labels empty bodies and resends PUTs."""
-    request = _sending.get()
-    outgoing.method = request.method
-    if request.body is None and outgoing.headers.get("Content-Type") == "application/octet-stream":
-        del outgoing.headers["Content-Type"]
+    """Undoes aiohttp's liberties: it upper-cases methods, and resends a PUT or DELETE."""
+    outgoing.method = _method.get()
     try:
         return await send(outgoing)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:

@@ -62,7 +62,7 @@ def search_tools(snapshot: Snapshot, arguments: JsonObject) -> JsonObject:
     hits = snapshot.search(arguments["query"], arguments.get("limit", _DEFAULT_HITS))
     answer: JsonObject = {"tools": [_hit(tool, snapshot) for tool in hits]}
     # The API's own nouns help a second search more than anything else.
-    return answer | {"resources_in_this_api": " ".join(snapshot.index.nouns(25 if hits else 80))}
+    return answer | {"resources_in_this_api": ", ".join(snapshot.index.nouns(25 if hits else 80))}
 
 
 def describe_tool(snapshot: Snapshot, arguments: JsonObject) -> JsonObject:

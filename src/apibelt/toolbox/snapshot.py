@@ -85,7 +85,10 @@ class Snapshot:
         return True
 
     def search(self, query: str, limit: int) -> list[Tool]:
-        return [tool for tool in self.index.search(query, limit) if not tool.fault]
+        hits = self.index.search(query, limit)
+        if any(tool.fault for tool in hits):
+            hits = [tool for tool in self.index.search(query, limit * 3) if not tool.fault]
+        return hits[:limit]
 
     @cached_property
     def index(self) -> "Index[Tool]":

@@ -58,7 +58,10 @@ def decode(body: bytes, content_type: str, *, is_error: bool, is_whole: bool) ->
         (is_html or is_error) and _WHOLE_PAGE.match(text)
     ):
         return Reading(text, _PageText.of(text))
-    return Reading(_json_or_text(text) if kind == "json" or text[:1] in "{[" else text)
+    data = _json_or_text(text) if kind == "json" or text[:1] in "{[" else text
+    if data is text and kind == "json" and "}\n{" in text:  # JSON Lines labelled as JSON
+        return decode(body, "application/jsonl", is_error=is_error, is_whole=is_whole)
+    return Reading(data)
 
 
 def _binary(body: bytes, content_type: str) -> Reading:

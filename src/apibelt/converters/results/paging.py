@@ -98,6 +98,8 @@ class Pager:
                 self._count_on(page, facts, len(items), arguments, more in (True, "true"))
         if page.arguments == arguments or page.url == url:
             page.arguments, page.url, page.has_more = None, None, False
+        if not (page.has_more or self._places):
+            page.total = None  # more likely a sum of money than a count
         return page
 
     def _read_signs(
