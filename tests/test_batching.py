@@ -1,0 +1,169 @@
+import json
+import threading
+import time
+
+import pytest
+
+import apibelt
+from tests.documents import NOTES, STRING, contents, document, operation, parameter, reply
+from tests.servers import HANG_UP, Reply
+
+
+def meeting(parties):
+    """Answers only once that many requests are open together."""
+    barrier = threading.Barrier(parties, timeout=10)
+    return lambda seen: [barrier.wait() * 0, seen.path]
+
+
+def notes(*ids):
+    return [("getNote", {"id": str(each)}) for each in ids]
+
+
+def test_reads_overlap_and_answers_keep_their_order(load, server):
+    server.answer = meeting(5)
+    messages = load().run(reply(*notes(*range(5))))
+    assert [(each["tool_call_id"], each["content"]) for each in messages] == [
+        (f"call_{n}", f'[0,"/notes/{n}"]') for n in range(5)
+    ]
+
+
+def test_equal_reads_share_a_request_but_not_across_a_write(load, server):
+    write = ("createNote", {"body": {}})
+    messages = load(allow="write").run(reply(*notes(1, 1), write, write, *notes(1, 1)))
+    assert contents(messages) == ["{}"] * 6
+    assert [seen.method for seen in server.seen] == ["GET", "POST", "POST", "GET"]
+
+
+def test_a_write_waits_for_earlier_calls_and_later_ones_wait_for_it(load, server):
+    events = []
+
+    def answer(seen):
+        events.append(f"+{seen.method}")
+        time.sleep(0.05)
+        events.append(f"-{seen.method}")
+        return {}
+
+    server.answer = answer
+    load(allow="write").run(
+        reply(*notes(1), ("createNote", {}), ("saveNote", {"id": "1"}), *notes(2))
+    )
+    assert events == ["+GET", "-GET", "+POST", "-POST", "+PUT", "-PUT", "+GET", "-GET"]
+
+
+def test_services_do_not_wait_for_each_other(load, server, other_server):
+    server.answer = other_server.answer = meeting(2)
+    api = load(allow="write")
+    api.add(NOTES, name="b", base_url=other_server.url)
+    assert (
+        contents(api.run(reply(("createNote", {}), ("b_createNote", {})))) == ['[0,"/notes"]'] * 2
+    )
+
+
+def test_one_failing_call_does_not_affect_its_neighbours(load, server):
+    too_deep = Reply("<a>" * 5000 + "</a>" * 5000, headers={"Content-Type": "text/xml"})
+    server.answer = lambda seen: {"/notes/2": HANG_UP, "/notes/3": too_deep}.get(
+        seen.path, ["fine"]
+    )
+    calls = [*notes(1, 2, 3), ("nope", {}), ("getNote", '{"id": '), *notes(4)]
+    answers = contents(load(retries=0).run(reply(*calls)))
+    assert [answer == '["fine"]' for answer in answers] == [True, False, False, False, False, True]
+
+
+def test_concurrency_is_limited_per_service(load, server):
+    open_now, peaks, pair = [], [], meeting(2)
+
+    def answer(seen):
+        open_now.append(seen)
+        peaks.append(len(open_now))
+        pair(seen)
+        time.sleep(0.02)
+        open_now.pop()
+        return {}
+
+    server.answer = answer
+    assert contents(load(concurrency=2).run(reply(*notes(*range(8))))) == ["{}"] * 8
+    assert max(peaks) == 2
+
+
+@pytest.mark.parametrize(
+    "options", [{"rate_limit": "2/hour"}, {"rules": {"getNote": {"rate_limit": "2/h"}}}]
+)
+def test_a_rate_limit_beyond_the_deadline_is_passed_to_the_model(options, load, server):
+    answers = contents(load(**options).run(reply(*notes(1, 2, 3))))
+    assert "rate limit is reached; try again in" in answers[2]
+    assert len(server.seen) == 2
+
+
+def test_a_rate_limit_within_the_deadline_is_waited_for(load):
+    api, started = load(rate_limit="2/0.2s"), time.monotonic()
+    assert contents(api.run(reply(*notes(*range(5))))) == ["{}"] * 5
+    assert time.monotonic() - started >= 0.4
+
+
+QUOTES = document(
+    {
+        "GET /quotes/{symbol}": operation(
+            "getQuote", parameter("symbol", "path"), parameter("unit")
+        ),
+        "GET /quotes": operation(
+            "getQuotes",
+            parameter("symbols", schema={"type": "array", "items": STRING, "maxItems": 3}),
+            parameter("unit"),
+        ),
+    }
+)
+MERGE = {"into": "getQuotes", "argument": "symbol", "list_argument": "symbols"}
+
+
+def quotes(*symbols, **more):
+    return [("getQuote", {"symbol": symbol, **more}) for symbol in symbols]
+
+
+def asked(seen):
+    return [value for name, value in seen.query if name == "symbols"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "more"),
+    [
+        (lambda items: items[::-1], {}),
+        (lambda items: {"count": 1, "data": items}, {}),
+        (lambda items: {item["symbol"]: item for item in items}, {}),
+        (lambda items: {"a": [1] * 9, "b": {"c": items}}, {"items": "b.c", "key": "symbol"}),
+    ],
+)
+def test_merged_calls_each_get_their_own_item_or_error(shape, more, load, server):
+    server.answer = lambda seen: shape(
+        [{"symbol": each.upper()} for each in asked(seen) if each != "X"]
+    )
+    api = load(QUOTES, exclude="getQuotes", rules={"getQuote": {"merge": MERGE | more}})
+    answers = contents(api.run(reply(*quotes("A", "b", "X", "A", "D", "E"))))
+    assert answers.pop(2) == "Nothing was found for symbol X."
+    assert [json.loads(answer)["symbol"] for answer in answers] == list("ABADE")
+    assert sorted(map(asked, server.seen)) == [["A", "b", "X"], ["D", "E"]]
+
+
+def test_only_calls_that_agree_on_the_rest_are_merged(load, server):
+    server.answer = lambda seen: [{"symbol": each} for each in asked(seen)]
+    api = load(QUOTES, rules={"getQuote": {"merge": MERGE | {"max_size": 2}}})
+    api.run(reply(*quotes("A", "B", "C", unit="eur"), *quotes("D")))
+    assert sorted(seen.target for seen in server.seen) == [
+        "/quotes/C?unit=eur",
+        "/quotes/D",
+        "/quotes?symbols=A&symbols=B&unit=eur",
+    ]
+
+
+def test_a_bad_value_that_fails_the_bulk_request_fails_only_its_own_call(load, server):
+    server.answer = lambda seen: Reply({"ok": True}, 400 if "X" in seen.target else 200)
+    answers = contents(
+        load(QUOTES, rules={"getQuote": {"merge": MERGE}}).run(reply(*quotes("A", "X")))
+    )
+    assert answers[0] == '{"ok":true}'
+    assert "HTTP 400" in answers[1]
+
+
+@pytest.mark.parametrize("wrong", [{"into": "nope"}, {"list_argument": "ids"}, {"argument": "id"}])
+def test_a_merge_rule_that_cannot_work_raises(wrong, load):
+    with pytest.raises(apibelt.Error, match="merg"):
+        load(QUOTES, rules={"getQuote": {"merge": MERGE | wrong}})

@@ -1,0 +1,170 @@
+import json
+
+import pytest
+
+from tests.documents import INTEGER, STRING, document, fields, operation, parameter
+from tests.servers import Reply
+
+ROWS = [{"id": number} for number in range(25)]
+PAGE, OFFSET = parameter("page", schema=INTEGER), parameter("offset", schema=INTEGER)
+
+
+def at(start):
+    """Ten rows from `start`, and where the next ten begin, if anywhere."""
+    return ROWS[start : start + 10], start + 10 if start + 10 < len(ROWS) else None
+
+
+def by_link(seen):
+    page = int(seen.params.get("page", 1))
+    rows, following = at(page * 10 - 10)
+    link = (
+        f'<http://{seen.headers["host"]}/rows?page={page + 1}>; rel="next", ' if following else ""
+    )
+    return Reply(
+        rows, headers={"Link": f'{link}</rows?page=1>; rel="first"', "X-Total-Count": "25"}
+    )
+
+
+def by_opaque_url(seen):
+    rows, following = at(int(seen.params.get("state", 0)))
+    return {"value": rows, "@odata.nextLink": following and f"/more?state={following}"}
+
+
+def by_proxied_url(seen):
+    rows, following = at(int(seen.params.get("state", 0)))
+    return {
+        "count": 25,
+        "results": rows,
+        "next": following and f"http://backend:1/rows?state={following}",
+    }
+
+
+def by_hal(seen):
+    rows, following = at(int(seen.params.get("offset", 0)))
+    links = {"next": {"href": f"?offset={following}"}} if following else {}
+    return {"_embedded": {"rows": rows}, "_links": links}
+
+
+def by_cursor(seen):
+    rows, following = at(int(seen.params.get("cursor", "c0")[1:]))
+    return {
+        "members": rows,
+        "response_metadata": {"next_cursor": f"c{following}" if following else ""},
+    }
+
+
+def by_token(seen):
+    rows, following = at(int(seen.params.get("pageToken", "/0")[1:]))
+    return {"items": rows} | ({"nextPageToken": f"/{following}"} if following else {})
+
+
+def by_last_id(seen):
+    rows, following = at(int(seen.params.get("starting_after", -1)) + 1)
+    return {"data": rows, "has_more": bool(following)}
+
+
+def by_header(seen):
+    rows, following = at(int(seen.params.get("page", 1)) * 10 - 10)
+    return Reply(rows, headers={"X-Next-Page": following // 10 + 1 if following else ""})
+
+
+def by_page_count(seen):
+    return {"results": at(int(seen.params.get("page", 1)) * 10 - 10)[0], "total_pages": 3}
+
+
+def by_page_and_total(seen):
+    return {"items": at(int(seen.params.get("page", 0)) * 10)[0], "total": 25}
+
+
+def by_offset(seen):
+    return {"rows": at(int(seen.params.get("offset", 0)))[0], "meta": {"total": 25}}
+
+
+def by_body(seen):
+    return at(json.loads(seen.body or "{}").get("offset", 0))[0]
+
+
+STYLES = {
+    by_link: operation("rows", PAGE),
+    by_opaque_url: operation("rows"),
+    by_proxied_url: operation("rows"),
+    by_hal: operation("rows", OFFSET),
+    by_cursor: operation("rows", parameter("cursor")),
+    by_token: operation("rows", parameter("pageToken")),
+    by_last_id: operation("rows", parameter("starting_after", schema=STRING)),
+    by_header: operation("rows", PAGE),
+    by_page_count: operation("rows", PAGE),
+    by_page_and_total: operation(
+        "rows",
+        parameter("page", schema=INTEGER | {"default": 0}),
+        parameter("size", schema=INTEGER | {"default": 10}),
+    ),
+    by_offset: operation("rows", OFFSET),
+    by_body: operation("rows", body=fields(offset=INTEGER, limit=INTEGER)),
+}
+
+
+def ids_in(data):
+    return [int(piece.partition("}")[0]) for piece in json.dumps(data).split('{"id": ')[1:]]
+
+
+@pytest.fixture(params=STYLES, ids=lambda style: style.__name__)
+def api(request, load, server):
+    server.answer = request.param
+    route = "QUERY /rows" if request.param is by_body else "GET /rows"
+    return load(document({route: STYLES[request.param]}), auth="token")
+
+
+def test_each_result_gives_the_exact_call_for_the_next_page(api, server):
+    found, call = [], {"tool": "rows", "arguments": {}}
+    while call:
+        shown = json.loads(api.call(call["tool"], call["arguments"]).content)
+        found += ids_in(shown)
+        call = isinstance(shown, dict) and shown.get("next_page")
+    assert found == list(range(25))
+    assert [seen.headers["authorization"] for seen in server.seen] == ["Bearer token"] * 3
+
+
+def test_pages_gathers_them(api):
+    assert ids_in(api.call("rows", pages="all").data) == list(range(25))
+    two = api.call("rows", pages=2)
+    assert ids_in(two.data) == list(range(20))
+    following = json.loads(two.content)["next_page"]
+    assert ids_in(api.call(following["tool"], following["arguments"]).data) == list(range(20, 25))
+
+
+@pytest.fixture
+def paged(load):
+    return load(document({"GET /rows": operation("rows", PAGE)}), auth="token", retries=0)
+
+
+def test_totals_are_reported(paged, server):
+    server.answer = by_link
+    assert json.loads(paged.call("rows").content)["total"] == 25
+
+
+def test_a_link_to_another_origin_is_not_followed(paged, server, other_server):
+    server.answer = Reply([1], headers={"Link": f'<{other_server.url}/x?state=1>; rel="next"'})
+    assert "cannot reach" in paged.call("rows", pages=5).content
+    assert other_server.seen == []
+
+
+def test_a_server_that_ignores_paging_is_not_read_twice(paged, server):
+    server.answer = ROWS[:10]
+    assert paged.call("rows", pages="all").data == ROWS[:10]
+    assert len(server.seen) == 2
+
+
+def test_a_page_that_fails_leaves_the_rest_and_says_so(paged, server):
+    server.answer = lambda seen: Reply("", 500) if "page=3" in seen.target else by_link(seen)
+    result = paged.call("rows", pages="all")
+    assert result.data == ROWS[:20]
+    assert json.loads(result.content).keys() >= {"incomplete", "next_page"}
+
+
+@pytest.mark.parametrize(
+    "data", [ROWS[:3], [], {"total": 99, "lines": [1, 2]}, {"id": 1, "next": "monday", "tags": []}]
+)
+def test_an_ordinary_response_is_left_alone(data, load, server):
+    server.answer = data
+    assert json.loads(load().call("listNotes").content) == data
