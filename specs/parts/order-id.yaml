@@ -1,0 +1,4 @@
+name: order_id
+in: path
+required: true
+schema: {type: integer}

@@ -1,0 +1,82 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import apibelt
+from apibelt import Changes, Toolbox
+from tests.documents import NOTES
+
+
+@pytest.fixture
+def config(tmp_path, server, monkeypatch):
+    monkeypatch.setenv("API_URL", server.url)
+    monkeypatch.setenv("API_TOKEN", "a: #secret")
+    (tmp_path / "notes.json").write_text(json.dumps(NOTES))
+    return tmp_path / "apibelt.yaml"
+
+
+def test_a_version_1_file_opens_whole(config, server):
+    """Users have stored files like this one, so it must never be edited to suit the code."""
+    shutil.copy(Path(__file__).parent / "data" / "config-v1.yaml", config)
+    server.files["/token"] = {"access_token": "issued"}
+    with Toolbox.from_config(config) as api:
+        assert api.services == ["notes", "basic", "oauth"]
+        api.call("notes_createNote")
+        api.call("notes_getNote", {"id": "第一"})
+        api.call("basic_listNotes")
+        api.call("oauth_listNotes")
+        assert api.call("notes_deleteNote", {"id": "1"}).is_error
+    assert [
+        (seen.path, seen.headers["authorization"], seen.headers["x-team"]) for seen in server.seen
+    ] == [
+        ("/notes", "Bearer a: #secret", "7"),
+        ("/notes/1", "Bearer a: #secret", "7"),
+        ("/notes", "Basic YW5uOjEyMzQ=", None),
+        ("/notes", "Bearer issued", None),
+    ]
+    assert len((config.parent / "logs" / "audit.jsonl").read_text().splitlines()) == 6
+
+
+def test_a_reload_follows_the_file(config):
+    entry = "{source: notes.json, base_url: '${API_URL}', include: %s}"
+    config.write_text(
+        f"allow: write\nservices:\n  a: {entry % 'createNote'}\n  b: {entry % 'getNote'}"
+    )
+    with Toolbox.from_config(config) as api:
+        assert not api.call("a_createNote").is_error
+        config.write_text(
+            f"services:\n  c: {entry % 'getNote'}\n  a: {entry % '[createNote, saveNote]'}"
+        )
+        assert api.reload() == Changes(added=["c_getNote", "a_saveNote"], removed=["b_getNote"])
+        assert "allow=" in api.call("a_createNote").content
+        before = api.tools()
+        for broken in ("services: [", "services:", "alow: all"):
+            config.write_text(broken)
+            assert api.reload().errors
+            assert api.tools() == before
+
+
+def test_a_list_of_services_needs_no_names_and_code_overrides_the_file(config):
+    config.write_text("allow: all\nservices:\n  - {source: notes.json, base_url: '${API_URL}'}")
+    with Toolbox.from_config(config, allow="read") as api:
+        assert "allow=" in api.call("createNote", {"body": {}}).content
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("services: {a: {source: notes.json, auth: '${MISSING}'}}", "MISSING is not set"),
+        ("services: {a: {source: notes.json, baseurl: x}}", "service a .*Did you mean base_url"),
+        ("services: {a: {source: notes.json, auth: }}", "empty auth"),
+        ("services: {a: gone.json}", "gone.json: no such file"),
+        ("version: 2", "version"),
+        ("allow: yes", "allow must be"),
+        ("- a", "mapping"),
+    ],
+)
+def test_mistakes_name_their_cause(text, message, config):
+    config.write_text(text)
+    with pytest.raises(apibelt.Error, match=message):
+        Toolbox.from_config(config)
