@@ -1,0 +1,217 @@
+"""Mixed calls from several users against a server that hangs up, stalls, throttles and talks junk.
+
+python -m benchmarks.faults [CALLS] [SEED]
+"""
+
+import asyncio
+import gc
+import json
+import random
+import sys
+import tempfile
+import threading
+import time
+import tracemalloc
+from collections import Counter
+from pathlib import Path
+
+import apibelt
+from tests.documents import STRING, document, fields, operation, parameter, reply
+from tests.servers import HANG_UP, Raw, Reply, Server
+
+TOKENS = {
+    user: f"secret-of-{user}-{number}" for number, user in enumerate(["ann", "bo", "cy", "di"])
+}
+TIMEOUT, STALL, WORKERS, ITEMS = 0.6, 0.8, 24, 3
+
+ID, WRITE = parameter("id", "path"), fields("nonce", nonce=STRING)
+SPEC = document(
+    {
+        "GET /items/{id}": operation("getItem", ID),
+        "PUT /items/{id}": operation("saveItem", ID, body=WRITE),
+        "POST /items/{id}": operation(
+            "bumpItem", ID, parameter("Idempotency-Key", "header"), body=WRITE
+        ),
+        "GET /report": operation("getReport"),
+    }
+)
+ANSWERED_FAULTS = [
+    Reply({"error": "slow down"}, 429, {"Retry-After": "0"}),
+    Reply("<html><h1>Oops</h1></html>", 500, {"Content-Type": "text/html"}),
+    Reply(b"\xff\x00{", 503, {"Content-Type": "application/json"}),
+]
+BROKEN_ANSWERS = [
+    HANG_UP,
+    Raw(b"\x00junk\r\n\r\n"),
+    Raw(b'HTTP/1.1 200 OK\r\nContent-Length: 500\r\n\r\n{"a":'),
+    Reply(b"not gzip", headers={"Content-Encoding": "gzip"}),
+]
+
+
+class Api(Server):
+    """Items that count their writes. `rough` loses writes too; `calm` lets the cache work."""
+
+    def __init__(self, seed):
+        super().__init__()
+        self.rng, self.lock = random.Random(seed), threading.Lock()
+        self.versions, self.applied, self.keys, self.tally = Counter(), {}, {}, Counter()
+
+    def receive(self, seen):
+        roll, is_write = self.rng.random(), seen.method != "GET"
+        may_break = not is_write or seen.path.startswith("/rough")
+        if is_write:
+            self.note_arrival(seen)
+        if roll < 0.06:
+            return self.rng.choice(ANSWERED_FAULTS)
+        if roll < 0.07 and may_break:
+            time.sleep(STALL)  # so a write lands after its caller has given up
+        answer = self.serve(seen, is_write)
+        time.sleep(roll / 100)  # so that reads are in flight during writes
+        return self.rng.choice(BROKEN_ANSWERS) if roll > 0.94 and may_break else answer
+
+    def note_arrival(self, seen):
+        nonce, key = seen.json["nonce"], seen.headers["idempotency-key"]
+        with self.lock:
+            self.tally["writes sent twice"] += nonce in self.keys and (
+                not key or key != self.keys[nonce]
+            )
+            self.keys[nonce] = key
+
+    def serve(self, seen, is_write):
+        token = seen.headers["authorization"].removeprefix("Bearer ")
+        user = next(user for user in TOKENS if TOKENS[user] == token)
+        if seen.path.endswith("report"):
+            return [{"user": user, "line": number, "token": token} for number in range(300)]
+        with self.lock:
+            if is_write and seen.json["nonce"] not in self.applied:
+                self.versions[seen.path] += 1
+                self.applied[seen.json["nonce"]] = self.versions[seen.path]
+            item = {"user": user, "path": seen.path, "version": self.versions[seen.path]}
+        if is_write:
+            return item | {"token": token}
+        etag = f'"{item["version"]}"'
+        headers = {"ETag": etag, "Cache-Control": self.rng.choice(["max-age=600", "no-cache"])}
+        return (
+            Reply("", 304, headers)
+            if seen.headers["if-none-match"] == etag
+            else Reply(item, 200, headers)
+        )
+
+
+class Run:
+    def __init__(self, server, api, seed):
+        self.server, self.api, self.rng = server, api, random.Random(seed)
+        self.tally, self.floors = server.tally, Counter()
+
+    def pick(self):
+        service, item = self.rng.choice(["calm", "rough"]), str(self.rng.randrange(ITEMS))
+        writes = 1 if service == "calm" else 10
+        self.tally["calls"] += 1
+        name = self.rng.choices(
+            ["getItem", "saveItem", "bumpItem", "getReport", "nope"], [80, writes, writes, 4, 4]
+        )[0]
+        arguments = {} if name == "getReport" else {"id": item}
+        if name in ("saveItem", "bumpItem"):
+            arguments["body"] = {"nonce": str(self.tally["calls"])}
+        return f"{service}_{name}", arguments, f"/{service}/items/{item}"
+
+    async def turn(self, size):
+        user, other = self.rng.sample(list(TOKENS), 2)
+        calls, floors = [self.pick() for _ in range(size)], self.floors.copy()
+        message = reply(*(call[:2] for call in calls))
+        answers = await self.api.arun(message, auth=keyed(user), context=user)
+        asked = [call["id"] for call in message["tool_calls"]]
+        self.tally["calls not answered once"] += [each["tool_call_id"] for each in answers] != asked
+        for (name, arguments, path), answer in zip(calls, answers, strict=True):
+            shown = self.inspect(answer["content"], user)
+            if "body" in arguments and (
+                version := self.server.applied.get(arguments["body"]["nonce"])
+            ):
+                self.floors[path] = max(self.floors[path], version)
+                floors[path] = max(floors[path], version) if "version" in shown else floors[path]
+            elif name.endswith("getItem") and "version" in (item := shown.get("data", shown)):
+                self.tally["stale reads"] += item["version"] < floors[path] or item["path"] != path
+            elif "read_result" in shown:
+                self.tally["calls"] += 1
+                stolen = await self.api.acall(
+                    "read_result", shown["read_result"], auth=keyed(other)
+                )
+                self.tally["crossings between users"] += not stolen.is_error
+
+    def inspect(self, content, user):
+        self.tally["secrets shown"] += "secret-of" in content
+        self.tally["crossings between users"] += content.count('"user":') != content.count(
+            f'"user":"{user}"'
+        )
+        self.tally["unexpected failures"] += "unexpectedly" in content or len(content) > 2000
+        shown = json.loads(content) if content.startswith("{") else {"error": content}
+        self.tally["errors passed to the model"] += "error" in shown
+        return {} if "error" in shown else shown
+
+    async def until(self, calls):
+        async def work():
+            while self.tally["calls"] < calls:
+                await self.turn(self.rng.randint(1, 6))
+
+        await asyncio.gather(*(work() for _ in range(WORKERS)))
+
+
+def keyed(user):
+    return dict.fromkeys(("calm", "rough"), TOKENS[user])
+
+
+def product_memory():
+    """Bytes held, apart from this script's own bookkeeping."""
+    gc.collect()
+    statistics = tracemalloc.take_snapshot().statistics("filename")
+    own = ("faults.py", "json/decoder.py", "email/", "tracemalloc.py")
+    return sum(
+        each.size for each in statistics if not any(name in str(each.traceback) for name in own)
+    )
+
+
+FAILURES = (
+    "calls not answered once",
+    "calls not on record once",
+    "writes sent twice",
+    "stale reads",
+    "crossings between users",
+    "secrets shown",
+    "unexpected failures",
+)
+
+
+async def measure(calls, seed):
+    with Api(seed) as server, tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "audit.jsonl")
+        async with apibelt.Toolbox(
+            allow="write", timeout=TIMEOUT, audit=log, max_result_chars=2000
+        ) as api:
+            for name in ("calm", "rough"):
+                await api.aadd(SPEC, name=name, base_url=f"{server.url}/{name}")
+            run = Run(server, api, seed)
+            await run.until(calls // 10)
+            tracemalloc.start()
+            await run.until(calls // 4)
+            early = product_memory()
+            await run.until(calls)
+            tally = server.tally
+            tally["memory growth, kB"] = (product_memory() - early) // 1000
+            tracemalloc.stop()
+        text = log.read_text(encoding="utf-8")
+    records = [record for record in map(json.loads, text.splitlines()) if record["event"] == "call"]
+    tally["secrets shown"] += text.count("secret-of")
+    tally["calls not on record once"] = abs(
+        len({each["id"] for each in records}) - tally["calls"]
+    ) + abs(len(records) - tally["calls"])
+    tally["cache hits"] = sum(record["cache"] == "hit" for record in records)
+    tally["retries"] = sum(record["retries"] for record in records)
+    return tally
+
+
+if __name__ == "__main__":
+    calls, seed = [*map(int, sys.argv[1:]), None, None][:2]
+    counts = asyncio.run(measure(calls or 10_000, seed or 1))
+    for label, count in sorted(counts.items(), key=lambda each: each[0] in FAILURES):
+        print(f"{count:>8,}  {label}")
+    sys.exit(any(counts[label] for label in FAILURES))
