@@ -1,0 +1,80 @@
+"""Asks the person behind an MCP client whether a call may run."""
+
+import hmac
+import json
+import os
+import time
+from typing import Any
+
+from cachetools import TTLCache
+from mcp import types
+from mcp.server import ServerRequestContext
+
+from apibelt.executor.policy import PendingCall
+
+ANSWER_SECONDS = 600
+
+_QUESTION = "approval"
+
+
+def can_ask(context: ServerRequestContext[Any]) -> bool:
+    """Whether the client shows forms. One that names no mode of elicitation means forms."""
+    capabilities = context.session.client_capabilities
+    modes = capabilities.elicitation if capabilities else None
+    return modes is not None and (modes.form is not None or modes.url is None)
+
+
+async def ask_in_session(context: ServerRequestContext[Any], pending: PendingCall) -> bool:
+    """The handshake era's way: the call stays open while the person decides."""
+    form = _form(pending)
+    answer = await context.session.elicit_form(
+        form.message, form.requested_schema, context.request_id
+    )
+    return answer.action == "accept"
+
+
+class Tickets:
+    """The stateless era's way: the client repeats the call, with the answer and a signed ticket.
+
+    `call` is whatever else than the pending call must be the same both times.
+    """
+
+    def __init__(self, key: str | None) -> None:
+        self._key = key.encode() if key else os.urandom(32)
+        self._spent: TTLCache[str, bool] = TTLCache(100_000, ANSWER_SECONDS)
+
+    def question(self, pending: PendingCall, call: object) -> types.InputRequiredResult:
+        stub = f"{int(time.time()) + ANSWER_SECONDS}.{os.urandom(8).hex()}"
+        return types.InputRequiredResult(
+            input_requests={_QUESTION: types.ElicitRequest(params=_form(pending))},
+            request_state=f"{stub}.{self._signature(stub, pending, call)}",
+        )
+
+    def redeem(self, ticket: str, pending: PendingCall, call: object) -> bool:
+        """Whether `ticket` was issued for this very call, lately, and is new to this process."""
+        stub, _, signature = ticket.rpartition(".")
+        expected = self._signature(stub, pending, call)
+        if not (signature.isascii() and hmac.compare_digest(signature, expected)):
+            return False
+        is_new, self._spent[stub] = stub not in self._spent, True
+        return is_new and time.time() < int(stub.partition(".")[0])
+
+    def _signature(self, stub: str, pending: PendingCall, call: object) -> str:
+        # A reload can send the same arguments elsewhere, so the route is signed too. The body and
+        # headers are not: a multipart boundary or an idempotency key differs each time.
+        route = pending.request and (pending.request.method, pending.request.url)
+        signed = [_QUESTION, stub, pending.tool.name, pending.arguments, route, call]
+        return hmac.new(
+            self._key, json.dumps(signed, sort_keys=True).encode(), "sha256"
+        ).hexdigest()
+
+
+def is_accepted(params: types.CallToolRequestParams) -> bool:
+    answer = (params.input_responses or {}).get(_QUESTION)
+    return isinstance(answer, types.ElicitResult) and answer.action == "accept"
+
+
+def _form(pending: PendingCall) -> types.ElicitRequestFormParams:
+    return types.ElicitRequestFormParams(
+        message=f"Run this call?\n{pending}", requested_schema={"type": "object", "properties": {}}
+    )

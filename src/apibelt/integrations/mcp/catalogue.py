@@ -1,0 +1,80 @@
+"""The list of tools, and news of its changes."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, Literal
+
+from mcp import MCPError, types
+from mcp.server import ServerRequestContext
+from mcp.server.subscriptions import ServerEvent, ToolsListChanged
+
+from apibelt.core.jsontext import JsonObject
+from apibelt.core.threads import in_thread
+from apibelt.toolbox.facade import Toolbox
+from apibelt.toolbox.snapshot import Changes
+
+# The SDK checks and encodes a page on the event loop, so its size bounds the stall.
+PAGE_TOOLS = 1000
+
+Mode = Literal["auto", "all", "search"]
+
+
+class Catalogue:
+    """Also the SDK's `SubscriptionBus`, fed by the toolbox's changes."""
+
+    def __init__(self, toolbox: Toolbox, mode: Mode) -> None:
+        self._toolbox = toolbox
+        self._mode = mode
+        self._version = 0
+        self._listed: tuple[int, list[JsonObject]] = -1, []
+        self._listeners: dict[Callable[[ServerEvent], None], asyncio.AbstractEventLoop] = {}
+        toolbox.subscribe(self._on_change)
+
+    async def page(
+        self, _: ServerRequestContext[Any], params: types.PaginatedRequestParams | None
+    ) -> types.ListToolsResult:
+        cursor = (params.cursor if params else None) or "0"
+        if not cursor.isdecimal() or len(cursor) > 9:
+            raise MCPError(types.INVALID_PARAMS, "The cursor is not one of this server's.")
+        return await in_thread(self._page, int(cursor))
+
+    async def announce_to_session(self, context: ServerRequestContext[Any], _: object) -> None:
+        """Tells a handshake-era client of each change, until its connection ends."""
+        changed = asyncio.Event()
+        unsubscribe = self.subscribe(lambda _: changed.set())
+        try:
+            while await changed.wait():
+                changed.clear()
+                await context.session.send_tool_list_changed()
+        finally:
+            unsubscribe()
+
+    def subscribe(self, listener: Callable[[ServerEvent], None]) -> Callable[[], None]:
+        def unsubscribe() -> None:
+            self._listeners.pop(listener, None)
+
+        self._listeners[listener] = asyncio.get_running_loop()
+        return unsubscribe
+
+    async def publish(self, event: ServerEvent) -> None:
+        self._tell(event)
+
+    def _tell(self, event: ServerEvent) -> None:
+        for listener, loop in self._listeners.copy().items():
+            loop.call_soon_threadsafe(listener, event)
+
+    def _on_change(self, changes: Changes) -> None:
+        if changes.added or changes.changed or changes.removed:
+            self._version += 1
+            self._tell(ToolsListChanged())
+
+    def _page(self, start: int) -> types.ListToolsResult:
+        version, tools = self._listed
+        if version != self._version:
+            version = self._version  # read first, so that a change during the listing counts
+            tools = self._toolbox.tools("mcp", mode=self._mode)
+            self._listed = version, tools
+        end = start + PAGE_TOOLS
+        return types.ListToolsResult.model_validate(
+            {"tools": tools[start:end], "nextCursor": str(end) if end < len(tools) else None}
+        )

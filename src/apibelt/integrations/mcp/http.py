@@ -1,0 +1,130 @@
+"""MCP over Streamable HTTP."""
+
+import asyncio
+import logging
+import socket
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import uvicorn
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+from starlette.responses import JSONResponse
+from starlette.types import Message, Receive, Scope, Send
+
+from apibelt.core.errors import Error, Refusal
+from apibelt.integrations.mcp.access import Listener
+from apibelt.integrations.mcp.server import CALLER_AUTH, GRACE_SECONDS, ToolServer
+
+_log = logging.getLogger("apibelt")
+
+
+async def serve_http(server: ToolServer, listener: Listener) -> None:
+    """Serves `/mcp` and `/health` until the server is stopped and its calls have finished."""
+    services = server.toolbox.services
+    for name in listener.auth_from.keys() - services:
+        raise Error(f"There is no service {name!r} to pass a credential to: {', '.join(services)}.")
+    with _bind(listener) as bound:
+        port = bound.getsockname()[1]
+        app = _App(server, listener, port)
+        config = uvicorn.Config(
+            app,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,  # longer than a proxy keeps a connection, so that it hangs up
+            timeout_graceful_shutdown=GRACE_SECONDS,
+        )
+        web = _Uvicorn(config)
+        stop = asyncio.ensure_future(server.stopping.wait())
+        stop.add_done_callback(lambda _: setattr(web, "should_exit", True))
+        try:
+            async with app.stateless_era.run(), app.handshake_era.run():
+                _log.info("Serving MCP at http://%s:%d/mcp", listener.name, port)
+                await web.serve([bound])
+        finally:
+            stop.cancel()
+
+
+def _bind(listener: Listener) -> socket.socket:
+    family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
+    try:
+        bound = socket.create_server((listener.host, listener.port), family=family)
+    except OSError as error:
+        raise Error(f"Cannot listen on {listener.name}:{listener.port}: {error}.") from None
+    bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+    return bound
+
+
+class _Uvicorn(uvicorn.Server):
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        """Through uvicorn's handler, a signal would cut the event streams of calls in flight."""
+        return nullcontext()
+
+
+class _App:
+    def __init__(self, server: ToolServer, listener: Listener, port: int) -> None:
+        self._server = server
+        self._listener = listener
+        security = listener.security(port)
+        # Plain JSON is the cheaper answer, but a session needs a stream to ask for approval on.
+        self.stateless_era = StreamableHTTPSessionManager(
+            server, json_response=True, security_settings=security
+        )
+        self.handshake_era = StreamableHTTPSessionManager(
+            server,
+            json_response=listener.stateless,
+            stateless=listener.stateless,
+            security_settings=security,
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = dict(scope["headers"])
+        if answer := self._own_answer(scope, headers):
+            await answer(scope, receive, send)
+            return
+        version = headers.get(b"mcp-protocol-version", b"").decode("latin-1")
+        if version and version not in HANDSHAKE_PROTOCOL_VERSIONS:
+            await self.stateless_era.handle_request(scope, receive, send)
+        elif scope["method"] == "GET":
+            await self._stream_until_stopped(scope, receive, send)
+        else:
+            await self.handshake_era.handle_request(scope, receive, send)
+
+    def _own_answer(self, scope: Scope, headers: dict[bytes, bytes]) -> JSONResponse | None:
+        """What to say in place of the SDK, if anything. Else `scope` gets the credentials."""
+        if scope["path"] == "/health":
+            return JSONResponse({"status": "ok"})
+        if scope["path"] not in ("/mcp", "/mcp/"):
+            return _problem(404, "The MCP endpoint is /mcp.")
+        if not self._listener.admits(headers):
+            challenge = {"WWW-Authenticate": "Bearer"}
+            return _problem(401, "Send the access token as Authorization: Bearer.", challenge)
+        try:
+            scope[CALLER_AUTH] = self._listener.credentials(headers)
+        except Refusal as refusal:
+            return _problem(400, str(refusal))
+        return None
+
+    async def _stream_until_stopped(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """A session's stream of notifications has no end, and would hold up the shutdown."""
+        is_open = False
+
+        async def receive_or_stop() -> Any:
+            return await self._server.until_stopped(receive()) or {"type": "http.disconnect"}
+
+        async def send_and_note(message: Message) -> None:
+            nonlocal is_open
+            is_open = message.get("more_body", message["type"] == "http.response.start")
+            await send(message)
+
+        await self.handshake_era.handle_request(scope, receive_or_stop, send_and_note)
+        if is_open:
+            await send({"type": "http.response.body"})
+
+
+def _problem(status: int, text: str, headers: dict[str, str] | None = None) -> JSONResponse:
+    return JSONResponse({"error": text}, status, headers)

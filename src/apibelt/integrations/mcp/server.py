@@ -1,0 +1,142 @@
+"""A toolbox as a server of the official SDK, for any transport."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+from mcp import types
+from mcp.server import InitializationOptions, NotificationOptions, Server, ServerRequestContext
+from mcp.server.subscriptions import ListenHandler
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from apibelt.converters import formats
+from apibelt.core.calls import Result, ToolCall
+from apibelt.core.errors import Error
+from apibelt.core.jsontext import JsonObject
+from apibelt.executor.policy import PendingCall
+from apibelt.integrations.mcp import approval
+from apibelt.integrations.mcp.catalogue import Catalogue, Mode
+from apibelt.toolbox.callers import CallOptions
+from apibelt.toolbox.facade import Toolbox
+
+# How long a server that is told to stop waits for the calls in flight.
+GRACE_SECONDS = 60
+# Where a transport puts the caller's credentials, by service, in a request's ASGI scope.
+CALLER_AUTH = "apibelt.auth"
+
+_CANNOT_ASK = " This MCP client cannot be asked for approval; the server's option is --allow."
+_BAD_TICKET = " The approval was for another call, is used up or has expired. Call again to ask."
+
+Context = ServerRequestContext[Any]
+
+
+class ToolServer(Server[Any]):
+    """Replicas that have the same `signing_key` honour each other's requests for approval."""
+
+    def __init__(
+        self, toolbox: Toolbox, *, mode: Mode = "auto", signing_key: str | None = None
+    ) -> None:
+        catalogue = Catalogue(toolbox, mode)
+        self.toolbox = toolbox
+        self.stopping = asyncio.Event()
+        self._listens = ListenHandler(catalogue)
+        self._tickets = approval.Tickets(signing_key)
+        self._format = formats.named("mcp")
+        super().__init__(
+            "apibelt",
+            version=version("apibelt"),
+            on_list_tools=catalogue.page,
+            on_subscriptions_listen=self._listens,
+            # No schema has `x-mcp-header`. Without this the SDK lists every tool on each call.
+            get_tool_input_schema=lambda _: None,
+        )
+        self.middleware.clear()  # a tracing span for each message
+        self.add_request_handler("tools/call", types.CallToolRequestParams, self._call)
+        self.add_notification_handler(
+            "notifications/initialized", types.NotificationParams, catalogue.announce_to_session
+        )
+
+    def create_initialization_options(
+        self, notification_options: NotificationOptions | None = None, *more: Any, **named: Any
+    ) -> InitializationOptions:
+        options = notification_options or NotificationOptions(tools_changed=True)
+        return super().create_initialization_options(options, *more, **named)
+
+    def stop(self) -> None:
+        """Ends subscriptions and open questions. The transport then finishes the other calls."""
+        self.stopping.set()
+        self._listens.close()
+
+    def stop_on_signals(self) -> None:
+        """The first SIGTERM or SIGINT stops the server, and a second one kills the process."""
+        loop, numbers = asyncio.get_running_loop(), (signal.SIGTERM, signal.SIGINT)
+
+        def on_signal(*_: object) -> None:
+            for number in numbers:
+                signal.signal(number, signal.SIG_DFL)
+            loop.call_soon_threadsafe(self.stop)
+
+        for number in numbers:
+            signal.signal(number, on_signal)
+
+    async def until_stopped(self, work: Awaitable[Any], timeout: float | None = None) -> Any:
+        """The outcome of `work`, or None if the server stops or the time runs out first."""
+        task, stop = asyncio.ensure_future(work), asyncio.ensure_future(self.stopping.wait())
+        try:
+            await asyncio.wait([task, stop], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+            return task.result() if task.done() else None
+        finally:
+            task.cancel()
+            stop.cancel()
+
+    async def _call(
+        self, context: Context, params: types.CallToolRequestParams
+    ) -> JsonObject | types.InputRequiredResult:
+        call = ToolCall(params.name, params.arguments or {}, str(context.request_id))
+        auth = context.request.scope.get(CALLER_AUTH) if context.request is not None else None
+        options: CallOptions = {"auth": auth} if auth else {}
+        try:
+            outcome = await self._decide(context, params, call, options)
+        except Error as error:  # a credential that no header could carry
+            outcome = Result(f"Nothing was sent: {error}", is_error=True)
+        return self._format.answer(call, outcome) if isinstance(outcome, Result) else outcome
+
+    async def _decide(
+        self,
+        context: Context,
+        params: types.CallToolRequestParams,
+        call: ToolCall,
+        options: CallOptions,
+    ) -> Result | types.InputRequiredResult:
+        identity, hint = (call.arguments, options), ""
+
+        async def run(approve: Callable[[PendingCall], Any] | None = None) -> Result:
+            given: CallOptions = options | {"approve": approve} if approve else options
+            return (await self.toolbox.arun_calls([call], **given))[0]
+
+        async def ask(pending: PendingCall) -> Any:
+            asking = approval.ask_in_session(context, pending)
+            return await self.until_stopped(asking, approval.ANSWER_SECONDS)
+
+        async def check_answer(pending: PendingCall) -> bool:
+            nonlocal hint
+            is_genuine = self._tickets.redeem(params.request_state or "", pending, identity)
+            hint = "" if is_genuine else _BAD_TICKET
+            return is_genuine and approval.is_accepted(params)
+
+        pending = await self.toolbox.apreview(call, **options)
+        if pending is None:
+            return await run()
+        if not approval.can_ask(context):
+            result, hint = await run(), _CANNOT_ASK
+        elif context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            result = await run(ask)
+        elif params.request_state is None:
+            return self._tickets.question(pending, identity)
+        else:
+            result = await run(check_answer)
+        is_refused = result.is_error and result.status is None
+        return replace(result, content=result.content + hint) if is_refused else result
