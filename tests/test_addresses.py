@@ -1,4 +1,4 @@
-"""Where requests and credentials may go. Public hosts exist only in a fake resolver and transport."""
+"""Where requests and credentials may go. Public hosts here are a fake transport's."""
 
 import json
 import os
@@ -107,7 +107,7 @@ async def test_the_default_transport_checks_the_address_it_connects_to(server, d
 
 def test_credentials_do_not_cross_plain_http_to_a_public_host(internet):
     options = {"client": internet.client}
-    with pytest.raises(apibelt.Error, match="unencrypted.*base_url"):
+    with pytest.raises(apibelt.Error, match=r"unencrypted.*base_url"):
         apibelt.load(served_by("http://api.example"), auth="token", **options)
     api = apibelt.load(served_by("http://api.example"), **options)
     assert "unencrypted" in api.call("listNotes", auth="token").content

@@ -165,5 +165,5 @@ def test_a_bad_value_that_fails_the_bulk_request_fails_only_its_own_call(load, s
 
 @pytest.mark.parametrize("wrong", [{"into": "nope"}, {"list_argument": "ids"}, {"argument": "id"}])
 def test_a_merge_rule_that_cannot_work_raises(wrong, load):
-    with pytest.raises(apibelt.Error, match="merg"):
+    with pytest.raises(apibelt.Error, match=r"merge|no argument"):
         load(QUOTES, rules={"getQuote": {"merge": MERGE | wrong}})

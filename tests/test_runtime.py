@@ -1,7 +1,6 @@
 """Sync and async use: loops, threads, forks and the process's exit."""
 
 import asyncio
-import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,10 +12,8 @@ from tests.documents import NOTES, contents, reply
 
 
 def test_the_public_names():
-    assert (
-        apibelt.__all__
-        == "Changes Error Image OAuth2 PendingCall Result Skipped Tool ToolCall Toolbox aload load".split()
-    )
+    types = "Changes Error Image OAuth2 PendingCall Result Skipped Tool ToolCall Toolbox"
+    assert apibelt.__all__ == [*types.split(), "aload", "load"]
 
 
 async def test_sync_calls_work_inside_a_running_loop(load):
@@ -79,7 +76,10 @@ assert api.call('listNotes').status == 200
 
 @pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
 def test_the_process_exits_cleanly_without_close(program, server):
-    start = f"import apibelt, asyncio, os, sys, time\napi = apibelt.load({NOTES!r}, base_url={server.url!r}, watch=0.01, retries=0)\n"
+    start = f"""
+import apibelt, asyncio, os, sys, time
+api = apibelt.load({NOTES!r}, base_url={server.url!r}, watch=0.01, retries=0)
+"""
     done = subprocess.run(
         [sys.executable, "-c", start + program], capture_output=True, text=True, timeout=60
     )
@@ -87,8 +87,8 @@ def test_the_process_exits_cleanly_without_close(program, server):
 
 
 def test_listing_tools_imports_nothing_heavy():
-    program = f"import apibelt, sys, json; apibelt.load({NOTES!r}).tools(); print(json.dumps(list(sys.modules)))"
-    imported = set(json.loads(subprocess.check_output([sys.executable, "-c", program])))
+    program = f"import apibelt, sys; apibelt.load({NOTES!r}).tools(); print(*sys.modules)"
+    imported = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert not imported & {
         "aiohttp",
         "httpx2",

@@ -136,8 +136,14 @@ def test_a_folder_is_a_set_of_services_without_its_fragments(folder, load):
     )
 
 
+def test_a_whole_document_that_only_lends_its_paths_is_a_fragment(folder, load):
+    borrowed = {"/list": {"$ref": "billing/openapi.yaml#/paths/~1list"}}
+    (folder / "all.json").write_text(json.dumps(document({}) | {"paths": borrowed}))
+    assert load(folder).services == ["all", "notes"]
+
+
 def test_a_broken_file_costs_only_itself(folder, load):
-    (folder / "bad.yaml").write_text("openapi: 3.0.0\npaths: [")
+    (folder / "bad.yaml").write_text("paths: [")
     api = load(folder)
     assert len(names(api)) == 2
     assert "bad.yaml" in str(api.skipped[0])

@@ -14,7 +14,7 @@ from apibelt.core import jsontext
 from apibelt.core.errors import Error
 from apibelt.core.messages import origin_of
 from apibelt.core.threads import in_thread, off_loop
-from apibelt.discovery.locating import locate
+from apibelt.discovery.locating import locate, looks_like_openapi
 from apibelt.discovery.shelf import Shelf, label_of, path_of
 from apibelt.net.http import resolve_link
 from apibelt.openapi.document import Document, is_openapi
@@ -62,6 +62,13 @@ class DocumentSource:
     @property
     def label(self) -> str:
         return label_of(self.url) if self.url else "the document"
+
+    async def is_other_file(self) -> bool:
+        """Fragments, overlays and unrelated files lie among a folder's services."""
+        data = (await self.shelf.read(self.url)).data
+        return not looks_like_openapi(data) and not is_openapi(
+            await off_loop(len(data), lambda: parse(data))
+        )
 
     async def load(self) -> Document:
         try:

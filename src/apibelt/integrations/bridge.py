@@ -84,7 +84,7 @@ class Bridge:
 
     def has_approver(self, options: CallOptions) -> bool:
         """Whether an `approve` function decides, so that the framework must not ask as well."""
-        return bool(options.get("approve") or self._toolbox._executor.settings.approve)
+        return bool(options.get("approve") or self._toolbox.has_approver)
 
     async def question(self, call: ToolCall, options: CallOptions) -> PendingCall | None:
         """What the framework must ask its user before this call, if anything."""

@@ -29,7 +29,7 @@ from apibelt.net.receiving import MAX_RESPONSE_BYTES
 from apibelt.toolbox import builtins
 from apibelt.toolbox.presenting import Presenter, read_job
 from apibelt.toolbox.registry import Registry
-from apibelt.toolbox.service import Service
+from apibelt.toolbox.service import Selection, Service
 from apibelt.toolbox.snapshot import Snapshot
 
 MAX_CALLS_PER_TURN = 1000
@@ -189,7 +189,12 @@ class Dispatcher:
             handler = self._read_result if name == "read_result" else partial(self._consult, name)
             earlier = {key_of(document.operations[0]): name}
             service = services[name] = Service(
-                document, Access("apibelt"), self._http, earlier=earlier, handler=handler
+                document,
+                Access("apibelt"),
+                self._http,
+                Selection(),
+                earlier=earlier,
+                handler=handler,
             )
             service.tools[name].rule = Rule(risk="destructive" if name == "call_tool" else "read")
         return services

@@ -164,6 +164,11 @@ class Toolbox:
 
     # Calls
 
+    @property
+    def has_approver(self) -> bool:
+        """Whether the toolbox has an `approve` function of its own."""
+        return self._executor.settings.approve is not None
+
     def run(
         self, reply: Any, *, format: str | None = None, **options: Unpack[CallOptions]
     ) -> list[Any]:

@@ -11,7 +11,8 @@ from apibelt.discovery import registered
 from apibelt.executor.access import Access
 from apibelt.executor.job import Caller
 from apibelt.net.http import Http
-from apibelt.toolbox.service import Service
+from apibelt.toolbox.patterns import check_patterns
+from apibelt.toolbox.service import Selection, Service
 
 
 def registered_service(what: tuple[Any, ...], options: dict[str, Any], http: Http) -> Service:
@@ -49,12 +50,12 @@ def registered_service(what: tuple[Any, ...], options: dict[str, Any], http: Htt
         )
         access.pin(document, [base_url])
     rules = Rules({"*": given | ({"description": description} if description else {})})
-    service = Service(document, access, http, rules=rules, handler=handler)
+    service = Service(document, access, http, Selection(rules), handler=handler)
     (tool,) = service.tools.values()
     service.rename(tool.name)
     if tool.fault:
         raise Error(f"Cannot register {tool.name}: {tool.fault}.")
-    service.check_patterns(rules, [])
+    check_patterns([service], Selection(rules))
     access.secrets |= rules.secrets
     return service
 

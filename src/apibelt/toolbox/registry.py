@@ -97,7 +97,7 @@ class Registry:
             old = self.snapshot
             errors = await self.before_reload() if self.before_reload else {}
             mounts = list(self.mounts)
-            updates = await asyncio.gather(*map(_scan, mounts))
+            updates = await asyncio.gather(*(mount.scan() for mount in mounts))
             with self._swapping:
                 draft = self.snapshot
                 for mount, update in zip(mounts, updates, strict=True):
@@ -145,7 +145,7 @@ class Registry:
                 member.service = service
             except Error as error:
                 errors[name] = member.problem = f"Cannot load {member.source.label}: {error}"
-                member.is_tried = False  # what it clashes with may go
+                member.is_current = False  # what it clashes with may go
         return draft
 
     @staticmethod
@@ -167,10 +167,3 @@ class Registry:
                     self._portal.spawn(outcome)
             except Exception:
                 _log.exception("A change callback raised.")
-
-
-async def _scan(mount: Mount) -> Update:
-    try:
-        return await mount.scan()
-    except Error as error:
-        return Update(errors={mount.label: f"Cannot load {mount.label}: {error}."})

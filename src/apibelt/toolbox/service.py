@@ -1,13 +1,12 @@
 """One version of one service: its tools, ready to be listed and run."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from apibelt.converters.names import OperationKey, key_of, name_tools
 from apibelt.converters.parameters import ParameterWriter
 from apibelt.converters.results.paging import Pager
 from apibelt.converters.tool import Tool
-from apibelt.core.errors import Error, did_you_mean
 from apibelt.core.rules import NO_RULE, Rules, matches
 from apibelt.executor.access import Access
 from apibelt.executor.job import Endpoint, Handler
@@ -17,17 +16,32 @@ from apibelt.openapi.model import Skipped
 from apibelt.toolbox.options import Selector, as_sequence
 
 
+@dataclass(frozen=True)
+class Selection:
+    """Which of a document's operations are offered, and under what rules."""
+
+    rules: Rules = field(default_factory=lambda: Rules(None))
+    include: Selector | None = None
+    exclude: Selector | None = None
+
+    @property
+    def patterns(self) -> list[str]:
+        filters = (each for each in (self.include, self.exclude) if not callable(each))
+        return [
+            *self.rules.settings,
+            *(pattern for each in filters for pattern in as_sequence(each)),
+        ]
+
+
 class Service:
     def __init__(
         self,
         document: Document,
         access: Access,
         http: Http,
+        selection: Selection,
         *,
         prefix: str = "",
-        rules: Rules | None = None,
-        include: Selector | None = None,
-        exclude: Selector | None = None,
         earlier: dict[OperationKey, str] | None = None,
         handler: Handler | None = None,
     ) -> None:
@@ -46,7 +60,8 @@ class Service:
             for name, operation in zip(names, document.operations, strict=True)
         ]
         """Before `include` and `exclude`."""
-        if rules and rules.settings:
+        rules, include, exclude = selection.rules, selection.include, selection.exclude
+        if rules.settings:
             for tool in self.all_tools:
                 tool.rule = rules.for_tool(self.labels(tool))
         self.tools = {
@@ -88,7 +103,7 @@ class Service:
     def endpoint(self, tool: Tool) -> Endpoint:
         if tool.name not in self._endpoints:
             endpoint = Endpoint(tool, self.access, self._http, self.handler)
-            if bulk := tool.rule.merge and self._bulk_tool(tool.rule.merge.into):
+            if bulk := tool.rule.merge and self.bulk_tool(tool.rule.merge.into):
                 endpoint.bulk = Endpoint(bulk, self.access, self._http)
             self._endpoints[tool.name] = endpoint
         return self._endpoints[tool.name]
@@ -98,55 +113,12 @@ class Service:
             self._pagers[tool.name] = Pager(tool.signature)
         return self._pagers[tool.name]
 
-    def check_patterns(self, rules: Rules, selectors: list[Selector | None]) -> None:
-        """A misspelt name would silently switch off a safeguard, so it is an error."""
-        labels = {label for tool in self.all_tools for label in self.labels(tool)}
-        given = [
-            each
-            for selector in selectors
-            if not callable(selector)
-            for each in as_sequence(selector)
-        ]
-        for pattern in [*given, *rules.settings]:
-            if pattern not in labels and not set(pattern) & set("*?["):
-                raise Error(
-                    f"{pattern!r} matches no tool, tag or route.{did_you_mean(pattern, labels)}"
-                )
-        for pattern, settings in rules.settings.items():
-            tools = [tool for tool in self.all_tools if matches([pattern], self.labels(tool))]
-            for name in (
-                name for key in ("fixed", "allowed", "aliases") for name in settings.get(key, ())
-            ):
-                if tools and not any(tool.signature.path_to(name) for tool in _usable(tools)):
-                    known = [
-                        each for tool in _usable(tools[:50]) for each in tool.signature.parameters
-                    ]
-                    hint = did_you_mean(name, known)
-                    raise Error(f"the rule for {pattern!r} names no argument {name!r}.{hint}")
-            for tool in _usable(tools if settings.get("merge") else []):
-                self._check_merge(tool)
-
-    def _check_merge(self, tool: Tool) -> None:
-        if merge := tool.rule.merge:
-            bulk = self._bulk_tool(merge.into)
-            if bulk is None or tool.risk != "read":
-                raise Error(
-                    f"merging {tool.name} into {merge.into} needs both to exist and be reads"
-                )
-            for each, name in ((tool, merge.argument), (bulk, merge.list_argument)):
-                if not each.signature.path_to(name):
-                    raise Error(f"the merge rule names no argument {name!r} of {each.name}")
-
-    def _bulk_tool(self, name: str) -> Tool | None:
+    def bulk_tool(self, name: str) -> Tool | None:
         """It may be excluded, so that the model sees only the simple tool."""
         named = (tool for tool in self.all_tools if name in self.labels(tool)[:4])
-        return next((tool for tool in _usable(list(named)) if tool.risk == "read"), None)
+        return next((tool for tool in named if not tool.fault and tool.risk == "read"), None)
 
     def _selects(self, selector: Selector, tool: Tool) -> bool:
         if callable(selector):
             return bool(selector(tool))
         return matches(as_sequence(selector), self.labels(tool))
-
-
-def _usable(tools: list[Tool]) -> Iterator[Tool]:
-    return (tool for tool in tools if not tool.fault)

@@ -1,10 +1,10 @@
 """Recognises paged responses and works out the call for the next page."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qs, unquote, urljoin, urlsplit
 
+from apibelt.converters.results.page_facts import NEXT_KEYS, Facts, as_count, plain_name
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject, as_object
 from apibelt.core.links import linked
@@ -13,8 +13,10 @@ from apibelt.openapi.keywords import convert, types_of
 from apibelt.openapi.signature import Signature
 
 Path = tuple[str, ...]
+Place = tuple[Path, JsonObject]
+"""Where a paging argument goes, and its schema."""
 
-# All names are compared in lower case, without separators.
+# By plain name.
 _ARGUMENT_ROLES = {
     "page": "page pagenumber pagenum pageno pageindex currentpage current",
     "offset": "offset skip start startindex startat pageoffset",
@@ -24,19 +26,6 @@ _ARGUMENT_ROLES = {
     "scrollid next",
 }
 _ROLE_OF = {name: role for role, names in _ARGUMENT_ROLES.items() for name in names.split()}
-_NEXT_KEYS = (
-    "nextcursor nextpagetoken nexttoken nextpagecursor nextcontinuationtoken continuationtoken "
-    "nextmarker endcursor odatanextlink nextlink nexturl nextpageurl nextpageuri nextpagelink "
-    "nextrecordsurl nexthref nextpage nextoffset next continue continuation after scrollid cursor"
-).split()
-_TOTAL_KEYS = (
-    "totalcount total totalitems totalresults totalelements totalsize totalrecords totalentries "
-    "odatacount paginationtotalcount wptotal count"
-).split()
-_PAGE_COUNT_KEYS = ("totalpages", "pagecount", "pages", "lastpage", "wptotalpages")
-_MORE_KEYS = ("hasmore", "hasnextpage", "hasnext", "more", "istruncated", "moreresults")
-_META_KEYS = re.compile(r"meta|pag|link|cursor|info|^next$", re.IGNORECASE)
-_PAGING_HEADER = re.compile(r"total|next|cursor|continuation|page|more")
 
 
 @dataclass(slots=True)
@@ -56,23 +45,16 @@ class Page:
 class Pager:
     def __init__(self, signature: Signature) -> None:
         self._signature = signature
-        self._places: dict[str, tuple[Path, JsonObject]] = {}
-        """Paging arguments by plain name: where each goes, and its schema."""
-        body = signature.offered.get("body", {}) if signature.body else {}
-        holders = [(("body",), body)] + [
-            ((name,), schema) for name, schema in signature.offered.items()
-        ]
-        for start, schema in holders:
-            if start == ("body",) or _plain(start[0]) in ("page", "pagination"):
-                for choice in (schema, *map(signature.schemas.read, schema.get("anyOf", ()))):
+        self._places: dict[str, Place] = {}
+        for holder, schema in signature.offered.items():
+            is_body = holder == "body" and signature.body is not None
+            if is_body or plain_name(holder) in ("page", "pagination"):
+                for choice in self._choices(schema):
                     for name, node in choice.get("properties", {}).items():
-                        plain = _plain(name) if start == ("body",) else f"page{_plain(name)}"
-                        if plain in _ROLE_OF:
-                            self._places[plain] = (*start, name), signature.schemas.read(node)
-        for name, parameter in signature.parameters.items():
-            schema = signature.offered.get(name, {"properties": {}})
-            if _plain(parameter.name) in _ROLE_OF and "properties" not in schema:
-                self._places[_plain(parameter.name)] = (name,), schema
+                        label = name if is_body else f"page{name}"
+                        self._note(label, (holder, name), signature.schemas.read(node))
+            if not is_body and "properties" not in schema:
+                self._note(signature.parameters[holder].name, (holder,), schema)
 
     @property
     def has_arguments(self) -> bool:
@@ -83,88 +65,74 @@ class Pager:
         link = linked(headers["link"], "next") if "link" in headers else None
         if path is None and not link:
             return Page()
+        facts = Facts(data, path or (), headers)
+        if not (link or facts.has_signs or self._places):
+            return Page()
         items = get_at(data, path) if path is not None else []
-        facts = _facts(data, path or (), headers)
-        totals = (_count(facts.get(key)) for key in _TOTAL_KEYS)
-        page = Page(path, next((total for total in totals if total is not None), None), len(items))
-        if page.total is not None and page.total <= len(items) and "count" in facts:
-            page.total = None if page.total == _count(facts["count"]) else page.total
-        more = next((facts[key] for key in _MORE_KEYS if key in facts), None)
+        page = Page(path, facts.total(len(items)), len(items))
         if link:
             self._follow(page, link, arguments, url)
-        elif more not in (False, "false"):
+        elif facts.has_more is not False:
             self._read_signs(page, facts, items, arguments, url)
-            if not (page.has_more or "rel=" in headers.get("link", "") or _says_last(facts)):
-                self._count_on(page, facts, len(items), arguments, more in (True, "true"))
+            if not (page.has_more or facts.is_last or "rel=" in headers.get("link", "")):
+                self._count_on(page, facts, arguments)
         if page.arguments == arguments or page.url == url:
             page.arguments, page.url, page.has_more = None, None, False
-        if not (page.has_more or self._places):
-            page.total = None  # more likely a sum of money than a count
         return page
 
+    def _note(self, name: str, path: Path, schema: JsonObject) -> None:
+        if plain_name(name) in _ROLE_OF and "date" not in schema.get("format", ""):
+            self._places[plain_name(name)] = path, schema
+
     def _read_signs(
-        self, page: Page, facts: JsonObject, items: list[Any], arguments: JsonObject, url: str
+        self, page: Page, facts: Facts, items: list[Any], arguments: JsonObject, url: str
     ) -> None:
         """A link, cursor or number that the response itself gives for the next page."""
-        for key in (*_NEXT_KEYS, "offset"):
-            value = facts.get(key)
-            if (
-                type(value) not in (str, int)
-                or not value
-                or (key == "offset" and _count(value) is not None)
-            ):
+        for key in NEXT_KEYS:
+            value = facts.values.get(key)
+            is_number = as_count(value) is not None
+            # A number under `offset` is this page's own; text is a cursor.
+            if type(value) not in (str, int) or not value or (key == "offset" and is_number):
                 continue
-            roles = ("page", "offset") if _count(value) and key in ("next", "nextpage") else ()
+            roles = ("page", "offset") if is_number and key in ("next", "nextpage") else ()
             place = self._place(key, key.removeprefix("next"), *roles, "cursor")
-            text = str(value)
-            if text.startswith(("http://", "https://", "?")) or (
-                text[0] == "/" and ("?" in text or not place)
-            ):
-                return self._follow(page, text, arguments, url)
-            if place:
-                return self._advance(page, arguments, place, value)
-        last_id = facts.get("lastid") or as_object(items[-1] if items else None).get("id")
-        place = (
-            self._places.get("startingafter")
-            or self._places.get("after")
-            or self._places.get("afterid")
-        )
-        if facts.get("hasmore") is True and last_id is not None and place:
+            if _is_link(str(value), has_cursor=place is not None):
+                self._follow(page, str(value), arguments, url)
+            elif place:
+                self._advance(page, arguments, place, value)
+            if page.has_more:
+                return
+        last_id = facts.values.get("lastid") or as_object(items[-1] if items else None).get("id")
+        place = self._place("startingafter", "after", "afterid")
+        if facts.has_more and last_id is not None and place:
             self._advance(page, arguments, place, last_id)
-        return None
 
-    def _count_on(
-        self, page: Page, facts: JsonObject, count: int, arguments: JsonObject, more: bool
-    ) -> None:
+    def _count_on(self, page: Page, facts: Facts, arguments: JsonObject) -> None:
         """Page numbers and offsets, which the response leaves to the caller."""
-        size = self._value("size", arguments) or _count(facts.get("perpage", facts.get("pagesize")))
+        count, total, has_more = page.count, page.total, facts.has_more
+        size = self._value("size", arguments) or facts.page_size
         offset_place, page_place = self._place("offset"), self._place("page")
-        is_round = count >= 10 and count % 5 == 0
-        place, following, certain = None, 0, more or page.total is not None
         if page_place and not (offset_place and get_at(arguments, offset_place[0])):
-            schema = page_place[1]
-            first = 0 if schema.get("default", schema.get("minimum")) == 0 else 1
+            first = 0 if page_place[1].get("default", page_place[1].get("minimum")) == 0 else 1
             current = self._value("page", arguments)
-            following = (first if current is None else current) + 1
-            place, done = page_place, following - first
-            pages = next(filter(None, (_count(facts.get(key)) for key in _PAGE_COUNT_KEYS)), None)
-            if pages:
-                more, certain = done < pages, True
-            elif page.total is not None:
-                more = done * count < page.total != (done - 1) * (size or count) + count
-                certain = done == 1 or count == size
+            place, following = page_place, (first if current is None else current) + 1
+            done = following - first
+            if facts.page_count:
+                has_more = done < facts.page_count
+            elif total is not None:
+                # Servers cap the size silently, so a short page need not be the last.
+                has_more = done * count < total != (done - 1) * (size or count) + count
+                page.is_certain = done == 1 or count == size
         elif offset_place:
             place, following = offset_place, (self._value("offset", arguments) or 0) + count
-            more = more or (page.total is not None and following < page.total)
+            has_more = has_more or (None if total is None else following < total)
         else:
-            page.has_more = more
-        if (
-            place
-            and count
-            and (more or (not certain and page.total is None and (count == size or is_round)))
-        ):
+            page.has_more = bool(has_more)
+            return
+        if has_more is None:  # nothing is said, but a full page is seldom the last
+            has_more, page.is_certain = count == size or (count >= 10 and count % 5 == 0), False
+        if has_more and count:
             self._advance(page, arguments, place, following)
-            page.is_certain = certain
 
     def _follow(self, page: Page, link: str, arguments: JsonObject, url: str) -> None:
         """As arguments where they can say the same: a model can read and repeat those."""
@@ -186,7 +154,7 @@ class Pager:
             for name, values in changed.items()
             if name not in self._signature.credential_names
         }
-        is_paging = all(_plain(name) in _ROLE_OF for name in changed)
+        is_paging = all(plain_name(name) in _ROLE_OF for name in changed)
         if not changed or not (is_paging or unquote(old.path) == unquote(new.path)):
             return
         following = jsontext.copy(arguments)
@@ -196,76 +164,35 @@ class Pager:
                 return
             following[by_name[name]] = self._typed(values[0], schema)
         for name in before.keys() - after.keys():
-            if _ROLE_OF.get(_plain(name)) in ("page", "offset", "cursor"):
+            if _ROLE_OF.get(plain_name(name)) in ("page", "offset", "cursor"):
                 following.pop(by_name.get(name), None)
         page.arguments, page.url = following, None
 
-    def _advance(
-        self, page: Page, arguments: JsonObject, place: tuple[Path, JsonObject], value: Any
-    ) -> None:
+    def _advance(self, page: Page, arguments: JsonObject, place: Place, value: Any) -> None:
         page.arguments, page.has_more = jsontext.copy(arguments), True
         set_at(page.arguments, place[0], self._typed(value, place[1]))
 
     def _typed(self, value: Any, schema: JsonObject) -> Any:
-        choices = (schema, *map(self._signature.schemas.read, schema.get("anyOf", ())))
-        return convert(value, [name for choice in choices for name in types_of(choice)])
+        return convert(value, [name for each in self._choices(schema) for name in types_of(each)])
 
-    def _place(self, *wanted: str) -> tuple[Path, JsonObject] | None:
+    def _choices(self, schema: JsonObject) -> list[JsonObject]:
+        return [schema, *map(self._signature.schemas.read, schema.get("anyOf", ()))]
+
+    def _place(self, *wanted: str) -> Place | None:
         """The argument with the first of these names or roles."""
         for want in wanted:
-            for name, place in sorted(self._places.items(), key=lambda each: each[0] != want):
-                is_date = "date" in place[1].get("format", "")
-                if want in (name, _ROLE_OF[name]) and not is_date:
-                    return place
+            by_role = (place for name, place in self._places.items() if _ROLE_OF[name] == want)
+            if place := self._places.get(want) or next(by_role, None):
+                return place
         return None
 
     def _value(self, role: str, arguments: JsonObject) -> int | None:
         place = self._place(role)
         given = get_at(arguments, place[0]) if place else None
-        return _count(place[1].get("default") if place and given is None else given)
+        return as_count(place[1].get("default") if place and given is None else given)
 
 
-def _facts(data: Any, items: Path, headers: dict[str, str]) -> JsonObject:
-    """The scalars that lie around the list, by plain name."""
-    facts: JsonObject = {
-        _plain(name.removeprefix("x-")): value
-        for name, value in headers.items()
-        if _PAGING_HEADER.search(name)
-    }
-    holders = [as_object(data), as_object(get_at(data, items[:-1])) if len(items) > 1 else {}]
-    for holder in holders:
-        for key, value in holder.items():
-            if isinstance(value, dict) and len(holders) < 12 and _META_KEYS.search(key):
-                facts.setdefault(
-                    _plain(key), value.get("href") or value.get("link") or value.get("url") or value
-                )
-                holders.append(value)
-            elif isinstance(value, list) and key in ("link", "links", "_links"):
-                for link in map(as_object, value):
-                    if link.get("rel", link.get("relation")) == "next":
-                        facts["nextlink"] = link.get("href", link.get("url"))
-            elif not isinstance(value, dict | list):
-                facts.setdefault(_plain(key), value)
-    return facts
-
-
-def _says_last(facts: JsonObject) -> bool:
-    return (
-        facts.get("last") is True
-        or facts.get("islast") is True
-        or any(
-            key in facts and not facts[key]
-            for key in _NEXT_KEYS
-            if key.startswith(("next", "odata"))
-        )
-    )
-
-
-def _count(value: Any) -> int | None:
-    if type(value) is str and value.isascii() and value.isdigit() and len(value) < 19:
-        return int(value)
-    return value if type(value) is int and value >= 0 else None
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[^a-z]", "", name.lower())
+def _is_link(text: str, *, has_cursor: bool) -> bool:
+    """A cursor in base64 may start with a slash too."""
+    is_path = text.startswith("/") and ("?" in text or not has_cursor)
+    return is_path or text.startswith(("http://", "https://", "?"))

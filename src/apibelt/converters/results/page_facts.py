@@ -1,0 +1,100 @@
+"""What a response says about its paging, whatever words it uses and wherever it puts them."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from apibelt.core.jsontext import JsonObject, as_object
+from apibelt.core.shapes import get_at
+
+# These are plain names, best first.
+NEXT_KEYS = (
+    "nextcursor nextpagetoken nexttoken nextpagecursor nextcontinuationtoken continuationtoken "
+    "nextmarker endcursor odatanextlink nextlink nexturl nextpageurl nextpageuri nextpagelink "
+    "nextrecordsurl nexthref nextpage nextoffset next continue continuation after scrollid cursor "
+    "offset"
+).split()
+_TOTAL_KEYS = (
+    "totalcount total totalitems totalresults totalelements totalsize totalrecords totalentries "
+    "odatacount paginationtotalcount wptotal"
+).split()
+_PAGE_COUNT_KEYS = ("totalpages", "pagecount", "pages", "lastpage", "wptotalpages")
+_MORE_KEYS = ("hasmore", "hasnextpage", "hasnext", "more", "istruncated", "moreresults")
+_SIGN_KEYS = frozenset((*NEXT_KEYS, *_MORE_KEYS))
+_META_KEY = re.compile(r"meta|pag|link|cursor|info|^next$", re.IGNORECASE)
+_PAGING_HEADER = re.compile(r"total|next|cursor|continuation|page|more")
+
+
+class Facts:
+    """The scalars in the headers and around the list, by plain name."""
+
+    def __init__(self, data: Any, items: tuple[str, ...], headers: dict[str, str]) -> None:
+        self.values: JsonObject = {
+            plain_name(name.removeprefix("x-")): value
+            for name, value in headers.items()
+            if _PAGING_HEADER.search(name)
+        }
+        holders = [as_object(data), as_object(get_at(data, items[:-1])) if items[1:] else {}]
+        for holder in holders:
+            for key, value in holder.items() if len(holder) < 200 else ():
+                if isinstance(value, list):
+                    self._read_links(value if key in ("link", "links", "_links") else ())
+                elif not isinstance(value, dict):
+                    self.values.setdefault(plain_name(key), value)
+                elif len(holders) < 12 and _META_KEY.search(key):
+                    link = value.get("href") or value.get("link") or value.get("url")
+                    self.values.setdefault(plain_name(key), link or value)
+                    holders.append(value)
+
+    @property
+    def has_signs(self) -> bool:
+        """Whether anything here speaks of a next page."""
+        return not _SIGN_KEYS.isdisjoint(self.values)
+
+    @property
+    def has_more(self) -> bool | None:
+        said = next((self.values[key] for key in _MORE_KEYS if key in self.values), None)
+        return True if said in (True, "true") else False if said in (False, "false") else None
+
+    @property
+    def is_last(self) -> bool:
+        """An empty `next` says so as clearly as a flag does."""
+        return (
+            self.values.get("last") is True
+            or self.values.get("islast") is True
+            or any(not self.values.get(key, True) for key in NEXT_KEYS if "next" in key)
+        )
+
+    @property
+    def page_count(self) -> int | None:
+        return self._count(_PAGE_COUNT_KEYS)
+
+    @property
+    def page_size(self) -> int | None:
+        return self._count(("perpage", "pagesize"))
+
+    def total(self, on_this_page: int) -> int | None:
+        """`count` can also mean the items on this page."""
+        total, count = self._count(_TOTAL_KEYS), self._count(("count",)) or 0
+        return count if total is None and count > on_this_page else total
+
+    def _count(self, keys: Iterable[str]) -> int | None:
+        counts = (as_count(self.values[key]) for key in keys if key in self.values)
+        return next((count for count in counts if count is not None), None)
+
+    def _read_links(self, links: Iterable[Any]) -> None:
+        for link in map(as_object, links):
+            if link.get("rel", link.get("relation")) == "next":
+                self.values["nextlink"] = link.get("href", link.get("url"))
+
+
+def as_count(value: Any) -> int | None:
+    if type(value) is str and value.isascii() and value.isdigit() and len(value) < 19:
+        return int(value)
+    return value if type(value) is int and value >= 0 else None
+
+
+def plain_name(name: str) -> str:
+    """`next_cursor`, `nextCursor` and `Next-Cursor` are all `nextcursor`."""
+    folded = name.lower()
+    return folded if folded.isalpha() else re.sub(r"[^a-z]", "", folded)

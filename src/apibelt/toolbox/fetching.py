@@ -1,0 +1,50 @@
+"""Fetches one source's documents, with only the credentials that are meant for them."""
+
+import time
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from apibelt.core.messages import Request, Response, origin_of, with_headers
+from apibelt.core.prose import printable
+from apibelt.core.secrets import Secrets, is_secret_name
+from apibelt.discovery.shelf import Shelf, Unreadable
+from apibelt.executor.access import Access
+from apibelt.executor.credentials import checked_headers, secrets_of
+from apibelt.executor.pipeline import Executor
+from apibelt.net.http import Http
+
+
+class Fetcher:
+    def __init__(self, url: str, source_headers: object, http: Http, executor: Executor) -> None:
+        self.http = http
+        self._origin = origin_of(url)
+        self._headers = checked_headers(source_headers)
+        self._executor = executor
+        parts = urlsplit(url)
+        in_query = [value for name, value in parse_qsl(parts.query) if is_secret_name(name)]
+        in_url = [unquote(parts.password or ""), *in_query]
+        self.hide(Secrets(secrets_of(None, self._headers, {}) + in_url))
+
+    def shelf(self, access: Access | None) -> Shelf:
+        return Shelf(lambda request: self._fetch(request, access))
+
+    def hide(self, secrets: Secrets) -> None:
+        self._executor.authorizer.secrets |= secrets
+
+    def explain(self, error: Exception, label: str) -> str:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+        message = f"Cannot load {label}: {cause}"
+        message += "" if cause.endswith((".", "?")) or "\n" in cause else "."
+        if isinstance(error, Unreadable) and error.status in (401, 403):
+            message += "\nPass source_headers=, or auth= with a base_url on the same origin."
+        return printable(self._executor.authorizer.secrets.mask(message))
+
+    async def _fetch(self, request: Request, access: Access | None) -> Response:
+        deadline = time.monotonic() + self._executor.settings.timeout
+        origin = origin_of(request.url)
+        request.headers = self.http.stock_headers | request.headers
+        if origin == self._origin and self._headers:
+            request.headers = with_headers(request.headers, self._headers)
+        elif access and origin == origin_of(access.base_url or ""):
+            return await self._executor.authorizer.fetch(access, request, deadline)
+        request.anonymous = origin != self._origin
+        return await self.http.send(request, deadline)
