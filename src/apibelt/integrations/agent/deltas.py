@@ -1,0 +1,44 @@
+"""Rebuilds a Chat Completions message from its stream, with the fields that no SDK knows."""
+
+from typing import Any
+
+from apibelt.core.jsontext import JsonObject, as_object
+
+# Some servers repeat these in every chunk. All other text comes in pieces to be joined.
+_LABELS = ("role", "id", "type", "name", "format", "channel", "signature")
+
+
+def merge(whole: JsonObject, delta: JsonObject) -> None:
+    for key, piece in delta.items():
+        held = whole.get(key)
+        if isinstance(piece, str) and isinstance(held, str):
+            whole[key] = held if piece == held and key.lower().endswith(_LABELS) else held + piece
+        elif isinstance(piece, dict) and isinstance(held, dict):
+            merge(held, piece)
+        elif isinstance(piece, list):
+            whole[key] = items = held if isinstance(held, list) else []
+            for item in piece:
+                add_item(items, item)
+        elif piece is not None:
+            whole[key] = piece
+
+
+def add_item(items: list[Any], piece: Any) -> Any:
+    """Adds a piece to the item that it continues, or as a new one. Returns that item."""
+    for item in reversed(items):
+        if _continues(as_object(item), as_object(piece)):
+            merge(item, piece)
+            return item
+    items.append(piece)
+    return piece
+
+
+def _continues(item: JsonObject, piece: JsonObject) -> bool:
+    # Some servers give all their calls the index 0, or none, so ids and types count too.
+    if any(item.get(key) and piece.get(key) and item[key] != piece[key] for key in ("id", "type")):
+        return False
+    if piece.get("index") is not None:
+        return bool(piece["index"] == item.get("index"))
+    return "function" in piece and bool(
+        piece.get("id") or not as_object(piece["function"]).get("name")
+    )

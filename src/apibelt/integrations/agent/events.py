@@ -1,0 +1,55 @@
+"""What an agent reports while it works on a question."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from apibelt.core.calls import Result, ToolCall
+
+
+@dataclass(frozen=True, slots=True)
+class TextDelta:
+    """The next piece of what the model says."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class CallDelta:
+    """The next piece of the arguments of a call that the model is still writing."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True)
+class CallStarted:
+    """A call is about to be checked and, if it may, to run."""
+
+    call: ToolCall
+    step: int
+
+
+@dataclass(frozen=True, slots=True)
+class CallFinished:
+    call: ToolCall
+    result: Result
+    step: int
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """The last event of a question."""
+
+    text: str
+    stop: Literal["done", "cut_off", "max_steps"]
+    steps: int
+    """How many times the model was asked."""
+    calls: tuple[CallFinished, ...]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Delta = TextDelta | CallDelta
+Event = TextDelta | CallDelta | CallStarted | CallFinished | Answer

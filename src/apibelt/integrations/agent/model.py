@@ -1,0 +1,119 @@
+"""Asks a model through the openai SDK, whether the client is sync or async."""
+
+import inspect
+import json
+import os
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from contextlib import aclosing, contextmanager
+from functools import partial
+from typing import Any, Literal
+
+from apibelt.core.errors import Error, did_you_mean
+from apibelt.core.jsontext import JsonObject, as_object
+from apibelt.core.messages import origin_of
+from apibelt.core.prose import clip
+from apibelt.core.secrets import Secrets
+from apibelt.core.threads import call_back, on_portal
+from apibelt.integrations.agent.endpoints import BadReply, Chat, Endpoint, Reply, Responses
+from apibelt.integrations.agent.events import Delta
+
+EndpointName = Literal["chat", "responses"]
+
+_OWN_OPTIONS = ("messages", "input", "tools", "stream", "previous_response_id", "conversation")
+
+
+class ModelError(Error):
+    """The model could not be asked. `__cause__` is the SDK's exception, if there was one."""
+
+
+def client_for(url: str | None = None) -> Any:
+    """A client for `url` or OPENAI_BASE_URL. It is sync, since that is tied to no event loop."""
+    import openai
+
+    url = url or os.environ.get("OPENAI_BASE_URL") or None
+    key = os.environ.get("OPENAI_API_KEY")
+    if not (url or key):
+        raise Error("Set OPENAI_API_KEY, or OPENAI_BASE_URL for a server that needs no key.")
+    if url and not origin_of(url):
+        raise Error("The model's URL must start with http:// or https://.")
+    return openai.OpenAI(base_url=url, api_key=key or "none")
+
+
+class Model:
+    def __init__(
+        self, model: str, client: Any = None, endpoint: EndpointName | None = None, **options: Any
+    ) -> None:
+        self._client = client or client_for()
+        # OpenAI's reasoning models call tools only through Responses, which most others lack.
+        is_openai = self._client.base_url.host == "api.openai.com"
+        endpoint = endpoint or ("responses" if is_openai else "chat")
+        if endpoint not in ("chat", "responses"):
+            raise Error(f'endpoint must be "chat" or "responses", not {endpoint!r}.')
+        self.endpoint: type[Endpoint] = Chat if endpoint == "chat" else Responses
+        self._create = self.endpoint.resource(self._client).create
+        _check_options(options, inspect.signature(self._create).parameters)
+        self.options = {"model": model, **options}
+
+    async def reply(self, messages: list[JsonObject], **options: Any) -> Reply:
+        with self._failures():
+            return self.endpoint.read(_plain(await self._send(messages, options)))
+
+    async def stream(
+        self, messages: list[JsonObject], **options: Any
+    ) -> AsyncGenerator[Delta | Reply]:
+        """The pieces as they come, and then the whole."""
+        reader = self.endpoint()
+        with self._failures():
+            stream = await self._send(messages, options | {"stream": True})
+            async with aclosing(_chunks(stream)) as chunks:
+                async for chunk in chunks:
+                    for delta in reader.feed(_plain(chunk)):
+                        yield delta
+            yield reader.read(reader.streamed())
+
+    async def _send(self, messages: list[JsonObject], more: JsonObject) -> Any:
+        request: JsonObject = self.options | more | {self.endpoint.history_key: messages}
+        if "stream" not in request:
+            request.pop("stream_options", None)
+        if inspect.iscoroutinefunction(self._client.close) and on_portal():
+            # A connection left in the client's pool would be tied to this agent's own loop.
+            request["extra_headers"] = {"Connection": "close", **request.get("extra_headers", {})}
+        return await call_back(partial(self._create, **request))
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        import openai
+
+        try:
+            yield
+        except (openai.OpenAIError, BadReply, json.JSONDecodeError) as error:
+            cause = "it did not send JSON" if isinstance(error, ValueError) else str(error)
+            cause = clip(Secrets([str(self._client.api_key)]).mask(cause), 600)
+            where = origin_of(str(self._client.base_url))
+            raise ModelError(f"The model at {where} failed: {cause}") from error
+
+
+def _check_options(options: Mapping[str, Any], known: Mapping[str, inspect.Parameter]) -> None:
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in known.values())
+    for name in options:
+        if name in _OWN_OPTIONS:
+            raise Error(f"{name} is not a model option here: the agent keeps the conversation.")
+        if name not in known and not takes_any:
+            hint = did_you_mean(name, known)
+            raise Error(f"There is no model option {name}.{hint} A server's own go in extra_body=.")
+
+
+async def _chunks(stream: Any) -> AsyncGenerator[Any]:
+    if hasattr(stream, "__aiter__"):
+        async with stream:
+            async for chunk in stream:
+                yield chunk
+    else:
+        with stream:
+            while (chunk := await call_back(next, stream, None)) is not None:
+                yield chunk
+
+
+def _plain(sent: Any) -> JsonObject:
+    """Exactly the fields that the server sent, known to the SDK or not."""
+    return as_object(sent.to_dict(warnings=False) if hasattr(sent, "to_dict") else sent)
