@@ -5,8 +5,11 @@ from typing import Any
 import click
 
 import apibelt
+from apibelt.cli.model import show, takes_model, terminal_approver
 from apibelt.cli.output import print_json, say
 from apibelt.core import jsontext
+from apibelt.core.jsontext import JsonObject
+from apibelt.integrations.agent import Agent
 
 _RULES = {
     "getQuote": {
@@ -29,8 +32,9 @@ _SCRIPT: dict[str, list[tuple[str, Any]]] = {
 
 
 @click.command()
-def demo() -> None:
-    """Try apibelt on a small bundled API. It needs no key and no network."""
+@takes_model(required=False)
+def demo(model: JsonObject | None) -> None:
+    """Try apibelt on a small bundled API. Without --model, it needs no key and no network."""
     from apibelt.demo import serve
 
     with (
@@ -40,10 +44,18 @@ def demo() -> None:
         say(f"Loaded {url}: {', '.join(tool.name for tool in api)}", bold=True)
         say("\nThe first definition, as a model gets it:", bold=True)
         print_json(api.tools()[0])
-        say("\nNo model is used: the calls below are scripted.", bold=True)
+        agent = Agent(api, approve=terminal_approver(), **model) if model else None
+        if model:
+            say(f"\nThe model {model['model']} chooses the calls below.", bold=True)
+        else:
+            say("\nNo model is used: the calls below are scripted.", bold=True)
         for question, calls in _SCRIPT.items():
             say(f"\n{question}", bold=True)
-            _play(api, calls)
+            if agent:
+                agent.reset()
+                show(agent.stream(question), calls_to_stderr=False)
+            else:
+                _play(api, calls)
 
 
 def _play(api: apibelt.Toolbox, calls: list[tuple[str, Any]]) -> None:

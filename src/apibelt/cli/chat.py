@@ -1,0 +1,87 @@
+"""`apibelt chat`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+import click
+
+from apibelt.cli.model import show, takes_model, terminal_approver
+from apibelt.cli.output import as_json, print_json, say
+from apibelt.cli.source import Opener, takes_source
+from apibelt.core.jsontext import JsonObject
+from apibelt.integrations.agent import Agent, ModelError
+
+
+@click.command()
+@takes_source("[QUESTION]")
+@takes_model(required=True)
+@as_json
+@click.option("--instructions", metavar="TEXT", help="A system message.")
+@click.option("--max-steps", type=click.IntRange(1), default=10, show_default=True)
+@click.option(
+    "--mode", type=click.Choice(["auto", "all", "search"]), default="auto", show_default=True
+)
+def chat(
+    open_toolbox: Opener,
+    question: str | None = None,
+    *,
+    model: JsonObject,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Talk to a model that can use SOURCE. It asks before calls beyond --allow.
+
+    With QUESTION, answers that and ends. From a pipe, each line is a question.
+    """
+    with open_toolbox(approve=terminal_approver()) as api:
+        agent = Agent(api, **model, **options)
+        if question is None and sys.stdin.isatty():
+            say(f"{model['model']} can use {', '.join(api.services)}.", err=True, bold=True)
+            _converse(agent, as_json)
+            return
+        lines = (line.removeprefix("\ufeff").strip() for line in sys.stdin)
+        for each in filter(None, lines) if question is None else [question]:
+            if not _answer(agent, each, as_json):
+                sys.exit(1)
+
+
+def _converse(agent: Agent, as_json: bool) -> None:
+    say("/new starts afresh, Ctrl-C stops an answer, Ctrl-D leaves.", err=True, dim=True)
+    for line in _typed_lines():
+        try:
+            if line == "/new":
+                agent.reset()
+                say("This is a new conversation.", err=True, dim=True)
+            elif line:
+                _answer(agent, line, as_json)
+        except KeyboardInterrupt:
+            say("\nStopped.", err=True, dim=True)
+        except ModelError as error:
+            say(str(error), err=True, fg="red")
+
+
+def _typed_lines() -> Iterator[str]:
+    with suppress(ImportError):
+        import_module("readline")  # gives `input` line editing and history
+    try:
+        while (line := input("\n> ").strip()) not in ("/exit", "/quit"):
+            yield line
+    except (EOFError, KeyboardInterrupt):
+        say(err=True)
+
+
+def _answer(agent: Agent, question: str, as_json: bool) -> bool:
+    if not as_json:
+        return show(agent.stream(question), calls_to_stderr=True)
+    answer = agent.ask(question)
+    calls = [
+        {"step": each.step, "tool": each.call.name, "arguments": each.call.arguments}
+        | {name: getattr(each.result, name) for name in ("is_error", "status", "content")}
+        for each in answer.calls
+    ]
+    summary = {"conversation": agent.id, "question": question, "answer": answer.text}
+    print_json(summary | {"stop": answer.stop, "calls": calls})
+    return answer.stop == "done"
