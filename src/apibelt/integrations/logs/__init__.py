@@ -1,0 +1,1 @@
+"""Reads the audit log: conversations, figures per tool, and better descriptions."""

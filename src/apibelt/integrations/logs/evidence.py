@@ -1,0 +1,80 @@
+"""Picks the tools whose descriptions need work, and what a model is told about each."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from apibelt.converters.descriptions import weakness
+from apibelt.converters.tool import Tool
+from apibelt.core import jsontext
+from apibelt.core.jsontext import JsonObject, as_text
+from apibelt.core.prose import brief, clip
+from apibelt.integrations.logs.figures import wrong_names
+from apibelt.integrations.logs.records import Record
+from apibelt.integrations.logs.scrubbing import scrub, scrub_schema
+
+# Failures that better words could prevent, unlike a missing key or a server that is down.
+_MISTAKE_STATUSES = (400, 404, 409, 422)
+_MAX_SAMPLES = 5
+
+
+@dataclass(slots=True)
+class Mistakes:
+    count: int = 0
+    arguments: Counter[str] = field(default_factory=Counter)
+    samples: dict[object, Record] = field(default_factory=dict)
+    """The latest failed call of each kind."""
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    tool: Tool
+    weakness: str
+    mistakes: Mistakes
+
+    @property
+    def reason(self) -> str:
+        failures = f"{self.mistakes.count:,} of its calls went wrong" * bool(self.mistakes.count)
+        return ", and ".join(filter(None, [self.weakness, failures]))
+
+    def briefing(self) -> JsonObject:
+        """All that is sent about the tool. It holds no context, address or header."""
+        tool, operation = self.tool, self.tool.operation
+        documented = f"{operation.summary}\n{operation.description}"
+        facts = {
+            "tool": tool.name,
+            "route": f"{tool.method} {tool.path}",
+            "description": scrub(brief(documented, 1500)),
+            "problem": self.reason,
+            "returns": scrub(brief(as_text(operation.success.get("description")), 200)),
+            "parameters": scrub_schema(tool.parameters),
+            "arguments_often_wrong": dict(self.mistakes.arguments.most_common(10)),
+            "failed_calls": [_failed_call(record) for record in self.mistakes.samples.values()],
+        }
+        return {name: fact for name, fact in facts.items() if fact}
+
+
+def cases_for(tools: Iterable[Tool], records: Iterable[Record]) -> list[Case]:
+    """The most mistakes first. A description set by a rule is the user's, and is left alone."""
+    by_name = {tool.name: tool for tool in tools if not tool.custom_description}
+    mistakes: defaultdict[str, Mistakes] = defaultdict(Mistakes)
+    for record in records:
+        is_mistake = record.wrong_arguments or record.status in _MISTAKE_STATUSES
+        if is_mistake and record.tool in by_name:
+            _count(mistakes[record.tool], record)
+    cases = [Case(tool, weakness(tool.operation), mistakes[name]) for name, tool in by_name.items()]
+    return sorted((each for each in cases if each.reason), key=lambda each: -each.mistakes.count)
+
+
+def _count(mistakes: Mistakes, record: Record) -> None:
+    names = wrong_names(record)
+    mistakes.count += 1
+    mistakes.arguments.update(names)
+    kind = record.status, *names
+    if kind in mistakes.samples or len(mistakes.samples) < _MAX_SAMPLES:
+        mistakes.samples[kind] = record
+
+
+def _failed_call(record: Record) -> JsonObject:
+    arguments = clip(jsontext.dumps(scrub(record.arguments)), 600)
+    return {"arguments": arguments, "status": record.status, "error": scrub(record.error)}
