@@ -3,14 +3,16 @@
 import re
 
 from apibelt.core.jsontext import as_text
-from apibelt.core.prose import brief, words
+from apibelt.core.prose import brief, sentences, with_rules, words
 from apibelt.openapi.document import Operation
 
 MAX_DESCRIPTION_CHARS = 400
 
+_GIST_CHARS = 200
 _VERBS = {"GET": "Get", "POST": "Create", "PUT": "Replace", "PATCH": "Update", "DELETE": "Delete"}
 _PREAMBLE = re.compile(
-    r"(?:use )?this (?:api|endpoint|operation|method|call|route|request)(?: endpoint| call)? "
+    r"(?:use )?this (?:api|action|endpoint|operation|method|call|route|request)"
+    r"(?: endpoint| call)? "
     r"(?:(?:is|can be) used to |allows you to |lets you |enables you to |will |to "
     r"|(?=[a-z]{3,}s ))",
     re.IGNORECASE,
@@ -21,15 +23,29 @@ _EMPTY_ANSWERS = re.compile(r"(ok|done|success\w*|created|default|no content|\d+
 
 def describe(operation: Operation) -> str:
     summary = _lead_with_verb(brief(operation.summary, MAX_DESCRIPTION_CHARS // 2))
-    details = _lead_with_verb(brief(operation.description, MAX_DESCRIPTION_CHARS - len(summary)))
-    if details.lower().startswith(summary.rstrip(".。").lower()):
-        text = details or summary
-    elif details and details.rstrip(".").lower() not in summary.lower():
-        text = f"{summary}{'' if summary[-1] in '.!?:。！？' else '.'} {details}"
-    else:
-        text = summary
-    text = text or _made_up(operation)
+    shorten = _gist if operation.document.is_large else _in_full
+    text = shorten(summary, operation.description) or _made_up(operation)
     return f"{text} (Deprecated.)" if operation.deprecated else text
+
+
+def _in_full(summary: str, description: str) -> str:
+    details = _lead_with_verb(brief(description, MAX_DESCRIPTION_CHARS - len(summary)))
+    if details.lower().startswith(summary.rstrip(".。").lower()):
+        return details or summary
+    is_news = details and details.rstrip(".").lower() not in summary.lower()
+    return f"{_closed(summary)} {details}" if is_news else summary
+
+
+def _gist(summary: str, description: str) -> str:
+    """A summary of a few words stands for the first sentence, which mostly says it again."""
+    first, *later = sentences(description, _GIST_CHARS)
+    if summary.count(" ") < 2:
+        return with_rules(_in_full(summary, first), later, _GIST_CHARS)
+    return with_rules(_closed(summary), [first, *later], _GIST_CHARS)
+
+
+def _closed(sentence: str) -> str:
+    return sentence if sentence[-1] in ".!?:。！？" else f"{sentence}."
 
 
 def weakness(operation: Operation) -> str:

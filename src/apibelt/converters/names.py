@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from apibelt.core.prose import slug
 from apibelt.openapi.document import Operation
-from apibelt.openapi.signature import mark, shorten
+from apibelt.openapi.naming import mark, shorten
 
 BUILT_IN_NAMES = frozenset({"read_result", "search_tools", "describe_tool", "call_tool"})
 LEGAL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}")

@@ -14,6 +14,12 @@ _HARMFUL_VERBS = frozenset(
 _MONEY_NOUNS = frozenset(
     {"payment", "payout", "refund", "transfer", "charge", "withdrawal", "purchase", "topup"}
 )
+_WRITING_VERBS = frozenset(
+    {"create", "update", "modify", "add", "send", "cancel", "reset", "restart", "reboot", "stop"}
+    | {"enable", "disable", "attach", "detach"}
+)
+_NOUNS_TOO = _MONEY_NOUNS | {"pay", "drop", "buy", "sell", "update", "add", "stop"}
+_NAMESPACE = re.compile(r"^.*(?:[./]|_(?=[A-Z]))")
 _HARMFUL_CHINESE = re.compile("删除|刪除|移除|销毁|清空|转账|支付|付款|退款|提现")
 # Beside one of these, a word such as `transfer` or `payment` is a topic and not a deed.
 _TOPIC_WORDS = frozenset(
@@ -22,13 +28,17 @@ _TOPIC_WORDS = frozenset(
 )
 
 
+def risk_of_method(method: str) -> Risk:
+    return "destructive" if method == "DELETE" else "read" if method in _READ_METHODS else "write"
+
+
 def risk_of(operation: Operation) -> Risk:
-    if operation.method == "DELETE":
-        return "destructive"
-    action = operation.path.partition("?")[0].rstrip("/").rpartition("/")[2]
-    action = re.sub(r"\{[^{}]*\}", "", action)
-    if operation.method in _READ_METHODS:
-        return "destructive" if _leads_with_harm(operation.id or action) else "read"
+    least = risk_of_method(operation.method)
+    if least == "destructive":
+        return least
+    if least == "read":
+        return _risk_of_reading(operation.id or _action(operation.path))
+    action = _action(operation.path)
     is_harmful = _names_harm(words(operation.id)) or _names_harm(words(action))
     summary_verb = operation.summary[:20].partition(" ")[0].lower().removesuffix("s")
     if is_harmful or summary_verb in _HARMFUL_VERBS or _HARMFUL_CHINESE.search(operation.id):
@@ -36,13 +46,21 @@ def risk_of(operation: Operation) -> Risk:
     return "destructive" if _HARMFUL_CHINESE.match(operation.summary) else "write"
 
 
-def _leads_with_harm(name: str) -> bool:
-    """`deleteUser` and `users.delete` do; `listRefunds` and `transfer_status` do not."""
-    whole, last_part = words(name), words(re.split(r"[./]|_(?=[A-Z])", name)[-1])
+def _action(path: str) -> str:
+    return re.sub(r"\{[^{}]*\}", "", path.partition("?")[0].rstrip("/").rpartition("/")[2])
+
+
+def _risk_of_reading(name: str) -> Risk:
+    """By the leading verb: of `deleteUser` or `users.delete`, not of `transfer_status`."""
+    whole, last_part = words(name), words(_NAMESPACE.sub("", name))
     verbs = {*whole[:1], *last_part[:1]}
     # `transferStatus` looks something up, but `deleteHistory` deletes.
-    topic_places = whole[:1] + (whole[-1:] if verbs & (_MONEY_NOUNS | {"pay", "drop"}) else [])
-    return not _HARMFUL_VERBS.isdisjoint(verbs) and _TOPIC_WORDS.isdisjoint(topic_places)
+    topics = verbs if verbs.isdisjoint(_NOUNS_TOO) else {*verbs, *whole}
+    if not _TOPIC_WORDS.isdisjoint(topics):
+        return "read"
+    return (
+        "destructive" if verbs & _HARMFUL_VERBS else "write" if verbs & _WRITING_VERBS else "read"
+    )
 
 
 def _names_harm(name: list[str]) -> bool:

@@ -14,7 +14,27 @@ _LINK = re.compile(r"\[([^\[\]]*)\]\([^()\s]*(?:\([^()]*\)[^()\s]*)?(?: \"[^\"]*
 _LINE_MARK = re.compile(r"\n[ \t]*(?:#{1,6} |> ?(?:\[![A-Z]+\])?|[-=|: ]{3,}(?=\n)|```\w*)")
 _EMPHASIS = re.compile(r"\*\*(?=\w)(.+?)(?<=[^\s/])\*\*")
 _SENTENCE_ENDS = (". ", "! ", "? ", "。", "！", "？")
+_SENTENCE_BREAK = re.compile(
+    r"\. (?<!\.[A-Za-z]\. )(?<!\bvs\. )(?<!\betc\. )(?<!\b[eE]g\. )(?<!\bex\. )"
+)
+# What makes a later sentence worth its length: it limits or shows what may be sent, or warns.
+_RULES = (
+    *("must ", "cannot ", "can't ", "required", "only ", "either ", "one of", "values are", "e.g."),
+    *("values:", "format", "separated", "instead", "deprecated", "permanent", "irreversible"),
+    *("undone", "warning", "default is", "defaults to", "default:", "default value", "up to "),
+)
+# What a model can do nothing with: pointers to other pages, and what its token needs.
+_ASIDES = (
+    *("see ", "learn more", "information", "refer to", "scope", "permission", "access "),
+    *("authenticated", "to use this"),
+)
+_FILLER = frozenset(
+    "a an the this that of for to in is its your parameter field value key unique identifier id"
+    " name specified specifies given which should be will on with by number object objects fields"
+    " request response result results fetch return returned use used".split()
+)
 _SEPARATORS = re.compile(r"[^a-zA-Z0-9_-]+")
+_LETTERS = re.compile(r"[^\W_]+")
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\da-zA-Z_]+")
 
 
@@ -30,17 +50,70 @@ def plain(text: str) -> str:
         text = _LINE_MARK.sub("\n", "\n" + text)
     if "**" in text:
         text = _EMPHASIS.sub(r"\1", text)
-    text = " ".join(text.replace("`", "").split())
+    text = text.replace("`", "")
+    if text.isprintable() and "  " not in text:
+        return text.strip()
+    text = " ".join(text.split())
     return text if text.isprintable() else "".join(filter(str.isprintable, text))
 
 
 def brief(text: str, limit: int) -> str:
     """`text` as plain prose of at most `limit` characters, cut at a sentence where possible."""
-    text = plain(text[: limit * 3 + 300])
+    return _cut(plain(text[: limit * 3 + 300]), limit)
+
+
+def gist(text: str, limit: int, name: str, slack: int = 0) -> str:
+    """What is said of `name` in few words: the first sentence, and the rules among the others."""
+    first, *later = sentences(text, limit)
+    lead = "" if _restates(first, name, slack) else first
+    if lead.startswith(("The ", "A ", "An ")):
+        lead = lead.partition(" ")[2]
+    if not lead and later and not _is_aside(later[0].lower()) and not slack:
+        lead = later.pop(0)
+    return with_rules(lead, later, limit).strip().removesuffix(".")
+
+
+def sentences(text: str, limit: int) -> list[str]:
+    """The plain sentences from which `limit` characters might be chosen."""
+    *whole, last = _SENTENCE_BREAK.split(plain(text[: limit * 2 + 100]))
+    return [*(f"{sentence}." for sentence in whole), last]
+
+
+def with_rules(lead: str, later: list[str], limit: int) -> str:
+    """`lead`, and those of the later sentences that state a rule and still fit."""
+    for sentence in later:
+        if len(lead) + len(sentence) < limit and sentence.endswith("."):
+            lower = sentence.lower()
+            if any(map(lower.__contains__, _RULES)) and not _is_aside(lower):
+                lead = f"{lead} {sentence}"
+    return _cut(lead, limit)
+
+
+def _is_aside(sentence: str) -> bool:
+    return any(map(sentence.__contains__, _ASIDES))
+
+
+def _restates(text: str, name: str, slack: int) -> bool:
+    """Whether `text` only spells out a name, as "The user's unique ID." does for `user_id`.
+
+    If it mentions the name, it may add `slack` words of its own.
+    """
+    if len(text) > len(name) + 60:
+        return False
+    name = name.lower()
+    said = {*_LETTERS.findall(text.lower().replace("'s", ""))} - _FILLER
+    news = [word for word in said if word not in name and not word.startswith(name or " ")]
+    return len(news) <= (slack if len(news) < len(said) else 0)
+
+
+def _cut(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     end = max(text.rfind(mark, 0, limit + len(mark) - 1) for mark in _SENTENCE_ENDS)
-    return text[: end + 1] if end >= limit // 5 else clip(text, limit)
+    if end >= limit // 5:
+        return text[: end + 1]
+    space = text.rfind(" ", limit // 2, limit)
+    return clip(text, space + 1 if space > 0 else limit)
 
 
 def clip(text: str, limit: int) -> str:

@@ -45,14 +45,14 @@ def encode_body(value: Any, body: Body, schemas: Schemas) -> tuple[bytes, str]:
     elif body.kind == "xml":
         from apibelt.executor.xml import to_xml
 
-        text = to_xml(value, body.schema, schemas)
+        text = to_xml(value, body.schema, schemas, charset_of(body.media_type) or "utf-8")
     else:
         text = scalar_text(value)
     charset = charset_of(body.media_type)
     label = "; charset=utf-8" if not charset and body.media_type.startswith("text/") else ""
     try:
         return text.encode(charset or "utf-8"), body.media_type + label
-    except UnicodeError:
+    except (UnicodeError, LookupError):
         raise Refusal(f"Nothing was sent: this API takes only {charset} characters.") from None
 
 

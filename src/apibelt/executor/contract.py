@@ -46,7 +46,7 @@ def document_problems(document: Document) -> list[str]:
     """What openapi-core would reject a document for, or one line as above."""
     try:
         checker = _validator_class(document).spec_validator_cls(_spec(document))
-        return [_located(error) for error in islice(checker.iter_errors(), MAX_PROBLEMS)]
+        return [_located("#", error) for error in islice(checker.iter_errors(), MAX_PROBLEMS)]
     except Exception as error:
         return [_not_checked(error)]
 
@@ -88,13 +88,13 @@ def _explain(error: BaseException) -> Iterator[str]:
     cause = error.__cause__ or error
     subject = f"header {error.name}" if hasattr(error, "name") else "body"
     for each in getattr(cause, "schema_errors", ()):
-        yield subject + _located(each)
+        yield _located(subject, each)
     if not hasattr(cause, "schema_errors"):
         yield _one_line(str(cause))
 
 
-def _located(error: Any) -> str:
-    return f"{pointer(*error.absolute_path)}: {_one_line(error.message)}"
+def _located(start: str, error: Any) -> str:
+    return f"{start}{pointer(*error.absolute_path)}: {_one_line(error.message)}"
 
 
 def _not_checked(error: Exception) -> str:
@@ -104,8 +104,9 @@ def _not_checked(error: Exception) -> str:
 
 def _one_line(message: str) -> str:
     """A long message quotes a long value. No part of it is kept: a cut secret evades masking."""
+    message = message.partition("\n")[0]
     if len(message) <= _MAX_MESSAGE_CHARS:
-        return " ".join(message.split())
+        return message
     verdict = max(message.rfind(f" {verb} ") for verb in ("is", "does", "has"))
     is_near = verdict > len(message) - _MAX_MESSAGE_CHARS
     return clip(f"the value{message[verdict:] if is_near else ' is not valid'}", _MAX_MESSAGE_CHARS)

@@ -28,7 +28,10 @@ class Encoder:
         self._base = quote(base.rstrip("/"), safe=_PATH_SAFE + "[]")
         path, _, query = operation.path.partition("#")[0].partition("?")
         self._path = _template(path if path.startswith("/") else f"/{path}")
-        self._query = [_template(pair) for pair in f"{base_query}&{query}".split("&") if pair]
+        in_path = {each.name for each in signature.parameters.values() if each.location == "path"}
+        pairs = [_template(pair) for pair in f"{base_query}&{query}".split("&") if pair]
+        # `?q={q}` has no variable of its own where `q` is also declared as a query parameter.
+        self._query = [pair for pair in pairs if in_path.issuperset(pair[1::2])]
         hidden = (
             each for name, each in signature.parameters.items() if name not in signature.offered
         )

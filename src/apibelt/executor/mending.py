@@ -2,20 +2,22 @@
 
 import re
 from collections.abc import Callable, Mapping
+from itertools import chain, islice
 from typing import Any
 
 from apibelt.core import jsontext
 from apibelt.core.errors import Refusal
 from apibelt.core.jsontext import JsonObject
-from apibelt.openapi.keywords import convert, has_type, types_of
+from apibelt.openapi.choices import MAX_BRANCHES, choices_of, fields_of
+from apibelt.openapi.keywords import convert, depth_of, has_type, types_of
 from apibelt.openapi.schemas import Schemas
 from apibelt.openapi.signature import Signature
 
 MAX_ARGUMENT_BYTES = 50_000_000
+MAX_ARGUMENT_NESTING = 100
 
 _FENCE = re.compile(r"```[a-zA-Z]*(.*)```", re.DOTALL)
 _STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*[}\]])', re.DOTALL)
-_MAX_CHOICES = 200
 
 
 def parse_arguments(given: object) -> tuple[JsonObject, bytes]:
@@ -37,7 +39,14 @@ def parse_arguments(given: object) -> tuple[JsonObject, bytes]:
         ) from None
     if not isinstance(arguments, dict | None):
         raise Refusal("Nothing was sent: the arguments must be a JSON object of names and values.")
+    if text.count(b"[") + text.count(b"{") > MAX_ARGUMENT_NESTING:
+        _refuse_if_deep(arguments)
     return arguments or {}, text
+
+
+def _refuse_if_deep(value: object) -> None:
+    if depth_of(value, MAX_ARGUMENT_NESTING + 1) > MAX_ARGUMENT_NESTING:
+        raise Refusal("Nothing was sent: the arguments are nested too deeply.")
 
 
 def _encode(given: object) -> bytes:
@@ -53,52 +62,91 @@ def _tidy(text: str) -> str:
 
 
 def mend(arguments: JsonObject, signature: Signature) -> JsonObject:
-    schemas, offered = signature.schemas, signature.offered
+    mender, offered = _Mender(signature.schemas), signature.offered
+    required = set(signature.required)
     mended = {
-        name: _mend(value, offered[name], schemas) if name in offered else value
+        name: mender.mend(value, mender.choices([offered.get(name)]))
         for name, value in arguments.items()
-        if value is not None or name in signature.required
+        if value is not None or name in required
     }
-    if signature.body and "body" in offered and isinstance(body := mended.get("body", {}), dict):
-        choices = _choices(offered["body"], schemas)
-        fields = {name for choice in choices for name in choice.get("properties", ())}
-        strays = [name for name in arguments if name in fields - {*offered, *body}]
-        if strays:
+    unknown = [name for name in arguments if name not in offered]
+    body = mended.get("body", {})
+    if unknown and signature.body and "body" in offered and isinstance(body, dict):
+        fields = fields_of(offered["body"], signature.schemas)
+        if strays := [name for name in unknown if name in fields and name not in body]:
             body |= {name: mended.pop(name, None) for name in strays}
-            mended["body"] = _mend(body, offered["body"], schemas)
+            mended["body"] = mender.mend(body, mender.choices([offered["body"]]))
+    _refuse_if_deep(mended)
     return mended
 
 
-def _mend(value: Any, schema: JsonObject, schemas: Schemas) -> Any:
-    choices = _choices(schema, schemas)
-    fits = any(has_type(value, types_of(choice)) for choice in choices)
-    if not fits and isinstance(value, str | float):
-        value = convert(value, [name for choice in choices for name in types_of(choice)])
-    choices = [choice for choice in choices if has_type(value, types_of(choice))]
-    if isinstance(value, str):
-        return _mend_case(value, choices)
-    if isinstance(value, list) and len(choices) == 1 and "items" in choices[0]:
-        items = schemas.read(choices[0]["items"])
-        return (
-            value
-            if "prefixItems" in choices[0]
-            else [_mend(item, items, schemas) for item in value]
-        )
-    if isinstance(value, dict):
-        choices = _narrow(value, choices, schemas)
-        return _mend_object(value, choices[0], schemas) if len(choices) == 1 else value
-    return value
+class _Mender:
+    """Changes a value only in ways that suit every schema it may be meant for."""
+
+    def __init__(self, schemas: Schemas) -> None:
+        self._schemas = schemas
+
+    def choices(self, nodes: list[Any]) -> list[JsonObject]:
+        distinct = {id(node): node for node in nodes}.values()
+        found = (choices_of(self._schemas.read(node), self._schemas) for node in distinct)
+        return list(islice(chain.from_iterable(found), MAX_BRANCHES))
+
+    def mend(self, value: Any, choices: list[JsonObject]) -> Any:
+        if not any(has_type(value, types_of(choice)) for choice in choices):
+            value = _convert(value, [name for choice in choices for name in types_of(choice)])
+        choices = [choice for choice in choices if has_type(value, types_of(choice))]
+        if not choices:
+            return value
+        if isinstance(value, str):
+            return _mend_case(value, choices)
+        if isinstance(value, list) and not any("prefixItems" in choice for choice in choices):
+            items = self.choices([choice.get("items") for choice in choices])
+            return [self.mend(item, items) for item in value]
+        if isinstance(value, dict):
+            return self._mend_object(value, self._narrow(value, choices))
+        return value
+
+    def _mend_object(self, value: JsonObject, choices: list[JsonObject]) -> JsonObject:
+        mended = {}
+        required = [set(choice.get("required", ())) for choice in choices]
+        for name, member in value.items():
+            declared = [
+                each["properties"][name] for each in choices if name in each.get("properties", ())
+            ]
+            field = self.choices(declared or [each.get("additionalProperties") for each in choices])
+            is_absent = member is None and declared and not any(map(_takes_null, field))
+            if not is_absent or all(name in names for names in required):
+                mended[name] = self.mend(member, field)
+        return mended
+
+    def _narrow(self, value: JsonObject, choices: list[JsonObject]) -> list[JsonObject]:
+        def has_tags(choice: JsonObject) -> bool:
+            fields = choice.get("properties", {})
+            return all(
+                member in self._schemas.read(fields[name]).get("enum", [member])
+                for name, member in value.items()
+                if name in fields and isinstance(member, str)
+            )
+
+        def has_required(choice: JsonObject) -> bool:
+            return all(name in value for name in choice.get("required", ()))
+
+        def knows_all(choice: JsonObject) -> bool:
+            return all(name in choice.get("properties", ()) for name in value)
+
+        for test in (has_tags, has_required, knows_all):
+            if len(choices) > 1:
+                choices = list(filter(test, choices)) or choices
+        return choices
 
 
-def _mend_object(value: JsonObject, schema: JsonObject, schemas: Schemas) -> JsonObject:
-    fields, others = schema.get("properties", {}), schema.get("additionalProperties", True)
-    mended = {}
-    for name, member in value.items():
-        field = schemas.read(fields.get(name, others))
-        is_absent = member is None and name in fields and name not in schema.get("required", ())
-        if not is_absent or _takes_null(field, schemas):
-            mended[name] = _mend(member, field, schemas)
-    return mended
+def _convert(value: Any, types: list[str]) -> Any:
+    # As text, 1.10 might be "1.1" or "1.10", and true might be "true" or "yes".
+    if type(value) in (float, bool):
+        types = [name for name in types if name != "string"] or ["null"]
+    converted = convert(value, types)
+    _refuse_if_deep(converted)
+    return converted
 
 
 def _mend_case(value: str, choices: list[JsonObject]) -> str:
@@ -109,47 +157,9 @@ def _mend_case(value: str, choices: list[JsonObject]) -> str:
     return alike.pop() if len(alike) == 1 else value
 
 
-def _choices(schema: JsonObject, schemas: Schemas) -> list[JsonObject]:
-    """The schema's alternatives, each with what its parent says of all of them."""
-    choices, pending = [], [schema]
-    for choice in pending:
-        if "anyOf" not in choice:
-            if "type" not in choice and "properties" in choice:
-                choice = {**choice, "type": "object"}
-            choices.append(choice)
-        elif len(pending) < _MAX_CHOICES:
-            shared = {key: value for key, value in choice.items() if key != "anyOf"}
-            pending += [schemas.merge([shared, schemas.read(part)]) for part in choice["anyOf"]]
-    return choices or [{}]
-
-
-def _narrow(value: JsonObject, choices: list[JsonObject], schemas: Schemas) -> list[JsonObject]:
-    def has_required(choice: JsonObject) -> bool:
-        return all(name in value for name in choice.get("required", ()))
-
-    def has_tags(choice: JsonObject) -> bool:
-        fields = choice.get("properties", {})
-        return all(
-            member in schemas.read(fields[name]).get("enum", [member])
-            for name, member in value.items()
-            if name in fields and isinstance(member, str)
-        )
-
-    def knows_all(choice: JsonObject) -> bool:
-        return all(name in choice.get("properties", ()) for name in value)
-
-    for test in (has_tags, has_required, knows_all):
-        if len(choices) > 1:
-            choices = list(filter(test, choices)) or choices
-    return choices
-
-
-def _takes_null(schema: JsonObject, schemas: Schemas) -> bool:
-    return any(
-        "nullable" in choice
-        or (has_type(None, types_of(choice)) and None in choice.get("enum", [None]))
-        for choice in _choices(schema, schemas)
-    )
+def _takes_null(choice: JsonObject) -> bool:
+    is_typed_so = has_type(None, types_of(choice)) and None in choice.get("enum", [None])
+    return "nullable" in choice or is_typed_so
 
 
 def apply_alias(

@@ -1,7 +1,7 @@
 """Checks arguments against the whole schema, and says what is wrong in words a model can act on."""
 
+import re
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -12,15 +12,16 @@ from apibelt.core.errors import Refusal, did_you_mean
 from apibelt.core.jsontext import JsonObject
 from apibelt.core.prose import clip
 from apibelt.core.secrets import Secrets
-from apibelt.core.shapes import get_at
-from apibelt.executor.mending import apply_alias, mend
+from apibelt.executor.mending import MAX_ARGUMENT_NESTING, apply_alias, mend
 from apibelt.executor.passwords import passwords_in
-from apibelt.openapi.expansion import NESTING, Expansion, compiles, or_null
-from apibelt.openapi.schemas import Identity
+from apibelt.openapi.choices import fields_of
+from apibelt.openapi.keywords import depth_of
 from apibelt.openapi.signature import Signature
+from apibelt.openapi.whole import WholeSchema
 
 _MAX_PROBLEMS = 12
-_MAX_INLINE_NESTING = 40
+# Valid arguments may still hold a null to drop, or an integer that is written 5.0 or 5e3.
+_MAY_NEED_MENDING = re.compile(rb"null|\.0|\d[eE]")
 _ASK = "If a required value is not known, ask the user for it; do not make one up."
 
 Problem = tuple[tuple[str | int, ...], str]
@@ -41,32 +42,43 @@ class Validator:
         self._signature = signature
         places = ((signature.path_to(name), alias) for name, alias in aliases.items())
         self._aliases = [(path, alias) for path, alias in places if path]
-        self._compiled = jsonschema_rs.Draft202012Validator(
-            whole_schema(signature), validate_formats=False, offline=True, mask="it"
-        )
+        self._compiled: tuple[int, jsonschema_rs.Validator] | None = None
+        """With the number of levels that it covers."""
 
     def check(
         self, arguments: JsonObject, text: bytes, with_aliases: bool
     ) -> tuple[JsonObject, JsonObject]:
         """The arguments as mended, and as translated by the aliases. Raises `Invalid`."""
-        try:
-            # 5.0 is a valid integer to JSON Schema, but not to many servers.
-            is_clean = b".0" not in text and b"null" not in text and not self._aliases
-            if is_clean and self._compiled.is_valid(arguments):
-                return arguments, arguments
-            mended = mend(arguments, self._signature)
-            translated = self._translate(mended) if with_aliases else mended
-            if self._compiled.is_valid(translated):
-                return mended, translated
-            if not self._aliases and self._compiled.is_valid(arguments):
-                return arguments, arguments
-            errors = self._compiled.iter_errors(translated)
-            found = (problem for error in errors for problem in self._explain(error))
-            problems = list(dict.fromkeys(islice(found, _MAX_PROBLEMS)))
-        except (RecursionError, ValueError):
-            raise Refusal("Nothing was sent: the arguments are nested too deeply.") from None
+        is_clean = not self._aliases and not _MAY_NEED_MENDING.search(text)
+        if is_clean and self._covering(arguments).is_valid(arguments):
+            return arguments, arguments
+        mended = mend(arguments, self._signature)
+        translated = self._translate(mended) if with_aliases else mended
+        compiled = self._covering(translated)
+        if compiled.is_valid(translated):
+            return mended, translated
+        if not self._aliases and self._covering(arguments).is_valid(arguments):
+            return arguments, arguments
+        found = (
+            each for error in compiled.iter_errors(translated) for each in self._explain(error)
+        )
+        problems = list(dict.fromkeys(islice(found, _MAX_PROBLEMS)))
         hidden = Secrets(passwords_in(translated, self._signature), least_length=3)
         raise Invalid([(path, hidden.mask(problem)) for path, problem in problems])
+
+    def _covering(self, arguments: JsonObject) -> jsonschema_rs.Validator:
+        """A validator that reaches as deep as these arguments do."""
+        known = self._compiled
+        if known and known[0] >= MAX_ARGUMENT_NESTING:
+            return known[1]
+        levels = depth_of(arguments, MAX_ARGUMENT_NESTING, (dict,))
+        if not known or known[0] < levels:
+            whole = WholeSchema(self._signature, levels)
+            compiled = jsonschema_rs.Draft202012Validator(
+                whole.root, validate_formats=False, offline=True, mask="it"
+            )
+            known = self._compiled = MAX_ARGUMENT_NESTING if whole.is_complete else levels, compiled
+        return known[1]
 
     def _translate(self, arguments: JsonObject) -> JsonObject:
         for path, alias in self._aliases:
@@ -94,32 +106,25 @@ class Validator:
         elif kind == "enum":
             options = error.kind.options
             near = did_you_mean(value, filter(_is_text, options)) if _is_text(value) else ""
-            yield (
-                path,
-                f"must be one of {clip(jsontext.dumps(options), 600)}, not {_brief(value)}.{near}",
-            )
+            listed = clip(jsontext.dumps(options), 600)
+            yield path, f"must be one of {listed}, not {_brief(value)}.{near}"
         elif kind == "type":
-            yield path, f"must be {' or '.join(error.kind.types)}, not {_brief(value)}."
+            yield path, _wrong_type(error.kind.types, value)
         else:
             yield path, f"{clip(error.message, 300)} (got {_brief(value)})."
 
     def _explain_choice(self, error: Any) -> Iterator[Problem]:
         """The problems of the alternative that comes closest."""
         path = tuple(error.instance_path)
-        wanted, close = [], []
+        wanted: list[str] = []
+        close = []
         for branch in error.kind.context:
-            wrong = [
-                each
-                for each in branch
-                if each.kind.name == "type" and tuple(each.instance_path) == path
-            ]
-            wanted += [name for each in wrong for name in each.kind.types]
-            close += [] if wrong else [branch]
+            if types := _types_wanted(branch, path):
+                wanted += types
+            elif branch:
+                close.append(branch)
         if not close:
-            yield (
-                path,
-                f"must be {' or '.join(dict.fromkeys(wanted))}, not {_brief(error.instance)}.",
-            )
+            yield path, _wrong_type(wanted, error.instance)
             return
         close.sort(key=_distance)
         ties = [branch for branch in close[1:4] if _distance(branch) == _distance(close[0])]
@@ -136,59 +141,33 @@ class Validator:
         )
 
     def _needs(self, path: tuple[Any, ...], name: str) -> str:
-        missing = self._signature.schemas.read(self._fields_at(path).get(name))
-        return (
-            f" It needs {clip(', '.join(missing['required']), 200)}."
-            if missing.get("required")
-            else ""
-        )
+        read = self._signature.schemas.read
+        missing = read(self._fields_at(path).get(name))
+        fields = missing.get("properties", {})
+        needed = [
+            key for key in missing.get("required", ()) if "readOnly" not in read(fields.get(key))
+        ]
+        return f" It needs {clip(', '.join(needed), 200)}." if needed else ""
 
     def _fields_at(self, path: tuple[Any, ...]) -> JsonObject:
-        schema: JsonObject = {"properties": self._signature.offered}
+        """The fields that a model may send there."""
+        schemas, fields = self._signature.schemas, self._signature.offered
+        schema: JsonObject = {}
         for step in path:
-            inner = (
-                schema.get("items")
-                if isinstance(step, int)
-                else get_at(schema, ("properties", step))
+            schema = schemas.read(
+                schema.get("items") if isinstance(step, int) else fields.get(step)
             )
-            schema = self._signature.schemas.read(inner)
-        fields: JsonObject = schema.get("properties", {})
-        return fields
+            fields = {name: nodes[0] for name, nodes in fields_of(schema, schemas).items()}
+        return {name: node for name, node in fields.items() if "readOnly" not in schemas.read(node)}
 
 
-def whole_schema(signature: Signature) -> JsonObject:
-    """Every constraint on a tool's arguments, with no annotations and nothing left open."""
-    view = _WholeView(signature)
-    fields = {name: view.write(schema, 0, True) for name, schema in signature.offered.items()}
-    for identity, schema in view.pending:  # grows as it is walked
-        view.definitions[view.name_of(identity)] = view.structure(schema, 0, True)
-    root = {"type": "object", "properties": fields, "additionalProperties": False}
-    return root | {"required": signature.required, "$defs": view.definitions}
+def _types_wanted(errors: list[Any], path: tuple[Any, ...]) -> list[str]:
+    wrong = (each for each in errors if each.kind.name == "type")
+    return [name for each in wrong if tuple(each.instance_path) == path for name in each.kind.types]
 
 
-class _WholeView(Expansion):
-    def __init__(self, signature: Signature) -> None:
-        super().__init__(signature.schemas)
-        self.pending: list[tuple[Identity, JsonObject]] = []
-        self._nesting = 0
-        self._compiles = lru_cache(maxsize=None)(compiles)
-
-    def keeps_pattern(self, pattern: str) -> bool:
-        return self._compiles(pattern)
-
-    def write(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
-        identity = schema.get("identity")
-        if self._nesting > _MAX_INLINE_NESTING:
-            identity = identity or Identity("Nested")
-        if identity and not NESTING.isdisjoint(schema):
-            if identity not in self._names:
-                self.pending.append((identity, schema))
-            written = {"$ref": f"#/$defs/{self.name_of(identity)}"}
-        else:
-            self._nesting += 1
-            written = self.structure(schema, level, required)
-            self._nesting -= 1
-        return or_null(written) if "nullable" in schema else written
+def _wrong_type(wanted: list[str], value: object) -> str:
+    return f"must be {' or '.join(dict.fromkeys(wanted))}, not {_brief(value)}."
 
 
 def _distance(errors: list[Any]) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from apibelt.core.jsontext import JsonObject, as_text, scalar_text
 from apibelt.openapi.schemas import Schemas
 
 
-def to_xml(value: Any, node: Any, schemas: Schemas) -> str:
+def to_xml(value: Any, node: Any, schemas: Schemas, charset: str) -> str:
     schema = schemas.read(node)
     name = schema["identity"].name if "identity" in schema else "root"
     document: JsonObject = {}
@@ -21,8 +21,8 @@ def to_xml(value: Any, node: Any, schemas: Schemas) -> str:
     else:
         _put(document, name, value, schema, schemas, must_wrap=True)
     try:
-        return str(xmltodict.unparse(document))
-    except ValueError as error:
+        return str(xmltodict.unparse(document, encoding=charset))
+    except (ValueError, LookupError) as error:
         raise Refusal(f"Nothing was sent: the body cannot be written as XML ({error}).") from None
 
 

@@ -33,9 +33,10 @@ def read_body(node: JsonObject, schemas: Schemas) -> Body | None:
     written = min(content, key=_rank) if len(content) > 1 else next(iter(content))
     media = content[written]
     schema = media.get("schema", {"items": media["itemSchema"]} if "itemSchema" in media else {})
-    follow(schema)  # raises if the reference leads nowhere
-    media_type = _concrete(written, schema, schemas)
     required = node.get("required") in (True, "true")
+    if _is_always_empty(as_object(follow(schema))) and not required:  # raises if it leads nowhere
+        return None
+    media_type = _concrete(written, schema, schemas)
     body = Body(media_type, kind_of(media_type), required, schema, as_text(node.get("description")))
     if body.kind != "json":
         body.offered_types = tuple(map(essence, content))
@@ -57,7 +58,7 @@ def read_swagger_body(
                 "readOnly" not in schemas.read(top.get("properties", {}).get(name))
                 for name in top.get("required", ())
             )
-            required = node.get("required") or has_required_fields
+            required = node.get("required") in (True, "true") or has_required_fields
             return read_body({**node, "content": content, "required": required}, schemas)
     fields = {str(node.get("name")): node for node in parameters}
     demanded = [name for name, node in fields.items() if node.get("required") is True]
@@ -76,6 +77,11 @@ def read_swagger_body(
     return read_body({"content": content, "required": bool(demanded)}, schemas)
 
 
+def _is_always_empty(schema: JsonObject) -> bool:
+    said = {key for key, value in schema.items() if value} - {"type", "title", "description"}
+    return schema.get("additionalProperties") is False and not said
+
+
 def _rank(media_type: str) -> tuple[int, bool, bool]:
     name = essence(media_type)
     kind = "lines" if name in ("*/*", "application/*") else kind_of(name)
@@ -88,7 +94,7 @@ def _concrete(written: str, schema: Any, schemas: Schemas) -> str:
     name = essence(written)
     if "json-patch" in name and schemas.read(schema).get("type") == "object":
         return "application/merge-patch+json"
-    if "*" not in name and "/" in name:
+    if "*" not in name and "/" in name and written.isascii() and written.isprintable():
         return " ".join(written.split())
     if name.startswith(("text/", "multipart/")):
         return "text/plain" if name.startswith("text/") else "multipart/form-data"
@@ -108,6 +114,8 @@ def _fit_schema(body: Body, schemas: Schemas) -> None:
         with_files = _mark_files(body.schema, schemas, body, files)
         if _is_file(top):
             body.kind, body.schema = "binary", FILE
+        elif body.kind == "multipart" and not is_structured:
+            body.schema = {"type": "object"}
         elif files:
             body.schema, body.files = with_files, frozenset(files)
             if body.kind == "form":

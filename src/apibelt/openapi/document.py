@@ -3,7 +3,6 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -11,9 +10,8 @@ from apibelt.core import jsontext
 from apibelt.core.errors import Error
 from apibelt.core.jsontext import JsonObject, as_list, as_object, as_text
 from apibelt.core.media import kind_of
-from apibelt.openapi.bodies import read_body, read_swagger_body
-from apibelt.openapi.model import Inputs, Parameter, Scheme, Skipped, Style
-from apibelt.openapi.parameters import read_parameter
+from apibelt.openapi.inputs import HTTP_TOKEN, InputReader, Variable
+from apibelt.openapi.model import Inputs, Scheme, Skipped
 from apibelt.openapi.parsing import member
 from apibelt.openapi.references import References
 from apibelt.openapi.schemas import Schemas
@@ -21,15 +19,11 @@ from apibelt.openapi.security import read_scheme
 
 T = TypeVar("T")
 
-PATH_VARIABLE = re.compile(r"\{(\+?)([^{}]+?)([+*]?)\}")
+PATH_VARIABLE = re.compile(r"\{(\+?)([^{}?]+?)([+*]?)\}")
 
 _METHODS = frozenset({"get", "put", "post", "delete", "options", "head", "patch", "trace", "query"})
-_HTTP_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-# Headers that the client or the credentials own, whatever the document says.
-_OWNED_HEADERS = frozenset(
-    {"accept", "content-type", "authorization", "accept-encoding", "content-length", "host"}
-    | {"connection", "transfer-encoding", "proxy-authorization", "expect", "upgrade", "te"}
-)
+_QUERY_KEY = re.compile(r"[?&]([^?&=]+)=$")
+_LARGE_FROM_OPERATIONS = 128
 
 
 def is_openapi(data: object) -> bool:
@@ -50,12 +44,20 @@ class Document:
         self.servers = _servers(root) or _swagger_servers(root, root)
         self.operations: list[Operation] = []
         self.skipped: list[Skipped] = []
-        self._shared_parameters: dict[str, Parameter | JsonObject] = {}
         self._derived: dict[object, Any] = {}
         for section in ("paths", "x-ms-paths"):
             for path, item in as_object(references.follow(root.get(section))).items():
                 if not path.startswith("x-"):
                     self._index(path, item)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether it has more operations than most providers take tools in one request."""
+        return len(self.operations) > _LARGE_FROM_OPERATIONS
+
+    @cached_property
+    def input_reader(self) -> InputReader:
+        return InputReader(self.schemas, self.schemes)
 
     @cached_property
     def schemes(self) -> dict[str, Scheme]:
@@ -80,24 +82,14 @@ class Document:
 
     @cached_property
     def _parts(self) -> bytes | None:
-        if len(self.references.files) > 2 or b'"#/paths/' in jsontext.encode(
-            self.root.get("paths")
-        ):
-            return None
         parts = {key: value for key, value in self.root.items() if key not in ("paths", "info")}
-        return hashlib.blake2b(jsontext.encode(jsontext.copy(parts))).digest()
-
-    def parameter(self, node: Any) -> Parameter | JsonObject:
-        """A parameter, or the node itself where 2.0 describes the body that way."""
-        reference = as_text(node.get("$ref")) if type(node) is dict and len(node) == 1 else ""
-        if reference in self._shared_parameters:
-            return self._shared_parameters[reference]
-        node = as_object(self.references.follow(node))
-        is_body = node.get("in") in ("body", "formData")
-        parameter = node if is_body else read_parameter(node, self.references)
-        if reference:
-            self._shared_parameters[reference] = parameter
-        return parameter
+        try:
+            paths = jsontext.encode(self.root.get("paths"))
+            if len(self.references.files) > 2 or b'"#/paths/' in paths:
+                return None
+            return hashlib.blake2b(jsontext.encode(jsontext.copy(parts))).digest()
+        except jsontext.NOT_JSON:
+            return None
 
     def entries(self, section: Any) -> Iterator[tuple[str, JsonObject]]:
         """The members of a map whose references can be followed."""
@@ -123,9 +115,7 @@ class Document:
         for method, node in found:
             try:
                 node = self.references.follow(node)
-                if type(node) is not dict or not (
-                    method.isalpha() or _HTTP_TOKEN.fullmatch(method)
-                ):
+                if type(node) is not dict or not HTTP_TOKEN.fullmatch(method):
                     raise Error("it is not an Operation Object under an HTTP method")
                 self.operations.append(Operation(self, method, path, node, item))
             except Error as error:
@@ -183,30 +173,12 @@ class Operation:
     @cached_property
     def inputs(self) -> Inputs:
         """Raises `Error` if the operation is too broken to call."""
-        document = self.document
-        parameters: dict[tuple[str, str], Parameter] = {}
-        body_parts: dict[tuple[str, str], JsonObject] = {}
-        for holder in (self.item, self.node):
-            for node in as_list(document.references.follow(holder.get("parameters"))):
-                if not node:
-                    continue
-                found = document.parameter(node)
-                if isinstance(found, Parameter):
-                    name = found.name.lower() if found.location == "header" else found.name
-                    parameters[found.location, name] = found
-                else:
-                    body_parts["" if found["in"] == "body" else str(found.get("name")), ""] = found
-        for scheme in document.schemes.values():
-            name = scheme.parameter.lower() if scheme.location == "header" else scheme.parameter
-            parameters.pop((scheme.location, name), None)
-        body = None
-        if "requestBody" in self.node:
-            request_body = as_object(document.references.follow(self.node["requestBody"]))
-            body = read_body(request_body, document.schemas)
-        elif body_parts:
-            consumes = self._media_types("consumes")
-            body = read_swagger_body(list(body_parts.values()), consumes, document.schemas)
-        return Inputs(self._usable(parameters), body)
+        return self.read_inputs(self.document.input_reader)
+
+    def read_inputs(self, reader: InputReader) -> Inputs:
+        return reader.read(
+            self.node, self.item, _variables(self.path), self._media_types("consumes")
+        )
 
     @cached_property
     def success(self) -> JsonObject:
@@ -237,34 +209,17 @@ class Operation:
 
     def _media_types(self, key: str) -> list[str]:
         written = self.node.get(key) or self.document.root.get(key)
-        return [name for name in as_list(written) or [written] if type(name) is str]
+        names = as_list(written) or [written]
+        return [name for name in names if type(name) is str] if written else []
 
-    def _usable(self, declared: dict[tuple[str, str], Parameter]) -> list[Parameter]:
-        """The parameters that can be sent, with path parameters made to match the path."""
-        note = self.document.references.note
-        usable = []
-        variables = PATH_VARIABLE.findall(self.path.partition("#")[0]) if "{" in self.path else []
-        for before, name, after in dict.fromkeys(variables):
-            parameter = declared.get(("path", name)) or declared.get(("path", name + after))
-            if parameter is None:
-                note(self.node, f"the undeclared path variable {name} was added")
-                parameter = Parameter(
-                    name, "path", True, {"type": "string"}, Style("simple", False)
-                )
-            if before or after:
-                style = replace(parameter.style, allow_reserved=True)
-                parameter = replace(parameter, name=name, style=style)
-            usable.append(parameter)
-        in_path = {parameter.name for parameter in usable}
-        for (location, name), parameter in declared.items():
-            if location == "path":
-                if name.rstrip("+*") not in in_path:
-                    note(self.node, f"the path parameter {name} is not in the path and was dropped")
-            elif location == "header" and not _HTTP_TOKEN.fullmatch(name):
-                note(self.node, f"the header {name!r} has an illegal name and was dropped")
-            elif location != "header" or name not in _OWNED_HEADERS:
-                usable.append(parameter)
-        return usable
+
+def _variables(path: str) -> list[Variable]:
+    variables = []
+    for found in PATH_VARIABLE.finditer(path.partition("#")[0]):
+        before, name, after = found.groups()
+        key = _QUERY_KEY.search(path, 0, found.start()) if "?" in path else None
+        variables.append(Variable(name, name + after, bool(before or after), key[1] if key else ""))
+    return variables
 
 
 def _servers(holder: JsonObject) -> tuple[str, ...]:

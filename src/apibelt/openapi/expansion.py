@@ -4,15 +4,15 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from apibelt.core.jsontext import JsonObject
+from apibelt.openapi.choices import BRANCHING, is_tangled
 from apibelt.openapi.keywords import types_of
 from apibelt.openapi.schemas import ANNOTATIONS, Identity, Schemas
 
-NESTING = frozenset(
-    {"properties", "items", "anyOf", "allOf", "additionalProperties", "patternProperties"}
-    | {"prefixItems", "dependentSchemas", "not", "if", "then", "else", "contains", "propertyNames"}
-)
+# Keywords about what a value holds, which lies one level deeper than the value.
+_MEMBERS = frozenset({"properties", "additionalProperties", "patternProperties", "propertyNames"})
+NESTING = BRANCHING | _MEMBERS | {"items", "prefixItems", "contains"}
+
 _NOT_COPIED = ANNOTATIONS | NESTING | {"identity"}
-_NUMBER_FORMATS = frozenset({"int32", "int64", "float", "double"})
 
 
 class Expansion(ABC):
@@ -33,8 +33,17 @@ class Expansion(ABC):
     @abstractmethod
     def keeps_pattern(self, pattern: str) -> bool: ...
 
-    def expand(self, node: Any, level: int = 0, required: bool = True) -> JsonObject:
-        return self.write(self.schemas.read(node), level, required)
+    @abstractmethod
+    def fit_branch(self, branch: JsonObject, parent: JsonObject) -> JsonObject:
+        """A branch as it should be written beside its parent's fields."""
+
+    def field(self, name: str, node: Any, level: int, required: bool) -> JsonObject | None:
+        """One of an object's fields, or None if it is not to be sent."""
+        schema = self.schemas.read(node)
+        return None if "readOnly" in schema else self.write(schema, level, required)
+
+    def reference_to(self, identity: Identity) -> JsonObject:
+        return {"$ref": f"#/$defs/{self.name_of(identity)}"}
 
     def name_of(self, identity: Identity) -> str:
         if identity not in self._names:
@@ -47,39 +56,54 @@ class Expansion(ABC):
 
     def structure(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
         """All of a schema's constraints, without its annotations."""
-        written = self.own_constraints(schema)
+        written = {key: schema[key] for key in schema if key not in _NOT_COPIED}
+        if "pattern" in written and not self.keeps_pattern(written["pattern"]):
+            self.losses += 1
+            del written["pattern"]
         if not NESTING.isdisjoint(schema):
-            if "properties" in schema:
-                self._write_fields(schema, written, level + 1)
             self._write_subschemas(schema, written, level, required)
         declared = written.get("type")
         if declared == "array" or (type(declared) is list and "array" in declared):
             written.setdefault("items", {})
         return written
 
-    def own_constraints(self, schema: JsonObject) -> JsonObject:
-        written = {key: value for key, value in schema.items() if key not in _NOT_COPIED}
-        if "pattern" in written and not self.keeps_pattern(written["pattern"]):
+    def _write_subschemas(
+        self, schema: JsonObject, written: JsonObject, level: int, required: bool
+    ) -> None:
+        if "type" not in written and "anyOf" not in schema and (implied := _implied_type(schema)):
+            written["type"] = implied
+        for key, node in schema.items():
+            if key not in NESTING:
+                continue
+            if key == "properties":
+                self._write_fields(schema, written, level + 1)
+            elif type(node) is bool:
+                # Closed objects that have branches would reject those branches' fields.
+                if key == "not":
+                    written[key] = {}
+                elif "properties" in schema if node else BRANCHING.isdisjoint(schema):
+                    written[key] = node
+            elif key in BRANCHING:
+                self._write_branches(key, schema, written, level, required)
+            elif key == "prefixItems":
+                written[key] = [self._expand(part, level, required) for part in node]
+            elif key == "patternProperties":
+                kept = filter(self.keeps_pattern, node)
+                written[key] = {name: self._expand(node[name], level + 1, False) for name in kept}
+            else:
+                written[key] = self._expand(node, level + (key in _MEMBERS), required)
+        if len(written.get("patternProperties", ())) < len(schema.get("patternProperties", ())):
             self.losses += 1
-            del written["pattern"]
-        if written.get("format") in _NUMBER_FORMATS:
-            del written["format"]
-        if "type" not in written and "anyOf" not in schema:
-            if "items" in schema:
-                written["type"] = "array"
-            elif "properties" in schema:
-                written["type"] = "object"
-        return written
+            written.pop("additionalProperties", None)
 
     def _write_fields(self, schema: JsonObject, written: JsonObject, level: int) -> None:
         required = set(schema.get("required", ()))
         fields = written["properties"] = {}
         for name, node in schema["properties"].items():
-            field = self.schemas.read(node)
-            if "readOnly" in field:
+            if (field := self.field(name, node, level, name in required)) is None:
                 required.discard(name)
             else:
-                fields[name] = self.write(field, level, name in required)
+                fields[name] = field
         if schema.get("additionalProperties") is False and "anyOf" not in schema:
             required &= fields.keys()  # else no value could ever be valid
         if required:
@@ -87,41 +111,46 @@ class Expansion(ABC):
         else:
             written.pop("required", None)
 
-    def _write_subschemas(
-        self, schema: JsonObject, written: JsonObject, level: int, required: bool
+    def _write_branches(
+        self, key: str, schema: JsonObject, written: JsonObject, level: int, required: bool
     ) -> None:
-        for key, node in schema.items():
-            if key not in NESTING or key == "properties":
-                continue
-            if type(node) is bool:
-                # Closed objects that have branches would reject those branches' fields.
-                if key == "not":
-                    written[key] = {}
-                elif "properties" in schema if node else "anyOf" not in schema:
-                    written[key] = node
-            elif key in ("anyOf", "allOf", "prefixItems"):
-                written[key] = [self._branch(part, schema, level, required) for part in node]
-            elif key in ("patternProperties", "dependentSchemas"):
-                names = [name for name in node if key[0] == "d" or self.keeps_pattern(name)]
-                written[key] = {name: self.expand(node[name], level + 1, False) for name in names}
-            elif key in ("not", "if"):
-                # Loosening what is negated would tighten the whole, so it is all or nothing.
-                losses = self.losses
-                if (condition := self.expand(node, level)) and losses == self.losses:
-                    written[key] = condition
-            else:
-                written[key] = self.expand(node, level + (key == "additionalProperties"), required)
-        if len(written.get("patternProperties", ())) < len(schema.get("patternProperties", ())):
-            written.pop("additionalProperties", None)
+        def branch(node: Any, *, is_fitted: bool = False) -> JsonObject:
+            part = self.schemas.read(node)
+            if not BRANCHING.isdisjoint(part) and is_tangled(part, self.schemas):
+                self.losses += 1
+                return {}
+            is_fitted &= "properties" in schema
+            return self.write(self.fit_branch(part, schema) if is_fitted else part, level, required)
 
-    def _branch(self, node: Any, parent: JsonObject, level: int, required: bool) -> JsonObject:
-        branch = self.schemas.read(node)
-        if "properties" in parent and branch.get("additionalProperties") is False:
-            # Documents forget that a closed branch would reject its parent's fields.
-            known = dict.fromkeys(parent["properties"], True) | branch.get("properties", {})
-            branch = {**branch, "properties": known}
-            branch.pop("identity", None)
-        return self.write(branch, level, required)
+        node, losses = schema[key], self.losses
+        if key in ("anyOf", "allOf"):
+            written[key] = [branch(part, is_fitted=True) for part in node]
+        elif key == "dependentSchemas":
+            written[key] = {name: branch(part) for name, part in node.items()}
+        # Loosening what is negated would tighten the whole, so that is all or nothing.
+        elif (part := branch(node)) and (losses == self.losses or key in ("then", "else")):
+            written[key] = part
+
+    def _expand(self, node: Any, level: int, required: bool) -> JsonObject:
+        return self.write(self.schemas.read(node), level, required)
+
+
+def _implied_type(schema: JsonObject) -> str | None:
+    return "array" if "items" in schema else "object" if "properties" in schema else None
+
+
+def beside(parent: JsonObject, branch: JsonObject, schemas: Schemas) -> JsonObject:
+    """`branch` itself, or a copy of it that does not contradict its parent's fields.
+
+    Documents forget that a closed branch rejects those fields, and that some are read-only.
+    """
+    inherited, own = parent["properties"], branch.get("properties", {})
+    added = inherited if branch.get("additionalProperties") is False else {}
+    fields = {name: True for name in added if name not in own}
+    for name in branch.get("required", ()):
+        if name not in own and "readOnly" in schemas.read(inherited.get(name)):
+            fields[name] = inherited[name]
+    return branch | {"properties": fields | own} if fields else branch
 
 
 def or_null(schema: JsonObject) -> JsonObject:
@@ -136,14 +165,3 @@ def or_null(schema: JsonObject) -> JsonObject:
     if {"type": "null"} not in schema.get("anyOf", [{"type": "null"}]):
         schema["anyOf"] = [*schema["anyOf"], {"type": "null"}]
     return schema
-
-
-def compiles(pattern: str) -> bool:
-    """Whether the validator can use a pattern."""
-    import jsonschema_rs
-
-    try:
-        jsonschema_rs.Draft202012Validator({"pattern": pattern})
-    except ValueError:
-        return False
-    return True

@@ -1,7 +1,7 @@
 """Reads one schema's own keywords as JSON Schema 2020-12, mending everyday flaws."""
 
-import math
 import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -29,6 +29,7 @@ _TYPE_SLIPS = {
     "list": "array",
     **_TYPE_NAMES,
 }
+_MAX_VALUE_DEPTH = 16
 _COUNTS = ("Length", "Items", "Properties", "Contains")
 _COUNT_KEYWORDS = frozenset(side + what for side in ("min", "max") for what in _COUNTS)
 _BOUNDS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"})
@@ -82,12 +83,39 @@ def has_type(value: object, types: list[str]) -> bool:
     return not types or name in types or (name == "integer" and "number" in types)
 
 
+def depth_of(value: object, most: int, counted: tuple[type, ...] = (dict, list)) -> int:
+    """How many containers of the `counted` kinds nest in `value`, looking `most` levels down."""
+    deepest, layer = 0, [(value, 0)]
+    for _ in range(most):
+        found = [
+            (each, n + isinstance(each, counted)) for each, n in layer if type(each) in (dict, list)
+        ]
+        if not found:
+            break
+        deepest = max(deepest, *(depth for _, depth in found))
+        layer = [(part, n) for each, n in found for part in _members(each)]
+    return deepest
+
+
+def _members(container: Any) -> Any:
+    return container.values() if type(container) is dict else container
+
+
+def is_sample_of(value: object, schema: JsonObject) -> bool:
+    """Whether a default or an example is fit to be shown or sent."""
+    return value is not None and has_type(value, types_of(schema)) and _is_shallow(value)
+
+
+def _is_shallow(value: object) -> bool:
+    return type(value) not in (dict, list) or depth_of(value, _MAX_VALUE_DEPTH) < _MAX_VALUE_DEPTH
+
+
 def _rewrite(key: str, value: Any, node: JsonObject, schema: JsonObject, note: Note) -> None:
     if key == "type":
         _read_type(value, node, schema, note)
     elif key == "required":
-        if names := [name for name in as_list(value) if type(name) is str]:
-            schema[key] = list(dict.fromkeys(names))
+        if names := _names(value):
+            schema[key] = names
     elif key in _BOUNDS or key in _COUNT_KEYWORDS:
         _read_bound(key, value, node, schema, note)
     elif key == "const":
@@ -105,19 +133,25 @@ def _rewrite(key: str, value: Any, node: JsonObject, schema: JsonObject, note: N
     elif key in ("additionalProperties", "unevaluatedProperties") and type(value) in (bool, dict):
         schema["additionalProperties"] = value
     elif key == "dependentRequired" and type(value) is dict:
-        schema[key] = {name: sorted(set(map(str, as_list(value[name])))) for name in value}
+        schema[key] = {name: _names(value[name]) for name in value}
     elif key == "items" and as_list(value):
         note(node, "a list of `items` was read as alternatives")
         schema[key] = value[0] if len(value) == 1 else {"anyOf": value}
 
 
+def _names(value: object) -> list[str]:
+    return list(dict.fromkeys(name for name in as_list(value) if type(name) is str))
+
+
 def _read_type(value: Any, node: JsonObject, schema: JsonObject, note: Note) -> None:
     written = ["null" if name is None else name for name in as_list(value)] or [value]
     types = [_TYPE_SLIPS.get(name.lower()) if type(name) is str else None for name in written]
+    if not _is_shallow(value):
+        return
     if value == "file":
         schema["format"] = "binary"
     elif types != written:
-        note(node, f"type {value!r} was read as {' or '.join(name or 'any' for name in types)}")
+        note(node, f"type {value!r:.80} was read as {' or '.join(name or 'any' for name in types)}")
     if None not in types:
         schema["type"] = types[0] if len(set(types)) == 1 else list(dict.fromkeys(types))
 
@@ -130,23 +164,30 @@ def _read_bound(key: str, value: Any, node: JsonObject, schema: JsonObject, note
     elif key in ("minimum", "maximum") and node.get(f"exclusive{key.title()}") is True:
         return
     number = convert(value, ["integer"] if key in _COUNT_KEYWORDS else ["number"])
-    least = 0 if key in _COUNT_KEYWORDS else 1e-300 if key == "multipleOf" else -math.inf
-    if type(number) not in (int, float) or number < least:
-        note(node, f"the unusable {key} {value!r} was dropped")
+    least = 0 if key in _COUNT_KEYWORDS else 1e-300 if key == "multipleOf" else -sys.float_info.max
+    if type(number) not in (int, float) or not least <= number <= sys.float_info.max:
+        note(node, f"an unusable {key} was dropped")
     elif key not in _COUNT_KEYWORDS or (type(number) is int and number < 2**31 - 1):
         schema[key] = number
 
 
 def _lift_required(schema: JsonObject, note: Note) -> None:
+    lifted = []
     for name, field in schema["properties"].items():
         if type(field) is dict and field.get("required") is True:
             note(field, "`required: true` on a property was moved to its object")
-            schema["required"] = list(dict.fromkeys([*schema.get("required", []), name]))
+            lifted.append(name)
+    if lifted:
+        schema["required"] = list(dict.fromkeys(schema.get("required", []) + lifted))
 
 
 def _mend_enum(node: JsonObject, schema: JsonObject, note: Note) -> None:
     values, types = schema["enum"], types_of(schema)
-    if types == ["string"] and all(type(value) is str for value in values):
+    if types == ["string"] and set(map(type, values)) == {str}:
+        return
+    if not _is_shallow(values):
+        note(node, "an `enum` that is nested too deeply was dropped")
+        del schema["enum"]
         return
     if types == ["array"] and not any(type(value) is list for value in values):
         note(node, "an array's `enum` was moved to its items")
@@ -161,12 +202,11 @@ def _mend_enum(node: JsonObject, schema: JsonObject, note: Note) -> None:
 
 
 def _mend_samples(schema: JsonObject) -> None:
-    types = types_of(schema)
     if "default" in schema:
-        default = convert(schema.pop("default"), types)
-        if has_type(default, types) and default in schema.get("enum", [default]):
+        default = convert(schema.pop("default"), types_of(schema))
+        if is_sample_of(default, schema) and default in schema.get("enum", [default]):
             schema["default"] = default
-    if "examples" in schema and not has_type(schema["examples"][0], types):
+    if "examples" in schema and not is_sample_of(schema["examples"][0], schema):
         del schema["examples"]
 
 

@@ -31,7 +31,9 @@ class Parameter:
     example: Any = None
     field_styles: dict[str, Style] = field(default_factory=dict)
     """For a `querystring` form whose fields declare their own encoding."""
-    described: dict[str, Any] | None = None
+    carries_token: bool = False
+    """Whether it is one more way to send a bearer token."""
+    described: dict[str, Any] | None = field(default=None, init=False)
     """The schema as an argument, kept because many operations share one parameter."""
 
 
@@ -48,6 +50,8 @@ class Body:
     """The fields of a multipart form that take files."""
     offered_types: tuple[str, ...] = ()
     """Every declared media type or range, of which a file may name any."""
+    described: dict[str, Any] | None = None
+    """As for a parameter."""
 
 
 @dataclass(slots=True)

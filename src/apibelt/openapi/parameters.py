@@ -21,6 +21,8 @@ _STYLES = {
     "query": ("form", "spaceDelimited", "pipeDelimited", "deepObject"),
 }
 _COLLECTION_FORMATS = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
+_TOKEN_NAMES = ("access_token", "oauth_token")
+_TOKEN_DESCRIPTIONS = ("authentication token", "auth token")
 _KEEPS_SLASHES = ("allowReserved", "x-multi-segment", "x-ms-skip-url-encoding")
 
 
@@ -28,7 +30,7 @@ def read_parameter(node: JsonObject, references: References) -> Parameter:
     name, written_location = node.get("name"), as_text(node.get("in"))
     location = _LOCATIONS.get(written_location.lower())
     if type(name) not in (str, int) or location is None:
-        raise Error(f"the parameter {name!r} needs a `name` and a known `in`")
+        raise Error(f"the parameter {name!r:.80} needs a `name` and a known `in`")
     style = _read_style(node, location)
     # A 2.0 parameter is its own schema.
     schema = node.get("schema", node)
@@ -38,15 +40,20 @@ def read_parameter(node: JsonObject, references: References) -> Parameter:
         media = as_object(references.follow(content[style.media_type]))
         schema = media.get("schema", {})
     references.follow(schema)  # raises if the reference leads nowhere
+    description = as_text(node.get("description"))
+    required = location == "path" or node.get("required") in (True, "true")
+    is_token = name in _TOKEN_NAMES and not required
+    is_token |= name == "token" and description.lower().startswith(_TOKEN_DESCRIPTIONS)
     return Parameter(
         name=str(name).strip(),
         location=location,
-        required=location == "path" or node.get("required") in (True, "true"),
+        required=required,
         schema=schema,
         style=style,
-        description=as_text(node.get("description")),
+        description=description,
         example=_example(node),
         field_styles=read_field_styles(media),
+        carries_token=is_token and location != "path",
     )
 
 

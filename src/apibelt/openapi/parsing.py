@@ -1,6 +1,6 @@
 """Bytes to data, for JSON and YAML alike, whatever the file's name or content type claims."""
 
-import json
+import codecs
 import re
 from typing import Any
 
@@ -23,15 +23,14 @@ def parse(data: bytes, *, lazily: bool = False) -> Any:
     asked for them. Most are response schemas and examples that no tool ever needs.
     """
     check_size(len(data))
+    data = data.removeprefix(codecs.BOM_UTF8)
     try:
-        if (encoding := json.detect_encoding(data)) != "utf-8":
-            data = data.decode(encoding).encode()
         if data[:100].lstrip().startswith(b"<"):
             raise Error("it is HTML or XML, not JSON or YAML")
         if not _JSON_START.match(data):
             from apibelt.openapi import yaml12
 
-            return yaml12.parse(data.decode())
+            return yaml12.parse(data)
         data = data.replace(b"\t", b" ")  # JSON forbids the tabs people type inside strings
         if lazily and len(data) > _LAZY_FROM_BYTES:
             return _parse_in_pieces(data)
@@ -50,9 +49,10 @@ def member(container: Any, key: str | int) -> Any:
     value = container[key]
     if type(value) is msgspec.Raw:
         try:
-            value = container[key] = jsontext.decode(value)
-        except jsontext.NOT_JSON as error:
-            raise Error(f"{key}: {_explain(error, bytes(value))}") from None
+            value = jsontext.decode(value)
+        except jsontext.NOT_JSON:  # well-formed, so a number out of range or endless nesting
+            value = {}
+        container[key] = value
     return value
 
 
@@ -78,7 +78,7 @@ def _members(raw: msgspec.Raw) -> dict[str, msgspec.Raw]:
 def _explain(error: BaseException, data: bytes) -> str:
     if isinstance(error, RecursionError):
         return "it is nested too deeply"
-    if isinstance(error, UnicodeError):
+    if isinstance(error, UnicodeError) or "UTF-8" in str(error):
         return "it is not UTF-8 text; save it as UTF-8"
     if position := re.search(r" \(byte (\d+)\)", str(error)):
         line = data.count(b"\n", 0, int(position[1])) + 1

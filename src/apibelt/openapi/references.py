@@ -1,23 +1,20 @@
 """Follows `$ref` within a document and into the files it refers to."""
 
 import re
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
-from urllib.parse import unquote, urldefrag, urljoin
+from urllib.parse import unquote, urljoin
 
 from apibelt.core import jsontext
 from apibelt.core.errors import Error
 from apibelt.core.jsontext import JsonObject, as_object, as_text
+from apibelt.openapi.nodes import SCHEMA_MAPS, links_of, objects_in
 from apibelt.openapi.parsing import member
 
-_FOREIGN_REFERENCE = re.compile(rb"""\$ref["']?\s*:\s*["']?[^#"'\s]""")
+MAX_CHAIN = 64
+
+_FOREIGN_REFERENCE = re.compile(rb"""\$ref["']?\s*:\s*["']?[^#"'\s{]""")
 _REFERENCE = re.compile(rb'"\$ref"\s*:\s*("(?:[^"\\]|\\.)*+")')
-_SAMPLE_KEYS = frozenset(
-    {"example", "examples", "x-examples", "x-ms-examples", "x-codeSamples", "x-code-samples"}
-)
-_SCHEMA_MAPS = frozenset({"schemas", "definitions", "$defs"})
-_NAME_MAPS = _SCHEMA_MAPS | {"", "properties", "parameters", "responses", "requestBodies"}
 
 
 class BrokenReference(Error):
@@ -50,17 +47,11 @@ class References:
             # A local copy's siblings lie beside it, not at the address it is published under.
             base = url if url.startswith("file:") and "://" in identity else _join(url, identity)
         wanted = set()
-        for node, is_sample in _objects(data):
+        for node, is_sample in objects_in(data):
             if "://" in (identity := as_text(node.get("$id"))):
-                self.files.setdefault(urldefrag(identity).url, node)
-            mapping = as_object(as_object(node.get("discriminator")).get("mapping"))
-            for holder, key in [(node, "$ref"), *((mapping, name) for name in mapping)]:
-                reference = as_text(holder.get(key))
-                if not reference or (
-                    holder is mapping and not re.search(r"[#/]|\.ya?ml", reference)
-                ):
-                    continue
-                file, _, pointer = _join(base, reference).partition("#")
+                self.files.setdefault(identity.partition("#")[0], node)
+            for holder, key in links_of(node):
+                file, _, pointer = _join(base, holder[key]).partition("#")
                 holder[key] = f"{'' if self.files.get(file) is self.root else file}#{pointer}"
                 if not is_sample:
                     wanted.add(file)
@@ -74,10 +65,14 @@ class References:
 
     def follow(self, node: Any) -> Any:
         """The end of a chain of references, overlaid with the keys written beside them."""
+        if type(node) is not dict or "$ref" not in node:
+            return node
         seen: set[str] = set()
         while type(node) is dict and type(reference := node.get("$ref")) is str:
             if reference in seen:
                 raise BrokenReference(f"the reference {reference} leads back to itself")
+            if len(seen) == MAX_CHAIN:
+                raise BrokenReference(f"more than {MAX_CHAIN} references lead on to {reference}")
             seen.add(reference)
             target = self.resolve(reference)
             if len(node) > 1 and type(target) is dict:
@@ -114,13 +109,15 @@ class References:
             for step in steps if steps[0] else steps[1:]:
                 if isinstance(node, list):
                     node = node[int(step)]
+                elif type(node) is not dict:
+                    raise LookupError
                 else:
                     node = member(node, step if step in node else unquote(step))
-        except (LookupError, TypeError, ValueError):
+        except (LookupError, ValueError):
             # Embedded schemas often point at their own `$defs` as if they were the whole file.
-            is_named = len(steps) == 1 or steps[-2] in _SCHEMA_MAPS
+            is_named = len(steps) == 1 or steps[-2] in SCHEMA_MAPS
             found = self._named_schemas.get(unquote(steps[-1]), []) if is_named else []
-            if not found or any(other != found[0] for other in found):
+            if not found or not _are_alike(found):
                 raise BrokenReference(f"the reference {reference} points at nothing") from None
             return found[0]
         return node
@@ -128,13 +125,20 @@ class References:
     @cached_property
     def _named_schemas(self) -> dict[str, list[Any]]:
         named: dict[str, list[Any]] = {}
-        for node, _ in _objects(list(self.files.values())):
+        for node, _ in objects_in(list(self.files.values())):
             if anchor := as_text(node.get("$anchor")):
                 named.setdefault(anchor, []).append(node)
-            for key in _SCHEMA_MAPS & node.keys():
+            for key in SCHEMA_MAPS & node.keys():
                 for name in as_object(node[key]):
                     named.setdefault(name, []).append(member(node[key], name))
         return named
+
+
+def _are_alike(nodes: list[Any]) -> bool:
+    try:
+        return all(other is nodes[0] or other == nodes[0] for other in nodes)
+    except RecursionError:
+        return False
 
 
 def _join(base: str, reference: str) -> str:
@@ -142,22 +146,3 @@ def _join(base: str, reference: str) -> str:
         return urljoin(base, reference)
     except ValueError:
         return reference
-
-
-def _objects(data: Any) -> Iterator[tuple[JsonObject, bool]]:
-    """Every object in `data`, once, with whether it lies in sample data."""
-    seen: set[int] = set()
-    pending = [(data, "", False)]
-    while pending:
-        node, parent, is_sample = pending.pop()
-        if id(node) in seen or not isinstance(node, dict | list):
-            continue
-        seen.add(id(node))
-        if isinstance(node, list):
-            pending += [(item, "[]", is_sample) for item in node]
-            continue
-        yield node, is_sample
-        for key in node:
-            if isinstance(child := member(node, key), dict | list):
-                starts_sample = key in _SAMPLE_KEYS and parent not in _NAME_MAPS
-                pending.append((child, key, is_sample or starts_sample))

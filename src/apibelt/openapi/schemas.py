@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject, as_list, as_object, as_text
 from apibelt.openapi.keywords import read_keywords, types_of
+from apibelt.openapi.nodes import pointer
 from apibelt.openapi.parsing import member
 from apibelt.openapi.references import BrokenReference, References
 
 MAX_INHERITANCE = 64
 MAX_SUBTYPES = 25
+MAX_MERGED_FIELDS = 50_000
 
 ANNOTATIONS = frozenset(
     {"description", "default", "examples", "deprecated", "nullable", "readOnly", "writeOnly", "xml"}
@@ -36,6 +39,7 @@ class Schemas:
     def __init__(self, references: References) -> None:
         self.references = references
         self._read: dict[int, tuple[object, JsonObject]] = {}
+        self._patterns: dict[str, bool] = {}
         self._pairs: dict[tuple[int, int], JsonObject] = {}
 
     def read(self, node: Any, chain: tuple[int, ...] = ()) -> JsonObject:
@@ -54,11 +58,25 @@ class Schemas:
             return read_keywords(node, self.references.note)
         return self._read_once(node, "Schema", chain)
 
+    def compiles(self, pattern: str) -> bool:
+        """Whether the validator can use a pattern."""
+        if pattern not in self._patterns:
+            import jsonschema_rs
+
+            try:
+                jsonschema_rs.Draft202012Validator({"pattern": pattern})
+                self._patterns[pattern] = True
+            except ValueError:
+                self._patterns[pattern] = False
+        return self._patterns[pattern]
+
     def _read_once(self, node: JsonObject, name: str, chain: tuple[int, ...]) -> JsonObject:
         if known := self._read.get(id(node)):
             return known[1]
         if id(node) in chain or len(chain) > MAX_INHERITANCE:
-            self.references.note(node, "a schema that extends itself was left open")
+            self.references.note(
+                node, "a schema that extends itself, or too many others, was left open"
+            )
             return {}
         schema = self._combine(node, (*chain, id(node)))
         if "identity" not in schema:
@@ -112,33 +130,45 @@ class Schemas:
     def merge(self, parts: list[JsonObject]) -> JsonObject:
         """One schema that means all of `parts`. Where two contradict, the later one wins."""
         merged: JsonObject = {}
+        gathered: dict[str, list[Any]] = {"properties": [], "required": [], "allOf": []}
         for part in parts:
             for key, value in part.items():
-                if key not in merged or merged[key] is value:
+                if key in gathered:
+                    gathered[key].append(value)
+                elif key in ("then", "else"):
+                    if "if" in part and merged.get("if", part["if"]) is part["if"]:
+                        merged.setdefault(key, value)
+                elif key not in merged or merged[key] is value:
                     merged[key] = value
                 elif key in ("anyOf", "not", "if"):
                     together = ("if", "then", "else") if key == "if" else (key,)
-                    extra = {name: part[name] for name in together if name in part}
-                    merged["allOf"] = [*merged.get("allOf", []), extra]
-                elif key not in ("then", "else"):
+                    extra = AlreadyRead({name: part[name] for name in together if name in part})
+                    gathered["allOf"].append([extra])
+                else:
                     merged[key] = self._merge_keyword(key, merged[key], value)
         merged.pop("identity", None)
-        return merged
+        return merged | {key: self._join(key, values) for key, values in gathered.items() if values}
+
+    def _join(self, key: str, values: list[Any]) -> Any:
+        if len(values) == 1:
+            return values[0]
+        if key == "required":
+            return list(dict.fromkeys(name for names in values for name in names))
+        if key == "allOf":
+            return list({id(part): part for parts in values for part in parts}.values())
+        fields: JsonObject = {}
+        for more in values:
+            fields |= more | {
+                name: self._both(fields[name], more[name]) for name in more if name in fields
+            }
+        return fields
 
     def _merge_keyword(self, key: str, first: Any, second: Any) -> Any:
-        if key == "properties":
-            shared = {
-                name: self._both(first[name], second[name]) for name in second if name in first
-            }
-            return first | second | shared
         if key == "items":
             return self._both(first, second)
-        if key == "required":
-            return list(dict.fromkeys(first + second))
-        if key == "allOf":
-            return list({id(part): part for part in first + second}.values())
         if key == "enum":
-            return [value for value in second if value in first] or second
+            allowed = set(map(jsontext.encode, first))
+            return [value for value in second if jsontext.encode(value) in allowed] or second
         if key == "type":
             ours, theirs = types_of({key: first}), types_of({key: second})
             common = [name for name in theirs if name in ours]
@@ -155,7 +185,10 @@ class Schemas:
             part is second for part in as_list(as_object(first).get("allOf"))
         ):
             return first
-        return self._pairs.setdefault((id(first), id(second)), {"allOf": [first, second]})
+        key = id(first), id(second)
+        if key not in self._pairs and len(self._pairs) < MAX_MERGED_FIELDS:
+            self._pairs[key] = {"allOf": [first, second]}
+        return self._pairs.get(key, second)
 
     def _discriminate(self, node: JsonObject, own: JsonObject) -> None:
         """Ties each subtype to its value of the discriminating field."""
@@ -203,7 +236,7 @@ class Schemas:
             named = as_object(self._target({"$ref": section}))
             for name in named:
                 for parent in as_list(as_object(member(named, name)).get("allOf")):
-                    child = {"$ref": f"{section}/{name.replace('~', '~0').replace('/', '~1')}"}
+                    child = {"$ref": section + pointer(name)}
                     subtypes.setdefault(id(self._target(parent)), []).append(child)
         return subtypes
 

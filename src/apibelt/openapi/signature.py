@@ -1,24 +1,17 @@
 """An operation's arguments as a model names them, with the user's rule applied."""
 
 import re
-import zlib
-from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Any
 
 from apibelt.core.jsontext import JsonObject
 from apibelt.core.rules import Rule
 from apibelt.openapi.document import Operation
-from apibelt.openapi.keywords import has_type, types_of
+from apibelt.openapi.keywords import is_sample_of, types_of
 from apibelt.openapi.model import Parameter
+from apibelt.openapi.naming import name_parameters
 from apibelt.openapi.schemas import AlreadyRead
 
-MAX_NAME_LENGTH = 64
-
-_LEGAL = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
-_ILLEGAL_RUN = re.compile(r"[^a-zA-Z0-9_.-]+")
-_SIGNS = {"<=": "lte", ">=": "gte", "!=": "ne", "<": "lt", ">": "gt", "!": "not", "[]": "list"}
-_SIGNS |= {"~": "like", "$": "dollar", "@": "at", "=": "eq", "*": "any"}
 _IDEMPOTENCY_KEY = re.compile(r"idempoten|^paypal-request-id$", re.IGNORECASE)
 
 
@@ -29,7 +22,7 @@ class Signature:
         self.document = operation.document
         self.schemas = operation.document.schemas
         self.body = operation.inputs.body
-        self.parameters = _name_parameters(operation.inputs.parameters, self.body is not None)
+        self.parameters = name_parameters(operation.inputs.parameters, self.body is not None)
         """Everything that can be sent, by argument name."""
         self.offered: dict[str, JsonObject] = {}
         """The schema of each argument that a model may give, already read."""
@@ -39,9 +32,12 @@ class Signature:
         self.fixed: dict[tuple[str, ...], Any] = {}
         self.idempotency_header = rule.idempotency_header
         for name, parameter in self.parameters.items():
-            self._offer(name, parameter, given_headers)
+            if not (parameter.carries_token and _takes_bearer(operation)):
+                self._offer(name, parameter, given_headers)
         if self.body:
-            self.offered["body"] = self._described(self.body.schema, self.body.description)
+            if self.body.described is None:
+                self.body.described = self._described(self.body.schema, self.body.description)
+            self.offered["body"] = self.body.described
             self.required += ["body"] * self.body.required
         if rule.fixed or rule.allowed:
             self._apply(rule)
@@ -73,14 +69,18 @@ class Signature:
         schema = parameter.described
         if schema is None:
             schema = self._described(parameter.schema, parameter.description)
-            if parameter.example is not None and has_type(parameter.example, types_of(schema)):
+            if is_sample_of(parameter.example, schema):
                 schema["examples"] = [parameter.example]
             if not parameter.name.isascii():
                 schema["description"] = f"{parameter.name}: {schema.get('description', '')}"
         self.offered[name] = parameter.described = schema
-        if is_required and schema.get("default", "") != "":
+        if not is_required:
+            return
+        if schema.get("default", "") != "":
             self.defaults[name] = schema["default"]
-        elif is_required:
+        elif len(schema.get("enum", ())) == 1:
+            self.defaults[name] = schema["enum"][0]
+        else:
             self.required.append(name)
 
     def _described(self, node: Any, description: str) -> JsonObject:
@@ -150,54 +150,5 @@ class Signature:
         return any(self._holds(part, path, depth + 1) for part in filter(None, inner))
 
 
-def shorten(name: str, unique: str, limit: int = MAX_NAME_LENGTH) -> str:
-    """Keeps both ends of a long name, and marks it with a digest of `unique`."""
-    if len(name) <= limit:
-        return name
-    head = (limit - 8) // 3
-    return f"{name[:head]}_{name[head - limit + 8 :].lstrip('_')}_{mark(unique)}"
-
-
-def mark(text: str) -> str:
-    return f"{zlib.crc32(text.encode(errors='replace')):08x}"[:6]
-
-
-def _name_parameters(parameters: list[Parameter], has_body: bool) -> dict[str, Parameter]:
-    named = {parameter.name: parameter for parameter in parameters}
-    is_clear = len(named) == len(parameters) and not (has_body and "body" in named)
-    if is_clear and all(map(_LEGAL.fullmatch, named)):
-        return named
-    names = [_clean(parameter.name) for parameter in parameters]
-    for rename in (_spell_signs, _add_location, _add_mark):
-        uses = Counter([*names, *["body"] * has_body])
-        places = Counter(
-            (name, each.location) for name, each in zip(names, parameters, strict=True)
-        )
-        names = [
-            rename(name, each, places[name, each.location] == uses[name])
-            if uses[name] > 1
-            else name
-            for name, each in zip(names, parameters, strict=True)
-        ]
-    pairs = zip(names, parameters, strict=True)
-    return {shorten(name, name): parameter for name, parameter in pairs}
-
-
-def _clean(name: str) -> str:
-    pieces = _ILLEGAL_RUN.split(name)
-    return "_".join(filter(None, pieces)) or f"argument_{mark(name)}"
-
-
-def _spell_signs(name: str, parameter: Parameter, in_one_place: bool) -> str:
-    signs = re.findall("|".join(map(re.escape, _SIGNS)), parameter.name)
-    return "_".join([name, *(_SIGNS[sign] for sign in signs)]) if in_one_place else name
-
-
-def _add_location(name: str, parameter: Parameter, in_one_place: bool) -> str:
-    return name if in_one_place else f"{name}_{parameter.location}"
-
-
-def _add_mark(name: str, parameter: Parameter, _: bool) -> str:
-    if name == parameter.name:
-        return name
-    return f"{name}_{mark(parameter.location + parameter.name)}"
+def _takes_bearer(operation: Operation) -> bool:
+    return any(scheme.kind == "bearer" for each in operation.security or () for scheme in each)

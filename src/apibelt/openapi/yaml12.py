@@ -28,14 +28,17 @@ _NUMBER = re.compile(
 _NO_KEY: Any = object()
 
 
-def parse(text: str) -> Any:
+def parse(data: bytes) -> Any:
     try:
-        return _build(yaml.CBaseLoader(text))
+        return _build(yaml.CBaseLoader(data))
     except yaml.MarkedYAMLError as error:
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise Error(f"YAML is malformed{line}: {error.problem}") from None
-    except yaml.YAMLError as error:
-        raise Error(f"YAML is malformed: {str(error).splitlines()[0]}") from None
+    except yaml.reader.ReaderError as error:
+        line_number = data.count(b"\n", 0, error.position) + 1
+        raise Error(
+            f"line {line_number} is not UTF-8 text ({error.reason}); save it as UTF-8"
+        ) from None
 
 
 def _build(parser: Any) -> Any:

@@ -1,0 +1,62 @@
+"""The branches of a schema, which all speak of one and the same value."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from apibelt.core.jsontext import JsonObject
+from apibelt.openapi.schemas import Schemas
+
+MAX_BRANCHES = 1000
+MAX_BRANCH_DEPTH = 12
+
+BRANCHING = frozenset({"anyOf", "allOf", "not", "if", "then", "else", "dependentSchemas"})
+
+
+def choices_of(schema: JsonObject, schemas: Schemas) -> list[JsonObject]:
+    """The schema's alternatives, each with what its parent says of all of them."""
+    choices, pending = [], [schema]
+    for choice in pending:
+        key = "anyOf" if "anyOf" in choice else "allOf" if "allOf" in choice else None
+        if key is None:
+            is_object = "properties" in choice and "type" not in choice
+            choices.append(choice | {"type": "object"} if is_object else choice)
+        elif len(pending) + len(choice[key]) > MAX_BRANCHES:
+            choices.append(choice)
+        else:
+            shared = {name: value for name, value in choice.items() if name != key}
+            parts = list(map(schemas.read, choice[key]))
+            groups = [[part] for part in parts] if key == "anyOf" else [parts]
+            pending += [schemas.merge([shared, *group]) for group in groups]
+    return choices
+
+
+def fields_of(schema: JsonObject, schemas: Schemas) -> dict[str, list[Any]]:
+    """Each field of any alternative, with its schemas as written."""
+    fields: dict[str, list[Any]] = {}
+    for choice in choices_of(schema, schemas):
+        for name, node in choice.get("properties", {}).items():
+            fields.setdefault(name, []).append(node)
+    return fields
+
+
+def is_tangled(schema: JsonObject, schemas: Schemas) -> bool:
+    """Whether its branches loop or multiply, so that checking one value might never end."""
+    layer, count = [schema], 0
+    for _ in range(MAX_BRANCH_DEPTH):
+        nodes = (node for each in layer for node in subschemas(each, BRANCHING))
+        layer = list(map(schemas.read, islice(nodes, MAX_BRANCHES + 1 - count)))
+        count += len(layer)
+        if not layer:
+            return count > MAX_BRANCHES
+    return True
+
+
+def subschemas(schema: JsonObject, keywords: frozenset[str]) -> Iterator[Any]:
+    """What a schema holds under these keywords, as written."""
+    for key in filter(keywords.__contains__, schema):
+        node = schema[key]
+        if key in ("properties", "patternProperties", "dependentSchemas"):
+            yield from node.values()
+        else:
+            yield from node if type(node) is list else [node]

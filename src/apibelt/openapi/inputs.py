@@ -1,0 +1,122 @@
+"""Reads what a request for an operation can carry, and mends what does not fit its path."""
+
+import re
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from apibelt.core import jsontext
+from apibelt.core.jsontext import JsonObject, as_list, as_object
+from apibelt.openapi.bodies import read_body, read_swagger_body
+from apibelt.openapi.model import Body, Inputs, Parameter, Scheme, Style
+from apibelt.openapi.parameters import read_parameter
+from apibelt.openapi.schemas import Schemas
+
+HTTP_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+
+# Headers that the client or the credentials own, whatever the document says.
+_OWNED_HEADERS = frozenset(
+    {"accept", "content-type", "authorization", "accept-encoding", "content-length", "host"}
+    | {"connection", "transfer-encoding", "proxy-authorization", "expect", "upgrade", "te"}
+)
+
+Place = tuple[str, str]
+
+
+class Variable(NamedTuple):
+    """A `{name}` in a path."""
+
+    name: str
+    spelling: str
+    keeps_slashes: bool
+    query_key: str
+    """Set where it stands in a query, as in `/search?q={name}`."""
+
+
+class InputReader:
+    """Documents repeat themselves, so what is written alike is read once."""
+
+    def __init__(self, schemas: Schemas, schemes: dict[str, Scheme]) -> None:
+        self._schemas = schemas
+        self._follow = schemas.references.follow
+        self._note = schemas.references.note
+        self._credentials = {_place(each.location, each.parameter) for each in schemes.values()}
+        self._parameters: dict[bytes, tuple[Place, Parameter | JsonObject]] = {}
+        self._bodies: dict[bytes, Body | None] = {}
+
+    def read(
+        self, node: JsonObject, item: JsonObject, variables: list[Variable], consumes: list[str]
+    ) -> Inputs:
+        declared: dict[Place, Parameter] = {}
+        body_parts: dict[Place, JsonObject] = {}
+        for holder in (item, node):
+            for written in filter(None, as_list(self._follow(holder.get("parameters")))):
+                place, found = self._parameter(written)
+                if isinstance(found, Parameter):
+                    declared[place] = found
+                else:
+                    body_parts[place] = found
+        parameters = self._in_path(variables, declared, node)
+        parameters += [each for place, each in declared.items() if self._is_usable(place, node)]
+        if "requestBody" in node:
+            return Inputs(parameters, self._body(node["requestBody"]))
+        parts = list(body_parts.values())
+        return Inputs(
+            parameters, read_swagger_body(parts, consumes, self._schemas) if parts else None
+        )
+
+    def _parameter(self, written: Any) -> tuple[Place, Parameter | JsonObject]:
+        """A parameter, or the node itself where 2.0 describes the body that way."""
+        text = jsontext.encode(written)
+        if text not in self._parameters:
+            node = as_object(self._follow(written))
+            if (where := node.get("in")) in ("body", "formData"):
+                self._parameters[text] = (
+                    (where, "" if where == "body" else str(node.get("name"))),
+                    node,
+                )
+            else:
+                parameter = read_parameter(node, self._schemas.references)
+                self._parameters[text] = _place(parameter.location, parameter.name), parameter
+        return self._parameters[text]
+
+    def _body(self, written: Any) -> Body | None:
+        text = jsontext.encode(written)
+        if text not in self._bodies:
+            self._bodies[text] = read_body(as_object(self._follow(written)), self._schemas)
+        return self._bodies[text]
+
+    def _in_path(
+        self, variables: list[Variable], declared: dict[Place, Parameter], node: JsonObject
+    ) -> list[Parameter]:
+        """One parameter for each variable. They are taken out of `declared`."""
+        found: dict[str, Parameter] = {}
+        for name, spelling, keeps_slashes, query_key in variables:
+            parameter = declared.pop(("path", name), None) or declared.pop(("path", spelling), None)
+            if name in found or ("query", query_key) in declared:
+                continue
+            if parameter is None:
+                self._note(node, f"the undeclared path variable {name} was added")
+                parameter = Parameter(
+                    name, "path", True, {"type": "string"}, Style("simple", False)
+                )
+            if keeps_slashes:
+                style = replace(parameter.style, allow_reserved=True)
+                parameter = replace(parameter, name=name, style=style)
+            found[name] = parameter
+        return list(found.values())
+
+    def _is_usable(self, place: Place, node: JsonObject) -> bool:
+        location, name = place
+        if location == "path":
+            self._note(node, f"the path parameter {name} is not in the path and was dropped")
+            return False
+        if location == "header" and not HTTP_TOKEN.fullmatch(name):
+            self._note(node, f"the header {name!r} has an illegal name and was dropped")
+            return False
+        return place not in self._credentials and (
+            location != "header" or name not in _OWNED_HEADERS
+        )
+
+
+def _place(location: str, name: str) -> Place:
+    return location, name.lower() if location == "header" else name
