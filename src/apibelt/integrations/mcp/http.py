@@ -4,16 +4,14 @@ import asyncio
 import logging
 import socket
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 import uvicorn
-from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from starlette.responses import JSONResponse
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from apibelt.core.errors import Error, Refusal
 from apibelt.integrations.mcp.access import Listener
+from apibelt.integrations.mcp.routing import Router
 from apibelt.integrations.mcp.server import CALLER_AUTH, GRACE_SECONDS, ToolServer
 
 _log = logging.getLogger("apibelt")
@@ -26,9 +24,9 @@ async def serve_http(server: ToolServer, listener: Listener) -> None:
         raise Error(f"There is no service {name!r} to pass a credential to: {', '.join(services)}.")
     with _bind(listener) as bound:
         port = bound.getsockname()[1]
-        app = _App(server, listener, port)
+        router = Router(server, listener.security(port), stateless=listener.stateless)
         config = uvicorn.Config(
-            app,
+            _App(listener, router),
             lifespan="off",
             ws="none",
             log_config=None,
@@ -42,7 +40,7 @@ async def serve_http(server: ToolServer, listener: Listener) -> None:
         stop = asyncio.ensure_future(server.stopping.wait())
         stop.add_done_callback(lambda _: setattr(web, "should_exit", True))
         try:
-            async with app.stateless_era.run(), app.handshake_era.run():
+            async with router.running():
                 _log.info("Serving MCP at http://%s:%d/mcp", listener.name, port)
                 await web.serve([bound])
         finally:
@@ -66,33 +64,16 @@ class _Uvicorn(uvicorn.Server):
 
 
 class _App:
-    def __init__(self, server: ToolServer, listener: Listener, port: int) -> None:
-        self._server = server
+    def __init__(self, listener: Listener, router: Router) -> None:
         self._listener = listener
-        security = listener.security(port)
-        # Plain JSON is the cheaper answer, but a session needs a stream to ask for approval on.
-        self.stateless_era = StreamableHTTPSessionManager(
-            server, json_response=True, security_settings=security
-        )
-        self.handshake_era = StreamableHTTPSessionManager(
-            server,
-            json_response=listener.stateless,
-            stateless=listener.stateless,
-            security_settings=security,
-        )
+        self._router = router
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
         if answer := self._own_answer(scope, headers):
             await answer(scope, receive, send)
-            return
-        version = headers.get(b"mcp-protocol-version", b"").decode("latin-1")
-        if version and version not in HANDSHAKE_PROTOCOL_VERSIONS:
-            await self.stateless_era.handle_request(scope, receive, send)
-        elif scope["method"] == "GET":
-            await self._stream_until_stopped(scope, receive, send)
         else:
-            await self.handshake_era.handle_request(scope, receive, send)
+            await self._router.handle(headers, scope, receive, send)
 
     def _own_answer(self, scope: Scope, headers: dict[bytes, bytes]) -> JSONResponse | None:
         """What to say in place of the SDK, if anything. Else `scope` gets the credentials."""
@@ -108,22 +89,6 @@ class _App:
         except Refusal as refusal:
             return _problem(400, str(refusal))
         return None
-
-    async def _stream_until_stopped(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """A session's stream of notifications has no end, and would hold up the shutdown."""
-        is_open = False
-
-        async def receive_or_stop() -> Any:
-            return await self._server.until_stopped(receive()) or {"type": "http.disconnect"}
-
-        async def send_and_note(message: Message) -> None:
-            nonlocal is_open
-            is_open = message.get("more_body", message["type"] == "http.response.start")
-            await send(message)
-
-        await self.handshake_era.handle_request(scope, receive_or_stop, send_and_note)
-        if is_open:
-            await send({"type": "http.response.body"})
 
 
 def _problem(status: int, text: str, headers: dict[str, str] | None = None) -> JSONResponse:
