@@ -150,6 +150,7 @@ class _Link:
 
     def __init__(self, url: str) -> None:
         self._client = _client_for(url)
+        self._timeout = self._client.connection_pool.connection_kwargs["socket_timeout"]
         self._scripts: dict[str, Any] = {}
         self._gate = Gate(_CONNECTIONS)
         self._name = _random_name()
@@ -168,10 +169,12 @@ class _Link:
             # A refusal is quick, and the others may be caching again, so a write always tries.
             if self._is_hung or (self._is_down and script is not _INVALIDATE):
                 return None
+            started = time.monotonic()
             try:
-                return await in_thread(self._run, script, keys, *arguments)
+                async with asyncio.timeout(4 * self._timeout):  # the client has none for DNS
+                    return await in_thread(self._run, script, keys, *arguments)
             except Exception as error:
-                self._fail(error)
+                self._fail(error, started)
                 return None
 
     async def invalidate(self, scope: str, pause: float) -> None:
@@ -183,7 +186,8 @@ class _Link:
                 with self._lock:
                     self.owed[scope] = [max([time.monotonic() + pause, *self.owed.get(scope, ())])]
         # Until the lease has run out, the others still trust what this write has made stale.
-        while self._is_hung and scope in self.owed and time.monotonic() < self._lease_ends:
+        lease_ends = self._lease_ends if self._is_hung else 0
+        while scope in self.owed and time.monotonic() < lease_ends:
             await asyncio.sleep(0.05)
 
     def close(self) -> None:
@@ -193,10 +197,11 @@ class _Link:
 
     def _keep_lease(self) -> None:
         while not self._closed.is_set():
+            started = time.monotonic()
             try:
                 self._renew()
             except Exception as error:
-                self._fail(error)
+                self._fail(error, started)
                 # After a failover, the idle connections lead to a server that is now read-only.
                 self._client.connection_pool.disconnect(inuse_connections=False)
             self._closed.wait(_RENEWAL_SECONDS)
@@ -226,11 +231,11 @@ class _Link:
             self._scripts[script] = self._client.register_script(_PRELUDE + script)
         return self._scripts[script](keys, arguments)
 
-    def _fail(self, error: Exception) -> None:
+    def _fail(self, error: Exception, started: float) -> None:
         if not self._is_down:
             # Only the kind of error, since its text may quote the URL or a command.
             _log.warning("Redis failed (%s); calls go on uncached.", type(error).__name__)
-        self._is_down, self._is_hung = True, isinstance(error, redis.TimeoutError)
+        self._is_down, self._is_hung = True, time.monotonic() - started > self._timeout / 2
 
 
 def _client_for(url: str) -> redis.Redis:
