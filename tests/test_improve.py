@@ -17,7 +17,7 @@ WEAK = document({"GET /a": operation("getA"), "GET /b": operation("getB")})
 
 def rewording(request):
     """Describes the tool, each argument and each body field that it is shown."""
-    briefing = json.loads(request["messages"][1]["content"])
+    briefing = json.loads(request["messages"][1]["content"].partition("\n")[0])
     arguments = briefing["parameters"]["properties"]
     names = [
         *arguments,
@@ -179,7 +179,7 @@ def test_failed_calls_are_evidence_but_secrets_are_not(improve, fake, load, serv
     api.call("login", {"days": "a week", "body": body})
     api.call("down")
     assert improve(spec, "--log", "audit.jsonl").exit_code == 0
-    (sent,) = [each["messages"][1]["content"] for each in fake.requests]
+    (sent,) = [each["messages"][1]["content"].partition("\n")[0] for each in fake.requests]
     assert json.loads(sent)["arguments_often_wrong"] == {"days": 1}
     assert all(evidence in sent for evidence in ("too long", "a week", "api_key"))
     hidden = (

@@ -156,7 +156,8 @@ def test_any_context_is_grouped(run):
 
 def test_conversations_can_be_picked(run):
     trees = TREE.split("\n\n")
-    assert run("trace", LINES, options=["--last", "1"]).stdout.strip() == trees[-2]
+    resumed = [*LINES, line(id="late")]
+    assert run("trace", resumed, options=["--last", "1"]).stdout.strip() == trees[-2]
     assert run("trace", LINES, options=["--conversation", "nightly job"]).stdout.strip() == trees[2]
     assert run("trace", LINES, options=["--conversation", "nope"]).exit_code == 1
 

@@ -31,7 +31,7 @@ class _Branch:
 def trace(logs: tuple[str, ...], as_json: bool, conversation: str | None, last: int | None) -> None:
     """Draw each conversation in an audit log as a tree."""
     with reading(logs) as log:
-        found = conversations_in(log.read(Record), conversation)[-(last or 0) :]
+        found = conversations_in(log.read(Record), conversation, last)
     if conversation is not None and not found:
         raise Error(f"The log has no conversation {conversation!r}.")
     if as_json:

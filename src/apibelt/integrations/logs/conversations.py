@@ -1,5 +1,6 @@
 """Sorts a log's calls into conversations and questions, by their context."""
 
+from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -25,15 +26,20 @@ class Conversation:
     turns: dict[tuple[str, str], Turn] = field(default_factory=dict)
 
 
-def conversations_in(records: Iterable[Record], named: str | None = None) -> list[Conversation]:
-    """In the order they began."""
-    found: dict[str, Conversation] = {}
+def conversations_in(
+    records: Iterable[Record], named: str | None = None, last: int | None = None
+) -> list[Conversation]:
+    """In the order they began. Only the calls of those asked for are held in memory."""
+    found: OrderedDict[str, Conversation] = OrderedDict()
+    dropped: set[str] = set()
     for record in records:
         name, context = _name_of(record.context), as_object(record.context)
-        if named not in (None, name):
+        if named not in (None, name) or name in dropped:
             continue
         if name not in found:
             found[name] = Conversation(name, record.time)
+            if last and len(found) > last:
+                dropped.add(found.popitem(last=False)[0])
         question = scalar_text(context.get("question"))
         key = scalar_text(context.get("turn")), question
         calls = found[name].turns.setdefault(key, Turn(question)).calls

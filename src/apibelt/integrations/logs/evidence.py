@@ -47,7 +47,7 @@ class Case:
             "description": scrub(brief(documented, 1500)),
             "problem": self.reason,
             "returns": scrub(brief(as_text(operation.success.get("description")), 200)),
-            "parameters": scrub_schema(tool.parameters),
+            "parameters": scrub_schema(_parameters(tool)),
             "arguments_often_wrong": dict(self.mistakes.arguments.most_common(10)),
             "failed_calls": [_failed_call(record) for record in self.mistakes.samples.values()],
         }
@@ -73,6 +73,15 @@ def _count(mistakes: Mistakes, record: Record) -> None:
     kind = record.status, *names
     if kind in mistakes.samples or len(mistakes.samples) < _MAX_SAMPLES:
         mistakes.samples[kind] = record
+
+
+def _parameters(tool: Tool) -> JsonObject:
+    """A large document's tools are terse, and a rewrite must not lose what they leave out."""
+    parameters = tool.parameters
+    for name, argument in parameters["properties"].items():
+        if documented := tool.signature.offered[name].get("description"):
+            argument["description"] = brief(documented, 600)
+    return parameters
 
 
 def _failed_call(record: Record) -> JsonObject:

@@ -77,10 +77,10 @@ class OverlayWriter:
         if type(node) is not dict:
             return []
         if id(node) not in self._places:  # parts of a document are parsed only when first used
-            self._places = defaultdict(list, {id(node): []})
+            self._places = defaultdict(list)
             for place, each in _objects(self._document.root, ()):
                 self._places[id(each)].append(place)
-        places = self._places[id(node)]
+        places = self._places.get(id(node), [])
         return [each for each in places if each[1:2] == (path,)] or places
 
     def _target(self, place: Place) -> str:
