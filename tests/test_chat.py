@@ -163,8 +163,7 @@ def test_ctrl_c_stops_the_question_but_not_the_chat(terminal, fake, arrived):
     terminal.wait_for("Stopped.")
     released.set()
     terminal.type("Delete it.")
-    terminal.wait_for("Run it? [y/N]")
-    terminal.process.send_signal(signal.SIGINT)
+    terminal.type("\x04", after="Run it? [y/N]")  # Ctrl-D, which ends a prompt as Ctrl-C does
     terminal.wait_for("Stopped.")
     terminal.type("Hello?")
     terminal.wait_for("Still here.")

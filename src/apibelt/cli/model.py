@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from apibelt import PendingCall
-from apibelt.cli.approval import ask_on_terminal
 from apibelt.cli.output import say, working
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject
@@ -82,8 +81,9 @@ def terminal_approver() -> Callable[[PendingCall], bool] | None:
     """Asks the person at the terminal, if there is one. Ctrl-C drops the whole question."""
 
     def approve(call: PendingCall) -> bool:
+        say(str(call), err=True, fg="yellow")
         try:
-            return ask_on_terminal(call)
+            return click.confirm("Run it?", default=False, err=True)
         except click.Abort:
             raise KeyboardInterrupt from None
 
