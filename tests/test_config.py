@@ -49,13 +49,25 @@ def test_a_reload_follows_the_file(config):
         config.write_text(
             f"services:\n  c: {entry % 'getNote'}\n  a: {entry % '[createNote, saveNote]'}"
         )
-        assert api.reload() == Changes(added=["c_getNote", "a_saveNote"], removed=["b_getNote"])
+        assert api.reload() == Changes(added=["a_saveNote", "c_getNote"], removed=["b_getNote"])
         assert "allow=" in api.call("a_createNote").content
         before = api.tools()
-        for broken in ("services: [", "services:", "alow: all"):
+        for broken in ("services: [", "services:", "alow: all", "services: {c: notes.js}"):
             config.write_text(broken)
             assert api.reload().errors
             assert api.tools() == before
+
+
+def test_editing_the_file_does_not_let_a_document_move_credentials(config, server, other_server):
+    notes = config.with_name("notes.json")
+    notes.write_text(json.dumps(NOTES | {"servers": [{"url": server.url}]}))
+    config.write_text("services: {n: {source: notes.json, auth: token}}")
+    with Toolbox.from_config(config) as api:
+        notes.write_text(json.dumps(NOTES | {"servers": [{"url": other_server.url}]}))
+        config.write_text("services: {n: {source: notes.json, auth: token, concurrency: 8}}")
+        assert "credentials do not move" in str(api.reload().errors)
+        api.call("n_listNotes")
+    assert (len(server.seen), other_server.seen) == (1, [])
 
 
 def test_a_list_of_services_needs_no_names_and_code_overrides_the_file(config):
@@ -71,6 +83,7 @@ def test_a_list_of_services_needs_no_names_and_code_overrides_the_file(config):
         ("services: {a: {source: notes.json, baseurl: x}}", "service a .*Did you mean base_url"),
         ("services: {a: {source: notes.json, auth: }}", "empty auth"),
         ("services: {a: gone.json}", "gone.json: no such file"),
+        ("services: {a: {source: notes.json, headers: {X-V: 1.10}}}", "X-V"),
         ("version: 2", "version"),
         ("allow: yes", "allow must be"),
         ("- a", "mapping"),

@@ -108,6 +108,52 @@ def test_a_function_is_a_write_unless_declared_and_is_audited():
     ]
 
 
+def test_a_key_in_the_url_reaches_only_the_server(server):
+    records = []
+    api = apibelt.Toolbox(audit=records.append)
+    tool = api.register("GET", f"{server.url}/w?appid=a-long-secret{{&q,n}}")
+    api.call(tool.name, {"q": "Rome"})
+    assert server.last.target == "/w?appid=a-long-secret&q=Rome"
+    assert "long" not in repr([api.tools(), tool, records])
+
+
+class Trip(pydantic.BaseModel, strict=True):
+    start: datetime.date
+    origin: str = pydantic.Field("home", alias="from")
+
+    @pydantic.field_validator("start")
+    @classmethod
+    def on_a_weekday(cls, day):
+        assert day.weekday() < 5, "must be a weekday"
+        return day
+
+
+def test_a_models_own_validators_aliases_and_defaults_apply(api, server):
+    class Planner:
+        def __call__(self, start, origin):
+            return f"{origin} {start.day}"
+
+    def go(from_: str = pydantic.Field(alias="from")) -> "Unknown":  # noqa: F821
+        return from_
+
+    api.register(Planner(), Trip, risk="read")
+    api.register(go, risk="read")
+    api.register("POST", server.url, Trip, name="book", risk="read")
+    assert api.call("Planner", {"start": "2031-04-01"}).content == "home 1"
+    assert api.call("go", {"from": "Rome"}).content == "Rome"
+    assert "must be a weekday" in api.call("book", {"body": {"start": "2031-04-05"}}).content
+    assert server.seen == []
+
+
+def test_free_form_bodies_and_alternatives(api, server):
+    api.register("POST", server.url, {"type": "object"}, name="put", risk="read")
+    api.call("put", {"body": {"any": 1}})
+    assert server.last.json == {"any": 1}
+    either = fields(a=STRING, b=STRING) | {"anyOf": [{"required": ["a"]}, {"required": ["b"]}]}
+    api.register({"name": "pick", "inputSchema": either}, lambda **given: given, risk="read")
+    assert [api.call("pick", given).is_error for given in ({}, {"b": "x"})] == [True, False]
+
+
 def test_reading_functions_overlap_and_failures_are_results(api):
     barrier = threading.Barrier(2, timeout=10)
     api.register(lambda: barrier.wait() * 0, name="meet", risk="read")
@@ -156,6 +202,9 @@ def test_a_hand_written_definition_with_required_beside_parameters(wrap, api, se
 @pytest.mark.parametrize(
     ("what", "options", "message"),
     [
+        (("my_tool",), {}, "full URL"),
+        ((dict,), {}, "give a function"),
+        ((lambda: 1,), {}, "name="),
         (("GET", "/relative"), {}, "full URL"),
         (("GET", "http://{host}/a"), {}, "full URL"),
         (("GET", "http://localhost/a"), {"name": "a b"}, "name"),

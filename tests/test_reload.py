@@ -1,4 +1,5 @@
 import asyncio
+import collections
 import contextlib
 import gc
 import json
@@ -150,6 +151,61 @@ def test_watching_calls_an_async_callback_and_stops_on_close(file, load):
     assert not [each for each in set(threading.enumerate()) - threads if each.name == "apibelt"]
 
 
+async def test_an_async_callback_runs_on_the_loop_that_subscribed(file, load):
+    heard, api = asyncio.Queue(), load(file, watch=0.02)
+    unsubscribe = api.subscribe(heard.put)
+    file.write_text(json.dumps(spec("a", "b")))
+    assert await asyncio.wait_for(heard.get(), 10) == Changes(removed=["c"])
+    unsubscribe()
+    unsubscribe()
+
+
+async def test_a_source_that_hangs_holds_up_no_other_and_cancelling_loses_nothing(
+    file, load, server
+):
+    release = threading.Event()
+    server.files["/o.json"] = spec("x")
+    watched, asked = load(file, watch=0.02), load(file)
+    for api in (watched, asked):
+        api.add(f"{server.url}/o.json")
+    server.files["/o.json"] = lambda seen: release.wait(20) and spec("x", "y")
+    file.write_text(json.dumps(spec("a", "b", "c", "d")))
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(asked.areload(), 0.02)
+    while "d" not in list(watched):
+        await asyncio.sleep(0.01)
+    assert "y" not in list(watched)
+    release.set()
+    await asked.areload()
+    assert {tool.name for tool in asked} == set("abcdxy")
+
+
+@pytest.mark.parametrize(
+    ("options", "renamed"),
+    [
+        ({"exclude": "a"}, operation("a2", parameter("tenant"))),
+        ({"rules": {"*": {"fixed": {"tenant": "ours"}}}}, operation("a", parameter("tenant_id"))),
+        ({"include": lambda tool: {"a": True}[tool.name]}, operation("a2")),
+    ],
+)
+def test_a_rename_cannot_slip_out_of_a_safeguard(options, renamed, file, load):
+    file.write_text(json.dumps(document({"GET /a": operation("a", parameter("tenant"))})))
+    api = load(file, **options)
+    before = api.tools()
+    file.write_text(json.dumps(document({"GET /a": renamed})))
+    assert api.reload().errors
+    assert api.tools() == before
+
+
+def test_a_clash_keeps_the_old_tools_until_it_is_gone(file, load):
+    api = load(file)
+    api.add(spec("x"))
+    file.write_text(json.dumps(spec("a", "x")))
+    assert "in both" in api.reload().errors["test"]
+    api.remove("test_2")
+    assert api.reload() == Changes(added=["x"], removed=["b", "c"])
+
+
 def test_a_thousand_reloads_leave_memory_and_threads_flat(load, server):
     version = 0
     server.files["/o.json"] = lambda seen: (
@@ -195,12 +251,14 @@ def test_a_fastapi_apps_address_and_pages_lead_to_its_document():
 async def test_services_change_under_fifty_callers(file, load, monkeypatch):
     (steady := file.with_name("steady.json")).write_text(json.dumps(spec("s")))
     api, port, results = load(steady.parent, watch=0.05), free_port(), []
-    rounds, reload = [], api._registry.reload
+    scans, reload = collections.Counter(), api._registry._reload
 
-    async def counted():
-        rounds.append(await reload())
+    async def counted(mount):
+        changes = await reload(mount)
+        scans[mount] += 1
+        return changes
 
-    monkeypatch.setattr(api._registry, "reload", counted)
+    monkeypatch.setattr(api._registry, "_reload", counted)
 
     async def caller(name):
         while True:
@@ -215,14 +273,14 @@ async def test_services_change_under_fifty_callers(file, load, monkeypatch):
     with fastapi_service(port, "ping", "fresh"):
         file.with_name("dropped.json").write_text(json.dumps(spec("d")))
         file.write_text('{"openapi": "3.1.0", "pa')
-        two_intervals = len(rounds) + 2
-        while len(rounds) < two_intervals:
+        before = scans.copy()
+        while min(scans[mount] - before[mount] for mount in scans) < 2:  # two watch intervals
             await asyncio.sleep(0.005)
         assert [(await api.acall(name)).status for name in ("live_fresh", "dropped_d")] == [
             200,
             200,
         ]
-        assert list(rounds[-1].errors) == ["api"]
+        assert list((await api.areload()).errors) == ["api"]
         await asyncio.sleep(0.2)
     for task in callers:
         task.cancel()

@@ -90,6 +90,18 @@ PAGES = {
     },
     "link-tag": {"/ui/": '<html><link href="/x/my%20spec" rel="service-desc">'},
     "link-header": {"/ui/": Reply({}, headers={"Link": '</x/my%20spec>; rel="service-desc"'})},
+    "unquoted": {"/ui/": "<html><base href=/x/><rapi-doc spec-url=my%20spec>"},
+    "refresh": {"/ui/": '<meta http-equiv="refresh" content="0; url=/x/my%20spec">'},
+    "script-against-page": {
+        "/ui/": '<html><script src="static/swagger-initializer.js"></script>',
+        "/ui/static/swagger-initializer.js": "window.ui = Ui({url: resolveUrl('../x/my%20spec')})",
+    },
+    "inline-in-script": {
+        "/ui/": '<html><script src="./swagger-ui-init.js"></script>',
+        "/ui/swagger-ui-init.js": f'window.ui = f({{"swaggerDoc": {json.dumps(NOTES)}}})',
+    },
+    "inline-in-page": {"/ui/": f'<script type="application/json">{json.dumps(NOTES)}</script>'},
+    "index-that-mentions-a-version": {"/ui/": {"openapi": "3.1.0"}, "/openapi.json": NOTES},
     "usual-path": {"/v3/api-docs": NOTES},
     "under-the-address": {"/ui/openapi.yaml": yaml.safe_dump(NOTES), "/openapi.json": one("other")},
 }
@@ -99,6 +111,29 @@ PAGES = {
 def test_a_page_or_bare_address_leads_to_the_document(pages, server):
     server.answer, server.files = Reply("", 404), pages | {"/x/my%20spec": NOTES}
     assert "listNotes" in names(apibelt.load(f"{server.url}/ui/"))
+
+
+def test_an_app_that_answers_everything_is_not_crawled(server):
+    server.answer = '<html><script src="./index.js"></script><script>a = {logoutUrl: "/logout"}'
+    server.files["/swagger.json"] = NOTES
+    assert "listNotes" in names(apibelt.load(f"{server.url}/app/page"))
+    assert "/logout" not in [seen.path for seen in server.seen]
+
+
+@pytest.mark.parametrize("answer", [Reply("", 401), Reply("", 503), "<redoc spec-url=/private>"])
+def test_another_api_at_the_root_is_not_taken_for_one_that_fails(answer, server):
+    server.answer = Reply("", 404)
+    server.files = {"/admin": answer, "/private": Reply("", 401), "/openapi.json": NOTES}
+    with pytest.raises(apibelt.Error, match=r"401|503"):
+        apibelt.load(f"{server.url}/admin")
+
+
+def test_a_page_is_asked_again_when_its_document_has_moved(server):
+    server.answer, server.files = Reply("", 404), {"/ui": "<redoc spec-url=/1>", "/1": one("a")}
+    api = apibelt.load(f"{server.url}/ui")
+    server.files = {"/ui": "<redoc spec-url=/2>", "/2": one("b")}
+    assert api.reload() == apibelt.Changes(added=["b"], removed=["a"])
+    assert names(apibelt.load(f"{server.url}/?url=/2")) == ["b"]
 
 
 def test_the_search_stays_on_the_origin_and_lists_what_it_tried(server, other_server):
@@ -142,6 +177,24 @@ def test_a_whole_document_that_only_lends_its_paths_is_a_fragment(folder, load):
     assert load(folder).services == ["all", "notes"]
 
 
+def test_files_with_equal_stems_stay_apart(folder, load):
+    for name in ("parts/v2/notes.json", "天气api.json", "股票api.json", "notes.yaml"):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(one("list")))
+    (folder / "k8s.yaml").write_text("a: 1\n---\nb: 2")
+    api = load(folder)
+    assert len(api.services) == 5
+    assert "parts_v2_notes" in api.services
+    assert [each.path for each in api.skipped] == [str(folder / "notes.yaml")]
+
+
+@pytest.mark.parametrize("slip", [{"exclude": "lst"}, {"base_url": {"note": "http://localhost"}}])
+def test_slips_in_a_folders_options_raise(slip, folder, load):
+    (folder / "bad.yaml").write_text("paths: [")
+    with pytest.raises(apibelt.Error, match=r"lst|'note'"):
+        load(folder, **slip)
+
+
 def test_a_broken_file_costs_only_itself(folder, load):
     (folder / "bad.yaml").write_text("paths: [")
     api = load(folder)
@@ -181,6 +234,9 @@ def test_an_api_catalogue_yields_many_services_and_is_followed(server, other_ser
     }
     assert api.reload() == apibelt.Changes(added=["billing_b"])
     api.call("billing_b")
+    server.files["/.well-known/api-catalog"] = {"error": "starting"}
+    assert "linkset" in str(api.reload().errors)
+    assert names(api) == ["notes_a", "billing_b"]
     assert not any(
         seen.headers["authorization"] or seen.headers["x-docs"]
         for seen in other_server.seen + other_server.fetched

@@ -6,8 +6,8 @@ from apibelt.core.errors import Error
 from apibelt.executor.oauth import OAuth2
 from apibelt.executor.policy import PendingCall
 from apibelt.openapi.model import Skipped
+from apibelt.toolbox.changes import Changes
 from apibelt.toolbox.facade import Toolbox, aload, load
-from apibelt.toolbox.snapshot import Changes
 
 __all__ = [
     "Changes",

@@ -8,4 +8,8 @@ from apibelt.cli.output import say
 
 def ask_on_terminal(call: PendingCall) -> bool:
     say(str(call), err=True, fg="yellow")
-    return click.confirm("Run it?", default=False, err=True)
+    try:
+        return click.confirm("Run it?", default=False, err=True)
+    except click.Abort:
+        say(err=True)
+        return False

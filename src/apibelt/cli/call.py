@@ -1,6 +1,8 @@
 """`apibelt call`."""
 
+import os
 import sys
+from typing import Any
 
 import click
 
@@ -13,7 +15,7 @@ from apibelt.cli.source import Opener, takes_source
 @takes_source("TOOL", "[JSON]")
 @as_json
 @click.option("--select", metavar="JMESPATH", help="Keep only this part of the response.")
-@click.option("--pages", type=click.IntRange(1), help="Fetch up to this many pages.")
+@click.option("--pages", metavar="N|all", help="Fetch up to this many pages.")
 def call(
     open_toolbox: Opener,
     tool: str,
@@ -21,16 +23,17 @@ def call(
     *,
     as_json: bool,
     select: str | None,
-    pages: int | None,
+    pages: str | None,
 ) -> None:
     """Run one tool with JSON arguments (- reads them from standard input).
 
     Prints what a model would get. With --json, also the status and the uncut data.
     """
-    can_ask = sys.stdin.isatty() and sys.stderr.isatty()
+    can_ask = os.isatty(0) and os.isatty(2)
     with open_toolbox(approve=ask_on_terminal if can_ask else None) as api:
         given = sys.stdin.read().removeprefix("\ufeff") if arguments == "-" else arguments
-        result = api.call(tool, given, select=select, pages=pages)
+        count: Any = int(pages) if pages and pages.isdecimal() else pages
+        result = api.call(tool, given, select=select, pages=count)
     if as_json:
         print_json(
             {name: getattr(result, name) for name in ("is_error", "status", "content", "data")}

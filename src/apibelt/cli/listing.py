@@ -28,13 +28,14 @@ def tools(open_toolbox: Opener, as_json: bool, format: str | None, mode: Any, st
         if as_json or format or strict or mode != "all":
             with working("Converting"):
                 definitions = api.tools(format or "openai", mode=mode, strict=strict)
-            say(definitions) if isinstance(definitions, str) and not as_json else print_json(
-                definitions
-            )
+            show = say if isinstance(definitions, str) and not as_json else print_json
+            show(definitions)
         else:
             _print_tools(api)
         for skipped in api.skipped:
             say(f"Skipped {skipped}", err=True)
+        if not any(api):
+            raise click.ClickException("There are no tools.")
 
 
 @click.command()

@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import apibelt
 from apibelt.cli.output import working
@@ -63,6 +64,7 @@ _OPTIONS = (
     _secret("--store", "APIBELT_STORE", "A redis:// URL that replicas share.", metavar="URL"),
 )
 _PLAIN = ("name", "base_url", "auth", "include", "exclude", "references")
+_SERVICE = (*_PLAIN, "overlay", "header", "source_header", "login")
 _TOOLBOX = ("allow", "audit", "timeout", "retries", "max_result_chars", "watch", "store")
 
 
@@ -77,6 +79,8 @@ def takes_source(*words: str) -> Callable[[Callable[..., None]], Callable[..., N
         def command(positional: tuple[str, ...], **options: Any) -> None:
             config, rest = options.pop("config"), list(positional)
             source = None if config or not rest else rest.pop(0)
+            if words == ("QUERY",) and rest:
+                rest = [" ".join(rest)]
             least = sum(not word.startswith("[") for word in words)
             if not (config or source) or not least <= len(rest) <= len(words):
                 raise click.UsageError(f"Give {' '.join(['SOURCE (or --config)', *words])}.")
@@ -103,9 +107,16 @@ def _opener(source: str | None, config: str | None, options: dict[str, Any]) -> 
             raise click.UsageError("Give --auth or --login, not both.")
         service["auth"] = tuple(login.partition(":")[::2])
     service = {name: value for name, value in service.items() if value not in (None, (), {})}
-    if config and service:
+    # What comes from the environment may be meant for other commands.
+    typed = click.get_current_context().get_parameter_source
+    flags = [
+        f"--{name.replace('_', '-')}"
+        for name in _SERVICE
+        if typed(name) is ParameterSource.COMMANDLINE
+    ]
+    if config and flags:
         raise click.UsageError(
-            f"With --config, set {', '.join(service)} for each service in that file."
+            f"With --config, set {', '.join(flags)} for each service in that file."
         )
 
     def open_toolbox(**more: Any) -> apibelt.Toolbox:

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import quote, quote_plus
+from urllib.parse import parse_qsl, quote, quote_plus
 
 MASK = "***"
 # Searching for anything shorter would find it in ordinary data, and corrupt that.
@@ -24,6 +24,15 @@ _SECRET_NAME = re.compile(
 def is_secret_name(name: str) -> bool:
     """Whether a header or field of this name usually holds a secret."""
     return _SECRET_NAME.search(name) is not None
+
+
+def is_secret_parameter(name: str) -> bool:
+    """As a query parameter that the user set, these short names are keys too."""
+    return is_secret_name(name) or name.lower() in ("key", "appid", "sig", "code", "ak")
+
+
+def secrets_in_query(url: str) -> list[str]:
+    return [value for name, value in parse_qsl(url.partition("?")[2]) if is_secret_parameter(name)]
 
 
 def digest(*parts: object) -> str:

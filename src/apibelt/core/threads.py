@@ -161,12 +161,19 @@ class Gate:
     """A semaphore that tasks on any number of event loops can share."""
 
     def __init__(self, slots: int = 1) -> None:
-        self._free = slots
+        self._slots = slots
+        self._reset()
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._free = self._slots
         self._waiting: deque[Future[None]] = deque()
         self._lock = threading.Lock()
 
     async def enter(self, patience: float | None = None) -> None:
         """Raises `TimeoutError` if no slot comes free within `patience` seconds."""
+        if self._pid != os.getpid():  # whoever held a slot stayed behind in the fork's parent
+            self._reset()
         with self._lock:
             if self._free:
                 self._free -= 1

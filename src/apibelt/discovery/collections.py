@@ -4,68 +4,73 @@ import os
 import re
 from collections import Counter
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import Any
+from urllib.parse import urljoin, urlsplit
 
 from apibelt.core.errors import Error
-from apibelt.core.jsontext import as_list, as_object, as_text
+from apibelt.core.jsontext import JsonObject, as_list, as_object, as_text
 from apibelt.core.prose import slug
 from apibelt.core.secrets import digest
-from apibelt.discovery.shelf import Shelf
+from apibelt.discovery.shelf import Shelf, label_of
 from apibelt.net.http import resolve_link
 from apibelt.openapi.parsing import parse
 
 MAX_SERVICES = 5000
+MAX_FOLDER_FILES = 100_000
 
 _MAX_CATALOGS = 20
-_GENERIC = re.compile(r"openapi|swagger|apis?|api-docs|index|spec|docs?|www|v?[\d.]+", re.I)
+_SUFFIX = re.compile(r"\.(json|ya?ml)$", re.IGNORECASE)
+_GENERIC = re.compile(r"openapi|swagger|apis?|api-docs|index|spec|docs?|www", re.IGNORECASE)
 
 
 def list_folder(folder: Path) -> dict[str, str]:
     """The name that each JSON or YAML file would have as a service, by its URL."""
     if not folder.is_dir():
         raise Error("the folder is gone")
-    files = []
-    for parent, folders, names in os.walk(folder):
+    files, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
         folders[:] = sorted(
             name for name in folders if name[0] not in "._" and name != "node_modules"
         )
         files += [
             Path(parent, name)
             for name in sorted(names)
-            if name[0] not in ".~#" and name.lower().endswith((".json", ".yaml", ".yml"))
+            if name[0] not in ".~#" and _SUFFIX.search(name)
         ]
-        if len(files) > 100_000:
-            raise Error("the folder holds more than the limit of 100,000 JSON and YAML files")
-    return {file.as_uri(): _file_name(file, folder) for file in files}
+        if len(files) > MAX_FOLDER_FILES:
+            raise Error(f"it holds more than the limit of {MAX_FOLDER_FILES:,} JSON and YAML files")
+    return {file.as_uri(): _file_name(file.relative_to(folder)) for file in files if file.is_file()}
 
 
 async def list_catalog(url: str, shelf: Shelf, *, public_only: bool) -> dict[str, str]:
     """Each listed API's name, by the URL of its document or else of the API itself."""
     found: dict[str, str] = {}
-    catalogs = [url]
+    catalogs, items, described = [url], [], set()
     for catalog in catalogs:
-        held = await shelf.read(catalog, public_only=public_only)
-        items, described = [], set()
-        for entry in map(as_object, as_list(as_object(parse(held.data)).get("linkset"))):
-            links = {
-                relation: [
-                    resolve_link(held.url, as_text(as_object(link).get("href")))
-                    for link in as_list(entry.get(relation))
-                ]
-                for relation in ("service-desc", "item", "api-catalog")
-            }
-            anchor = resolve_link(held.url, as_text(entry.get("anchor")))
-            documents = [link for link in links["service-desc"] if link]
+        base, entries = await _read_linkset(catalog, shelf, public_only, is_nested=catalog != url)
+        for entry in entries:
+            anchor = _resolve(base, as_text(entry.get("anchor")))
+            documents = _openapi_first(_links(base, entry.get("service-desc")))
             # Several descriptions under an API's own anchor are one API in several formats.
-            is_one_api = anchor not in ("", held.url, resolve_link(held.url, "/"))
-            for document in documents[:1] if is_one_api else documents:
-                found[document] = _url_name(anchor if is_one_api else document)
-                described.add(anchor)
-            items += links["item"]
-            catalogs += [link for link in links["api-catalog"] if link and link not in catalogs]
-        found |= {item: _url_name(item) for item in items if item and item not in described}
-        if len(catalogs) > _MAX_CATALOGS or len(found) > MAX_SERVICES:
-            raise Error(f"it lists more than {MAX_SERVICES:,} APIs or {_MAX_CATALOGS} catalogues")
+            if documents and anchor.rstrip("/") not in ("", base, _resolve(base, "/").rstrip("/")):
+                found[documents[0]] = _url_name(anchor)
+            else:
+                once = {_SUFFIX.sub("", each): each for each in reversed(documents)}
+                found |= {each: _url_name(each) for each in documents if each in once.values()}
+            described |= {anchor} if documents else set()
+            items += _links(base, entry.get("item"))
+            catalogs += [
+                each for each in _links(base, entry.get("api-catalog")) if each not in catalogs
+            ]
+            if len(catalogs) > _MAX_CATALOGS or len(found) + len(items) > MAX_SERVICES:
+                raise Error(
+                    f"it lists more than {MAX_SERVICES:,} APIs or {_MAX_CATALOGS} catalogues"
+                )
+    found |= {item: _url_name(item) for item in items if item not in described}
     uses = Counter(found.values())
     return {
         each: name if uses[name] == 1 else f"{name}_{digest(each)[:4]}"
@@ -73,17 +78,51 @@ async def list_catalog(url: str, shelf: Shelf, *, public_only: bool) -> dict[str
     }
 
 
-def _file_name(file: Path, folder: Path) -> str:
-    """The file's stem, or its folder's name for `billing/openapi.yaml`."""
-    is_generic = file.parent != folder and _GENERIC.fullmatch(file.stem)
-    text = "_".join(file.parent.relative_to(folder).parts) if is_generic else file.stem
-    return slug(text) or f"api_{digest(text)[:4]}"
+async def _read_linkset(
+    url: str, shelf: Shelf, public_only: bool, *, is_nested: bool
+) -> tuple[str, list[JsonObject]]:
+    try:
+        held = await shelf.read(url, public_only=public_only)
+        if not isinstance(entries := as_object(parse(held.data)).get("linkset"), list):
+            raise Error("it is not an API catalogue: it has no `linkset`")
+    except Error as error:
+        if is_nested:
+            raise Error(f"it lists the catalogue {label_of(url)}, but {error}") from None
+        raise
+    return held.url, list(map(as_object, entries))
+
+
+def _links(base: str, written: Any) -> list[str]:
+    targets = (
+        as_text(each) or as_text(as_object(each).get("href"))
+        for each in as_list(written) or [written]
+    )
+    return list(filter(None, (_resolve(base, target) for target in targets)))
+
+
+def _resolve(base: str, link: str) -> str:
+    """Only a catalogue that is a file may list files."""
+    return resolve_link(base, link) or (
+        urljoin(base, link) if link and base.startswith("file:") else ""
+    )
+
+
+def _openapi_first(documents: list[str]) -> list[str]:
+    return sorted(documents, key=lambda url: not re.search("openapi|swagger", url, re.IGNORECASE))
+
+
+def _file_name(file: Path) -> str:
+    """`pets.json` is pets, `v2/pets.json` is v2_pets, and `billing/openapi.yaml` is billing."""
+    parts = file.parent.parts
+    text = "_".join(parts if parts and _GENERIC.fullmatch(file.stem) else (*parts, file.stem))
+    is_whole = slug(text) and sum(map(str.isalnum, slug(text))) >= sum(map(str.isalnum, text))
+    return slug(text) if is_whole else f"{slug(text) or 'api'}_{digest(text)[:4]}"
 
 
 def _url_name(url: str) -> str:
     parts = urlsplit(url)
-    path = re.sub(r"\.(json|ya?ml)$", "", parts.path)
-    candidates = [*reversed(path.split("/")), *(parts.hostname or "").split(".")]
-    return next(
-        (slug(each) for each in candidates if slug(each) and not _GENERIC.fullmatch(each)), "api"
+    pieces = [*reversed(_SUFFIX.sub("", parts.path).split("/")), *(parts.hostname or "").split(".")]
+    telling = (
+        each for each in pieces if not (_GENERIC.fullmatch(each) or re.fullmatch(r"v?[\d.]+", each))
     )
+    return next(filter(None, map(slug, telling)), "api")

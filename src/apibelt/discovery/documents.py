@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -14,8 +15,9 @@ from apibelt.core import jsontext
 from apibelt.core.errors import Error
 from apibelt.core.messages import origin_of
 from apibelt.core.threads import in_thread, off_loop
-from apibelt.discovery.locating import locate, looks_like_openapi
-from apibelt.discovery.shelf import Shelf, label_of, path_of
+from apibelt.discovery.locating import locate
+from apibelt.discovery.pages import document_in, mentions_version
+from apibelt.discovery.shelf import Held, Shelf, Unreadable, label_of, path_of
 from apibelt.net.http import resolve_link
 from apibelt.openapi.document import Document, is_openapi
 from apibelt.openapi.parsing import check_size, parse
@@ -28,9 +30,13 @@ Given = str | os.PathLike[str] | Mapping[str, Any]
 _FETCHES_AT_ONCE = 16
 
 
+class NotOpenAPI(Error):
+    """Something else, as opposed to a broken document."""
+
+
 def url_of(given: str | os.PathLike[str]) -> str:
     """A URL, for a file too."""
-    text = os.fspath(given).strip()
+    text = os.fspath(given).strip() if isinstance(given, str | os.PathLike) else ""
     if text.startswith("file:"):
         return text
     if origin_of(text):
@@ -38,6 +44,12 @@ def url_of(given: str | os.PathLike[str]) -> str:
         return resolve_link(text, text).replace("://", f"://{login}{at}", 1)
     if "://" in text or "\n" in text or "\0" in text or not text or len(text) > 4000:
         raise Error("A source must be an http(s) URL, the path of a file or folder, or a dict.")
+    if re.match(
+        r"(localhost|[\w.-]+\.(com|org|net|io|dev|cn)|[\w.-]+(?=:\d))(:\d+)?(/|$)", text
+    ) and not os.path.exists(text):
+        raise Error(
+            f"There is no file {text.partition('?')[0]}. A URL starts with http:// or https://."
+        )
     return Path(os.path.abspath(os.path.expanduser(text))).as_uri()
 
 
@@ -50,6 +62,7 @@ class DocumentSource:
         overlays: Sequence[Given] = (),
         references: Sequence[str | os.PathLike[str]] = (),
         public_only: bool = False,
+        is_listed: bool = False,
     ) -> None:
         self.shelf = shelf
         self.url = "" if isinstance(given, Mapping) else url_of(given)
@@ -57,31 +70,34 @@ class DocumentSource:
         self._overlays = overlays
         self._widened = [url_of(each) for each in references]
         self._public_only = public_only
+        self._is_listed = is_listed
+        self._address = self.url
         self._is_located = not origin_of(self.url)
 
     @property
     def label(self) -> str:
         return label_of(self.url) if self.url else "the document"
 
-    async def is_other_file(self) -> bool:
-        """Fragments, overlays and unrelated files lie among a folder's services."""
-        data = (await self.shelf.read(self.url)).data
-        return not looks_like_openapi(data) and not is_openapi(
-            await off_loop(len(data), lambda: parse(data))
+    async def read(self) -> Held:
+        """What is at the address, or else what the address leads to."""
+        if self._is_located:
+            try:
+                return await self.shelf.read(self.url, public_only=self._public_only)
+            except Unreadable as error:
+                if error.status != 404 or self.url == self._address:
+                    raise
+        self.url = await locate(
+            self._address, self.shelf, public_only=self._public_only, only_beneath=self._is_listed
         )
+        self._is_located = True
+        self.shelf.keep_only(self.url)
+        return await self.shelf.read(self.url)
 
     async def load(self) -> Document:
         try:
-            if not self._is_located:
-                self.url = await locate(self.url, self.shelf, public_only=self._public_only)
-                self._is_located = True
-            data, location = self._inline, ""
-            if self.url:
-                held = await self.shelf.read(self.url, public_only=self._public_only)
-                data, location = held.data, held.url
-            root = await off_loop(len(data), lambda: parse(data, lazily=not self._overlays))
-            if not is_openapi(root):
-                raise Error(_why_not_openapi(root, data))
+            held = await self.read() if self.url else Held(self._inline, "")
+            data, location = document_in(held.data), held.url
+            root = await off_loop(len(data), lambda: _parse_root(data, lazily=not self._overlays))
             unmatched: list[str] = []
             references = References(await self._overlaid(root, unmatched), location)
             for target in unmatched:
@@ -174,6 +190,17 @@ def _encode(given: object) -> bytes:
             else error
         )
         raise Error(f"The dict is not JSON data: {cause}.") from None
+
+
+def _parse_root(data: bytes, *, lazily: bool) -> Any:
+    try:
+        root = parse(data, lazily=lazily)
+    except Error as error:
+        is_yaml_stream = b"\n---" in data and not mentions_version(data)
+        raise (NotOpenAPI(str(error)) if is_yaml_stream else error) from None
+    if not is_openapi(root):
+        raise NotOpenAPI(_why_not_openapi(root, data))
+    return root
 
 
 def _why_not_openapi(root: object, data: bytes) -> str:

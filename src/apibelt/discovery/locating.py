@@ -1,93 +1,112 @@
 """Finds the document behind a service's address or its documentation page."""
 
-import html
-import re
-from urllib.parse import urlsplit
+from contextlib import suppress
+from urllib.parse import parse_qsl, urlsplit
 
-from apibelt.core.links import linked
+from apibelt.core.errors import Error
+from apibelt.core.jsontext import as_object
 from apibelt.core.messages import origin_of, shown
+from apibelt.discovery import pages
 from apibelt.discovery.shelf import Held, Shelf, Unreadable
 from apibelt.net.http import resolve_link
+from apibelt.openapi.document import is_openapi
+from apibelt.openapi.parsing import parse
 
 _USUAL_PATHS = (
     "openapi.json openapi.yaml swagger.json swagger.yaml v3/api-docs v2/api-docs "
     "swagger/v1/swagger.json openapi/v1.json swagger.v1.json api/openapi.json api/swagger.json "
     "api-docs api-json api/schema/ swagger/doc.json q/openapi apispec_1.json spec.json openapi "
-    ".well-known/openapi.json .well-known/api-catalog docs"
+    "?format=openapi .well-known/openapi.json .well-known/api-catalog docs"
 ).split()
-_MAX_TRIES = 45
-_VERSION_KEYS = [re.compile(key + rb"""["']?\s*:\s*["']?\d""") for key in (b"openapi", b"swagger")]
-_MARKUP_OR_SCRIPT = re.compile(
-    rb"(?:\xef\xbb\xbf)?\s*(?:<|window\b|//|/\*|\(?function\b|var |const )"
-)
-_DOCUMENT_SUFFIXES = (".json", ".yaml", ".yml")
-# How Swagger UI, Redoc, Scalar, RapiDoc and Stoplight Elements are told where the document is.
-_POINTER = re.compile(
-    r"""(?:url|data-source|configUrl|Redoc\.init\()["']?\s*[:=]?\s*["'`]([^"'`<>\s]{1,500})["'`]""",
-    re.IGNORECASE,
-)
-_LINK_TAG = re.compile(r"<(?:link|a)\b[^<>]*\brel=[\"']?(?:service-desc|api-catalog)[^<>]*>", re.I)
-_HREF = re.compile(r"""href=["']?([^"'\s>]+)""")
-_QUOTED_FILE = re.compile(
-    r"""["']([^"'<>\s]{1,500}(?:\.json|\.ya?ml|(?:initializer|ui-init|/index)\.js))["']"""
-)
-
-
-def looks_like_openapi(data: bytes) -> bool:
-    return not _MARKUP_OR_SCRIPT.match(data) and any(key.search(data) for key in _VERSION_KEYS)
+# A page can name a script, the script a config file, and that the document.
+_MAX_HOPS = 3
+_MAX_TRIES = 120
 
 
 def looks_like_catalog(data: bytes) -> bool:
-    return b'"linkset"' in data[:2000] and not _MARKUP_OR_SCRIPT.match(data)
+    return b'"linkset"' in data[:2000] and not pages.is_page(data)
 
 
-async def locate(url: str, shelf: Shelf, *, public_only: bool = False) -> str:
-    """The URL of an OpenAPI document or an API catalogue on `url`'s origin."""
-    names_file = urlsplit(url).path.lower().endswith(_DOCUMENT_SUFFIXES)
-    tried: dict[str, str] = {}
-    pointers, origins = [url], {origin_of(url)}
-    base = url.partition("?")[0].rstrip("/")
-    guesses = [
-        resolve_link(start, path)
-        for start in (f"{base}/", resolve_link(url, "/"))
-        for path in _USUAL_PATHS
-    ]
-    while (pointers or (guesses and not names_file)) and len(tried) < _MAX_TRIES:
-        candidate = (pointers or guesses).pop(0)
-        if candidate in tried or origin_of(candidate) not in origins:
-            continue
-        try:
-            held = await shelf.read(candidate, public_only=public_only, pinned=candidate != url)
-        except Unreadable as error:
-            if candidate == url and (names_file or error.status is None):
-                raise
-            tried[candidate] = str(error.status or error)
-            continue
-        is_page = _MARKUP_OR_SCRIPT.match(held.data)
+async def locate(url: str, shelf: Shelf, *, public_only: bool, only_beneath: bool) -> str:
+    """The URL of an OpenAPI document, a page that holds one, or a catalogue, on `url`'s origin."""
+    search = _Search(url, shelf, public_only)
+    names_file = urlsplit(url).path.lower().endswith((".json", ".yaml", ".yml"))
+    try:
+        held = await shelf.read(url, public_only=public_only)
+    except Unreadable as error:
+        if names_file or not 400 <= (error.status or 500) < 500:
+            raise
+        # Behind a login there may be another API than the one at the root.
+        only_beneath |= error.status in (401, 403)
+    else:
+        if names_file and not pages.is_page(held.data):
+            return url
+    asked = [value for name, value in parse_qsl(urlsplit(url).query) if name == "url"]
+    starts = [f"{url.partition('?')[0].rstrip('/')}/"]
+    starts += [] if only_beneath else [resolve_link(starts[0], ".."), resolve_link(url, "/")]
+    guesses = (
+        [] if names_file else [resolve_link(each, path) for each in starts for path in _USUAL_PATHS]
+    )
+    for candidate in [*(resolve_link(url, each) for each in asked), url, *guesses]:
+        if found := await search.visit(candidate, candidate, 0):
+            return found
+    raise search.failure()
+
+
+class _Search:
+    def __init__(self, url: str, shelf: Shelf, public_only: bool) -> None:
+        self._shelf = shelf
+        self._public_only = public_only
+        self._origins = {origin_of(url)}
+        self._tried: dict[str, str] = {}
+        self._bodies: set[int] = set()
+
+    async def visit(self, url: str, page: str, hops: int) -> str | None:
+        """Where the document is, if it is at `url` or that leads to it."""
         if (
-            looks_like_openapi(held.data)
-            or looks_like_catalog(held.data)
-            or (names_file and not is_page)
+            url in self._tried
+            or origin_of(url) not in self._origins
+            or len(self._tried) > _MAX_TRIES
         ):
-            return candidate
-        tried[candidate] = "a web page" if is_page else "not OpenAPI"
-        origins.add(origin_of(held.url))
-        pointers += _pointers_in(held)
-    raise Unreadable(_what_was_tried(tried), 401 if {"401", "403"} & {*tried.values()} else None)
+            return None
+        try:
+            held = await self._shelf.read(url, public_only=self._public_only, pinned=True)
+        except Unreadable as error:
+            if hops and (error.status in (401, 403) or (error.status or 0) >= 500):
+                raise Unreadable(f"it points to {shown(url)}, but {error}", error.status) from None
+            self._tried[url] = str(error.status or error)
+            return None
+        if _is_wanted(held):
+            return url
+        self._tried[url] = "a web page" if pages.is_page(held.data) else "not OpenAPI"
+        self._origins.add(origin_of(held.url))
+        if hops < _MAX_HOPS and hash(held.data) not in self._bodies:  # some apps answer anything
+            self._bodies.add(hash(held.data))
+            # A browser reads the links in a script against the page that runs it.
+            page = pages.base_of(held) if pages.is_html(held.data) or not hops else page
+            for link in pages.pointers_in(held):
+                if found := await self.visit(resolve_link(page, link), page, hops + 1):
+                    return found
+        return None
+
+    def failure(self) -> Unreadable:
+        by_outcome: dict[str, list[str]] = {}
+        for url, outcome in self._tried.items():
+            by_outcome.setdefault(outcome, []).append(urlsplit(url).path or "/")
+        lines = [
+            f"  {outcome}: {', '.join(dict.fromkeys(paths))}"
+            for outcome, paths in by_outcome.items()
+        ]
+        message = "\n".join(["no OpenAPI document was found there. Give its URL. Tried:", *lines])
+        return Unreadable(message, 401 if by_outcome.keys() & {"401", "403"} else None)
 
 
-def _pointers_in(held: Held) -> list[str]:
-    text = html.unescape(held.data[:1_000_000].decode(errors="replace")).replace("\\/", "/")
-    header = held.headers.get("link", "")
-    found = [linked(header, "service-desc"), linked(header, "api-catalog")]
-    found += [href for tag in _LINK_TAG.findall(text) for href in _HREF.findall(tag)]
-    found += [*_POINTER.findall(text), *_QUOTED_FILE.findall(text)][:10]
-    return [resolve_link(held.url, link) for link in found if link]
-
-
-def _what_was_tried(tried: dict[str, str]) -> str:
-    by_outcome: dict[str, list[str]] = {}
-    for url, outcome in tried.items():
-        by_outcome.setdefault(outcome, []).append(urlsplit(shown(url)).path or "/")
-    lines = [f"  {outcome}: {', '.join(paths)}" for outcome, paths in by_outcome.items()]
-    return "\n".join(["no OpenAPI document was found there. Give its URL. Tried:", *lines])
+def _is_wanted(held: Held) -> bool:
+    data = pages.document_in(held.data)
+    if not pages.mentions_version(data):
+        return looks_like_catalog(data)
+    if len(data) < 50_000:  # an index page may mention a version too; nothing large does
+        with suppress(Error):
+            root = parse(data)
+            return is_openapi(root) and not as_object(root).keys().isdisjoint(("paths", "info"))
+    return True

@@ -17,7 +17,7 @@ Fetch = Callable[[Request], Awaitable[Response]]
 
 _ACCEPT = "application/json, application/yaml, application/linkset+json;q=0.9, */*;q=0.8"
 # A file this fresh may still be growing, or may change again without a new time stamp.
-_SETTLING_SECONDS = 0.1
+SETTLING_SECONDS = 0.1
 
 
 class Unreadable(Error):
@@ -37,6 +37,8 @@ class Held:
 
 class Shelf:
     def __init__(self, fetch: Fetch) -> None:
+        self.version = 0
+        """Goes up whenever `refresh` finds a change."""
         self._fetch = fetch
         self._held: dict[str, tuple[Request, Held | Unreadable]] = {}
         self._used: set[str] = set()
@@ -51,22 +53,23 @@ class Shelf:
             raise Unreadable(str(held), held.status)
         return held
 
-    async def refresh(self) -> bool:
-        """Reads everything again. Returns whether anything differs."""
-        has_changed = False
+    async def refresh(self) -> None:
         for url, (request, old) in list(self._held.items()):
             new = await self._get(request, old if isinstance(old, Held) else None)
             if isinstance(new, Held) and isinstance(old, Held):
-                has_changed |= new.data != old.data
+                self.version += new.data != old.data
             else:
-                has_changed |= str(new) != str(old)
+                self.version += str(new) != str(old)
             self._held[url] = request, new
-        return has_changed
 
     def forget_unused(self) -> None:
         """Drops what has not been read since the last time."""
         self._held = {url: held for url, held in self._held.items() if url in self._used}
         self._used = set()
+
+    def keep_only(self, url: str) -> None:
+        self._used = {url}
+        self.forget_unused()
 
     async def _get(self, request: Request, old: Held | None) -> Held | Unreadable:
         try:
@@ -97,9 +100,9 @@ async def _get_file(url: str, old: Held | None) -> Held:
     if old and not path.is_file():  # a pipe gives its content only once
         return old
     for _ in range(20 if old else 0):
-        if not 0 <= time.time() - status.st_mtime < _SETTLING_SECONDS:
+        if not 0 <= time.time() - status.st_mtime < SETTLING_SECONDS:
             break
-        await asyncio.sleep(_SETTLING_SECONDS)
+        await asyncio.sleep(SETTLING_SECONDS)
         status = path.stat()
     check_size(status.st_size)
     stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino

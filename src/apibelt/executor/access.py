@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import urljoin
 
 from apibelt.core.errors import Error, Refusal
-from apibelt.core.messages import Request, host_of, origin_of, shown, without_login
+from apibelt.core.messages import Request, host_of, login_of, origin_of, shown, without_login
 from apibelt.core.rules import Rate
-from apibelt.core.secrets import Secrets
+from apibelt.core.secrets import Secrets, secrets_in_query
 from apibelt.core.threads import Gate
 from apibelt.executor import credentials
 from apibelt.executor.oauth import OAuth2
@@ -36,9 +36,7 @@ class Access:
                 raise Error(
                     f"base_url must be a full http:// or https:// URL, not {shown(base_url)!r}."
                 )
-            parts = urlsplit(base_url)
-            if parts.username and auth is None:
-                auth = unquote(parts.username), unquote(parts.password or "")
+            auth = login_of(base_url) if auth is None else auth
         if type(concurrency) is not int or concurrency < 1:
             raise Error("concurrency must be a whole number above zero.")
         credentials.check_auth(auth, None)
@@ -57,37 +55,45 @@ class Access:
         self._token_urls: dict[str, str] = {}
         self._is_exposed: dict[str, bool] = {}
 
+    @property
+    def has_credentials(self) -> bool:
+        return self.auth is not None or bool(self.headers)
+
     async def admit(self, document: Document, operations: Iterable[Operation]) -> None:
         """Checks a document's servers. The first document fixes where credentials may go."""
         servers = {()} if self.base_url else {operation.servers for operation in operations}
         bases = sorted(filter(None, (self._base(document, each) for each in servers)))
         origins = frozenset(map(origin_of, bases))
-        has_secrets = self.auth is not None or any(
-            credentials.is_credential_header(name, document.schemes) for name in self.headers
-        )
-        if (
-            self._origins is not None
-            and (moved := origins - self._origins)
-            and (has_secrets or self.headers)
-        ):
-            raise Error(f"it now names the server {min(moved)}, and credentials do not move")
+        new = origins - (self._origins or set())
+        if new and self._origins is not None and self.has_credentials:
+            raise Error(f"it now names the server {min(new)}, and credentials do not move")
         if not self.base_url:
-            await self._check_sides(
-                document.references.location, origins - (self._origins or set())
-            )
-        if self._origins is None:
-            self.pin(document, bases)
-            for origin in origins if has_secrets else ():
-                await self.guard(origin)
+            await self._check_sides(document.references.location, new)
+        names = (
+            name
+            for name in self.headers
+            if credentials.is_credential_header(name, document.schemes)
+        )
+        if not self.base_url and (self.auth is not None or any(names)):
+            for origin in origins:
+                await self._guard_plain_http(origin, "base_url")
+        self.pin(document, bases)
 
     def pin(self, document: Document, bases: list[str]) -> None:
         credentials.check_auth(self.auth, document.schemes)
-        self._origins = frozenset(map(origin_of, bases))
-        self.scope = (
-            self._base(document, document.servers) or next(iter(bases), self.name)
-        ).rstrip("/")
-        self._token_urls = {name: each.token_url for name, each in document.schemes.items()}
-        self.secrets = Secrets(credentials.secrets_of(self.auth, self.headers, document.schemes))
+        own = credentials.secrets_of(self.auth, self.headers, document.schemes)
+        self.secrets = Secrets(own + secrets_in_query(self.base_url or ""))
+        if self._origins is None:
+            self._origins = frozenset(map(origin_of, bases))
+            main = self._base(document, document.servers) or next(iter(bases), self.name)
+            self.scope = main.partition("?")[0].rstrip("/")
+            self._token_urls = {name: each.token_url for name, each in document.schemes.items()}
+
+    def keep_pins_of(self, earlier: "Access") -> None:
+        """Only a new `base_url` says that the user wants the service elsewhere."""
+        if self.base_url == earlier.base_url:
+            self._origins, self._token_urls = earlier._origins, earlier._token_urls
+            self.scope = earlier.scope
 
     def base_for(self, operation: Operation) -> str:
         if base := self._base(operation.document, operation.servers):

@@ -45,12 +45,19 @@ class Endpoint:
     """A tool made ready to run. Its parts are built on first use, once."""
 
     def __init__(
-        self, tool: Described, access: Access, http: Http, handler: Handler | None = None
+        self,
+        tool: Described,
+        access: Access,
+        http: Http,
+        handler: Handler | None = None,
+        check: Callable[[JsonObject], None] | None = None,
     ) -> None:
         self.tool = tool
         self.access = access
         self.handler = handler
         """Set for a Python function, which runs instead of a request."""
+        self.check = check
+        """Raises `Refusal` for arguments that the user's own pydantic model rejects."""
         self.bulk: Endpoint | None = None
         """The endpoint that this one's merge rule names."""
         self.rate = Rate.parse(tool.rule.rate_limit) if tool.rule.rate_limit else None

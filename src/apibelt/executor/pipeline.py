@@ -134,6 +134,8 @@ class Executor:
             job.arguments = jsontext.copy(signature.defaults | job.arguments)
             for path, value in signature.fixed.items():
                 set_at(job.arguments, path, jsontext.copy(value))
+        if endpoint.check:
+            endpoint.check(job.arguments)
         if endpoint.handler is None:
             job.request = request = endpoint.encoder.encode(job.arguments)
             request.url, request.public_only = (

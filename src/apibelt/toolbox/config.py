@@ -3,9 +3,9 @@
 import os
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from apibelt.core.errors import Error
 from apibelt.core.jsontext import JsonObject
@@ -16,6 +16,8 @@ from apibelt.executor.oauth import OAuth2
 from apibelt.executor.pipeline import Executor
 from apibelt.net.http import Http
 from apibelt.openapi.parsing import parse
+from apibelt.toolbox.changes import Changes
+from apibelt.toolbox.fetching import Fetcher
 from apibelt.toolbox.mount import Mount
 from apibelt.toolbox.options import ToolboxOptions, as_sequence, settings_from
 from apibelt.toolbox.registry import Registry
@@ -24,13 +26,17 @@ _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _NEED_RESTART = ("audit", "store", "watch")
 
 
+# A whole number reads back as it was typed. 1.10 would not, so that needs quotes.
+_Text = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+
+
 class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid")
 
 
 class _OAuth2(_Strict):
-    client_id: str
-    client_secret: str | None = None
+    client_id: _Text
+    client_secret: _Text | None = None
     token_url: str | None = None
     scopes: str | list[str] = []
     refresh_token: str | None = None
@@ -41,13 +47,13 @@ class _Service(_Strict):
     name: str | None = None
     base_url: str | dict[str, str] | None = None
     auth: Any = None
-    headers: dict[str, str | dict[str, str]] | None = None
-    source_headers: dict[str, str] | None = None
+    headers: dict[str, _Text | dict[str, _Text]] | None = None
+    source_headers: dict[str, _Text] | None = None
     include: str | list[str] | None = None
     exclude: str | list[str] | None = None
     rules: dict[str, Any] | None = None
-    overlays: str | list[str] = []
-    references: str | list[str] = []
+    overlays: Any = None
+    references: str | list[str] | None = None
     concurrency: int | None = None
     rate_limit: str | None = None
 
@@ -68,52 +74,64 @@ class ConfigFile:
     def __init__(self, path: str | os.PathLike[str], overrides: ToolboxOptions) -> None:
         self._path = Path(os.path.abspath(os.path.expanduser(path)))
         self._overrides = overrides
-        self.options, self._entries = self._read()
+        try:
+            self.options, self._entries = self._read(self._path.read_bytes())
+        except OSError as error:
+            raise Error(f"Cannot read {self._path}: {error.strerror}.") from None
         self._mounted: dict[str, tuple[JsonObject, Mount]] = {}
 
     async def attach(self, registry: Registry, http: Http, executor: Executor) -> None:
         """Adds the file's services, and has every reload follow the file."""
         self._registry, self._http, self._executor = registry, http, executor
-        for key, entry in self._entries.items():
-            await self._mount(key, entry)
-        registry.before_reload = self._follow
+        self._shelf = Fetcher("", None, http, executor).shelf(None)
+        await self._apply(self._entries)
+        await self._shelf.read(self._path.as_uri())
+        registry.follow_config = self._follow
 
-    async def _follow(self) -> dict[str, str]:
+    async def _follow(self) -> Changes:
+        """The whole file takes effect at once, or none of it."""
         try:
-            options, entries = self._read()
+            await self._shelf.refresh()
+            options, entries = self._read((await self._shelf.read(self._path.as_uri())).data)
             if self._mounted and not entries:
                 raise Error(f"{self._path} lists no services any more.")
             settings = settings_from(options)
+            changes = await self._apply(entries)
         except Error as error:
-            return {str(self._path): str(error)}
+            return Changes(errors={str(self._path): str(error)})
         self._executor.settings = settings
-        errors = {}
         if stale := [name for name in _NEED_RESTART if options.get(name) != self.options.get(name)]:
-            errors[str(self._path)] = f"A change of {' and '.join(stale)} takes a restart."
-        for key in self._mounted.keys() - entries.keys():
-            self._registry.unmount(self._mounted.pop(key)[1])
+            changes.errors[str(self._path)] = f"A change of {' and '.join(stale)} takes a restart."
+        return changes
+
+    async def _apply(self, entries: dict[str, JsonObject]) -> Changes:
+        mounted = {}
         for key, entry in entries.items():
-            try:
-                await self._mount(key, entry)
-            except Error as error:
-                errors[key] = str(error)
-        return errors
+            before, mount = self._mounted.get(key, ({}, None))
+            if mount is None or entry != before:
+                options: Any = {name: value for name, value in entry.items() if name != "source"}
+                options["auth"] = _auth(entry.get("auth"))
+                earlier, mount = mount, Mount(entry["source"], options, self._http, self._executor)
+                await mount.open(earlier)
+            mounted[key] = entry, mount
+        old, new = ([mount for _, mount in each.values()] for each in (self._mounted, mounted))
+        leaving, coming = (
+            [each for each in old if each not in new],
+            [each for each in new if each not in old],
+        )
+        changes = (
+            await self._registry.replace(leaving, coming, is_reload=bool(old))
+            if leaving or coming
+            else Changes()
+        )
+        self._mounted = mounted
+        return changes
 
-    async def _mount(self, key: str, entry: JsonObject) -> None:
-        before, old = self._mounted.get(key, (None, None))
-        if entry != before:
-            options: Any = {name: value for name, value in entry.items() if name != "source"}
-            options["auth"] = _auth(entry.get("auth"))
-            mount = Mount(entry["source"], options, self._http, self._executor)
-            await self._registry.mount(mount, instead_of=old)
-            self._mounted[key] = entry, mount
-
-    def _read(self) -> tuple[ToolboxOptions, dict[str, JsonObject]]:
+    def _read(self, text: bytes) -> tuple[ToolboxOptions, dict[str, JsonObject]]:
         try:
-            data = _with_variables(parse(self._path.read_bytes()))
-        except (OSError, Error) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise Error(f"Cannot read {self._path}: {cause}.") from None
+            data = _with_variables(parse(text))
+        except Error as error:
+            raise Error(f"Cannot read {self._path}: {error}.") from None
         file = checked(_File, data, str(self._path))
         options: Any = file.model_dump(exclude_none=True, exclude={"version", "services"})
         if file.audit:
@@ -134,12 +152,14 @@ class ConfigFile:
             entry: JsonObject = {"name": name} | service.model_dump(exclude_none=True)
             entry["source"] = self._beside(service.source)
             for option in ("overlays", "references"):
-                entry[option] = [self._beside(each) for each in as_sequence(entry[option])]
+                entry[option] = [self._beside(each) for each in as_sequence(entry.get(option))]
             key = entry["name"] or label_of(url_of(entry["source"]))
             entries[key if key not in entries else f"{key} ({place})"] = entry
         return options | self._overrides, entries
 
-    def _beside(self, location: str) -> str:
+    def _beside(self, location: Any) -> Any:
+        if not isinstance(location, str):
+            return location
         return (
             location if "://" in location else str(self._path.parent / os.path.expanduser(location))
         )

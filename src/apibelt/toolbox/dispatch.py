@@ -186,15 +186,12 @@ class Dispatcher:
         services = {}
         for name, (description, schema) in builtins.DEFINITIONS.items():
             document = local_document(name, description, schema)
-            handler = self._read_result if name == "read_result" else partial(self._consult, name)
             earlier = {key_of(document.operations[0]): name}
             service = services[name] = Service(
-                document,
-                Access("apibelt"),
-                self._http,
-                Selection(),
-                earlier=earlier,
-                handler=handler,
+                document, Access("apibelt"), self._http, Selection(), earlier=earlier
+            )
+            service.handler = (
+                self._read_result if name == "read_result" else partial(self._consult, name)
             )
             service.tools[name].rule = Rule(risk="destructive" if name == "call_tool" else "read")
         return services

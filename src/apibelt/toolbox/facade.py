@@ -18,6 +18,7 @@ from apibelt.executor.store import Store, open_store
 from apibelt.net.http import Http
 from apibelt.openapi.model import Skipped
 from apibelt.toolbox.callers import CallOptions, caller_from
+from apibelt.toolbox.changes import Changes
 from apibelt.toolbox.dispatch import Dispatcher
 from apibelt.toolbox.mount import Mount
 from apibelt.toolbox.options import (
@@ -27,9 +28,8 @@ from apibelt.toolbox.options import (
     check_names,
     settings_from,
 )
-from apibelt.toolbox.registering import registered_service
 from apibelt.toolbox.registry import Registry
-from apibelt.toolbox.snapshot import Changes
+from apibelt.toolbox.snapshot import Snapshot
 
 MAX_PAGES = 1000
 
@@ -81,10 +81,9 @@ class Toolbox:
 
     async def aadd(self, source: Given, **options: Unpack[ServiceOptions]) -> None:
         check_names(options, ServiceOptions)
-        old = self._registry.snapshot
-        await self._registry.mount(Mount(source, options, self._http, self._executor))
-        if self._registry.listeners:
-            await in_thread(self._registry.announce, old, self._registry.snapshot)
+        mount = Mount(source, options, self._http, self._executor)
+        await mount.open()
+        await self._registry.replace([], [mount])
 
     def remove(self, name: str) -> None:
         """Removes a service, or a registered tool."""
@@ -97,10 +96,9 @@ class Toolbox:
     async def areload(self) -> Changes:
         return await self._registry.reload()
 
-    def subscribe(self, callback: Callable[[Changes], Any]) -> Callable[[], None]:
-        """Calls `callback`, on any thread, after each change. Returns what unsubscribes it."""
-        self._registry.listeners.append(callback)
-        return lambda: self._registry.listeners.remove(callback)
+    def subscribe(self, callback: Callable[[Changes], Any]) -> Callable[[], object]:
+        """Calls `callback` after each change; a sync one on any thread. Returns what stops that."""
+        return self._registry.listeners.add(callback)
 
     @overload
     def register(self, what: F, /) -> F: ...
@@ -108,25 +106,30 @@ class Toolbox:
     def register(self, *what: Any, **options: Any) -> Any: ...
     def register(self, *what: Any, **options: Any) -> Any:
         """Adds one endpoint, as `register("GET", url, ...)`, or a function, also as a decorator."""
-        function = next(
-            (each for each in what if callable(each) and not isinstance(each, type)), None
-        )
-        has_url = "url" in options or any(isinstance(each, str) for each in what)
-        if not (function or has_url or "function" in options):
+        from apibelt.toolbox.registering import by_role, registered_service
+
+        given = by_role(what, options)
+        function = given.get("function")
+        if given.keys().isdisjoint(("function", "method", "url")):
             return lambda decorated: self.register(*what, decorated, **options)
-        service = registered_service(what, options, self._http)
+        service = registered_service(given, self._http)
         self._executor.authorizer.secrets |= service.access.secrets
         self._registry.put(service)
         return function or next(iter(service.tools.values()))
 
+    @property
+    def _snapshot(self) -> Snapshot:
+        self._portal.wake()
+        return self._registry.snapshot
+
     # Tools
 
     def __iter__(self) -> Iterator[Tool]:
-        return iter(self._registry.snapshot)
+        return iter(self._snapshot)
 
     @property
     def services(self) -> list[str]:
-        return list(self._registry.snapshot.services)
+        return list(self._snapshot.services)
 
     @property
     def skipped(self) -> list[Skipped]:
@@ -142,25 +145,20 @@ class Toolbox:
         strict: bool = False,
     ) -> Any:
         """Plain data, ready to be that SDK's `tools` argument."""
-        style, snapshot = formats.named(format), self._registry.snapshot
+        style, snapshot = formats.named(format), self._snapshot
         if mode not in ("auto", "all", "search"):
             raise Error(f'mode must be "auto", "all" or "search", not {mode!r}.')
         if mode == "auto" and query is None and not snapshot.fits_in_a_list(style.max_tools):
             mode = "search"
-        listed = (
-            snapshot.search(query, 10)
-            if query is not None
-            else []
-            if mode == "search"
-            else list(snapshot)
-        )
+        listed = list(snapshot) if query is None and mode != "search" else []
+        listed += snapshot.search(str(query), 10) if query is not None else []
         own = ("search_tools", "describe_tool", "call_tool") if mode == "search" else ()
         listed += map(self._dispatcher.built_in, (*own, "read_result"))
         return style.tools([tool.outline() for tool in listed], strict=strict)
 
     def search(self, query: str, limit: int = 10) -> list[Tool]:
         """The tools that best fit a request, best first."""
-        return self._registry.snapshot.search(query, limit)
+        return self._snapshot.search(str(query or ""), limit)
 
     # Calls
 
@@ -185,13 +183,12 @@ class Toolbox:
         self, calls: Sequence[ToolCall], **options: Unpack[CallOptions]
     ) -> list[Result]:
         """Runs calls that a model chose as one turn, for a framework that reads replies itself."""
-        caller = caller_from(options, self._registry.snapshot, is_for_one_tool=False)
-        self._portal.wake()
+        caller = caller_from(options, self._snapshot, is_for_one_tool=False)
         return await self._dispatcher.run(list(calls), caller)
 
     async def apreview(self, call: ToolCall, **options: Unpack[CallOptions]) -> PendingCall | None:
         """What `approve` would be shown, or None if the call needs no approval. Nothing runs."""
-        caller = caller_from(options, self._registry.snapshot, is_for_one_tool=False)
+        caller = caller_from(options, self._snapshot, is_for_one_tool=False)
         return await self._dispatcher.preview(call, caller)
 
     def call(
@@ -218,8 +215,7 @@ class Toolbox:
         count = MAX_PAGES if pages == "all" or pages is True else 1 if pages is None else pages
         if not isinstance(count, int) or count < 1:
             raise Error(f'pages must be a number above zero or "all", not {pages!r}.')
-        caller = caller_from(options, self._registry.snapshot, is_for_one_tool=name != "call_tool")
-        self._portal.wake()
+        caller = caller_from(options, self._snapshot, is_for_one_tool=name != "call_tool")
         return await self._dispatcher.call(ToolCall(str(name), arguments), caller, select, count)
 
     # Life

@@ -1,14 +1,13 @@
 """Fetches one source's documents, with only the credentials that are meant for them."""
 
 import time
-from urllib.parse import parse_qsl, unquote, urlsplit
 
-from apibelt.core.messages import Request, Response, origin_of, with_headers
+from apibelt.core.messages import Request, Response, login_of, origin_of, with_headers
 from apibelt.core.prose import printable
-from apibelt.core.secrets import Secrets, is_secret_name
+from apibelt.core.secrets import Secrets, secrets_in_query
 from apibelt.discovery.shelf import Shelf, Unreadable
 from apibelt.executor.access import Access
-from apibelt.executor.credentials import checked_headers, secrets_of
+from apibelt.executor.credentials import basic_token, checked_headers, secrets_of
 from apibelt.executor.pipeline import Executor
 from apibelt.net.http import Http
 
@@ -19,10 +18,9 @@ class Fetcher:
         self._origin = origin_of(url)
         self._headers = checked_headers(source_headers)
         self._executor = executor
-        parts = urlsplit(url)
-        in_query = [value for name, value in parse_qsl(parts.query) if is_secret_name(name)]
-        in_url = [unquote(parts.password or ""), *in_query]
-        self.hide(Secrets(secrets_of(None, self._headers, {}) + in_url))
+        if (login := login_of(url)) and not self._headers:
+            self._headers = {"Authorization": f"Basic {basic_token(':'.join(login))}"}
+        self.hide(Secrets(secrets_of(login, self._headers, {}) + secrets_in_query(url)))
 
     def shelf(self, access: Access | None) -> Shelf:
         return Shelf(lambda request: self._fetch(request, access))

@@ -1,12 +1,14 @@
 """One document of a source, and the last good service that was made of it."""
 
+from apibelt.converters.names import OperationKey
 from apibelt.core.errors import Error
 from apibelt.core.prose import slug
 from apibelt.core.threads import off_loop
-from apibelt.discovery.documents import DocumentSource
+from apibelt.discovery.documents import DocumentSource, NotOpenAPI
 from apibelt.executor.access import Access
 from apibelt.openapi.document import Document
 from apibelt.toolbox.fetching import Fetcher
+from apibelt.toolbox.patterns import check_still_apply
 from apibelt.toolbox.service import Selection, Service
 
 
@@ -18,41 +20,43 @@ class Member:
         self.access = access
         self.service: Service | None = None
         self.problem = ""
-        self.is_current = False
+        self.is_other_file = False
+        """Whether the problem is only that this never was an OpenAPI document."""
+        self.earlier_names: dict[OperationKey, str] = {}
         self._prefix = f"{access.name}_" if access.name else ""
         self._selection = selection
         self._fetcher = fetcher
+        self._built_from: int | None = None
 
-    async def rebuilt(self, *, may_be_other_file: bool) -> Service | None:
-        """A new version of the service, if its files have changed and are good."""
-        if self.is_current and not await self.source.shelf.refresh():
-            return None
-        self.is_current, self.problem = True, ""
+    async def refresh(self) -> None:
+        """Makes a new version of the service, if its files have changed and are good."""
+        shelf, access = self.source.shelf, self.access
+        if self._built_from is not None:
+            await shelf.refresh()
+        if self._built_from == shelf.version:
+            return
         try:
-            if may_be_other_file and self.service is None and await self.source.is_other_file():
-                return None
-            document, access = await self.source.load(), self.access
+            document = await self.source.load()
             access.name = access.name or slug(document.title).lower()[:40] or "api"
             service = await off_loop(len(document.operations) * 1000, lambda: self._build(document))
             await access.admit(document, (tool.operation for tool in service.tools.values()))
         except (Error, RecursionError) as error:
             self.problem = self._fetcher.explain(error, self.source.label)
-            return None
-        self._fetcher.hide(access.secrets | self._selection.rules.secrets)
-        return service
+            self.is_other_file = isinstance(error, NotOpenAPI) and self.service is None
+        else:
+            self._fetcher.hide(access.secrets | self._selection.rules.secrets)
+            self.service, self.problem, self.is_other_file = service, "", False
+        self._built_from = shelf.version  # last, so that a cancelled attempt is made again
 
     def _build(self, document: Document) -> Service:
-        old = self.service
+        old, http = self.service, self._fetcher.http
+        earlier = old.names if old else self.earlier_names
         service = Service(
-            document,
-            self.access,
-            self._fetcher.http,
-            self._selection,
-            prefix=self._prefix,
-            earlier=old.names if old else None,
+            document, self.access, http, self._selection, prefix=self._prefix, earlier=earlier
         )
         if old:
             _check_whole(service, old)
+            check_still_apply(service, old, self._selection)
         return service
 
 

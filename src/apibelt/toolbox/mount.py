@@ -3,23 +3,22 @@
 import asyncio
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from apibelt.core.errors import Error
 from apibelt.core.jsontext import as_object
-from apibelt.core.messages import host_of, origin_of
+from apibelt.core.messages import host_of, origin_of, without_login
 from apibelt.core.prose import slug
-from apibelt.core.rules import Rules
-from apibelt.core.threads import in_thread
+from apibelt.core.threads import Gate, in_thread
 from apibelt.discovery.collections import list_catalog, list_folder
 from apibelt.discovery.documents import DocumentSource, Given, url_of
-from apibelt.discovery.locating import locate, looks_like_catalog
-from apibelt.discovery.shelf import Shelf, label_of, path_of
+from apibelt.discovery.locating import looks_like_catalog
+from apibelt.discovery.shelf import SETTLING_SECONDS, label_of, path_of
 from apibelt.executor.access import DEFAULT_CONCURRENCY, Access
 from apibelt.executor.pipeline import Executor
 from apibelt.net.addresses import is_public
 from apibelt.net.http import Http
+from apibelt.openapi.model import Skipped
 from apibelt.toolbox.fetching import Fetcher
 from apibelt.toolbox.member import Member
 from apibelt.toolbox.options import ServiceOptions, as_sequence
@@ -27,14 +26,7 @@ from apibelt.toolbox.patterns import check_patterns
 from apibelt.toolbox.service import Selection, Service
 
 _DOCUMENTS_AT_ONCE = 8
-
-
-@dataclass
-class Update:
-    """What a scan found. `None` stands for a service that is gone."""
-
-    services: dict[Member, Service | None] = field(default_factory=dict)
-    errors: dict[str, str] = field(default_factory=dict)
+_TWIN = "another file gives a service of the same name."
 
 
 class Mount:
@@ -46,73 +38,107 @@ class Mount:
         name = options.get("name")
         if name is not None and (not isinstance(name, str) or not name or slug(name) != name):
             raise Error(f"name may hold only letters, digits, _ and -, not {name!r}.")
-        self.members: dict[str, Member] = {}
-        self.dismissed: set[str] = set()
-        """Services that the user removed, which a scan must not bring back."""
-        self._given = given
+        self.reloading = Gate()
+        url = "" if isinstance(given, Mapping) else url_of(given)
+        self._url = without_login(url)
+        self._given = self._url or given
         self._options = options
-        self._url = "" if isinstance(given, Mapping) else url_of(given)
-        rules = Rules(options.get("rules"))
-        self._selection = Selection(rules, options.get("include"), options.get("exclude"))
-        self._fetcher = Fetcher(self._url, options.get("source_headers"), http, executor)
-        self._accesses: dict[str, Access] = {}
+        self._selection = Selection.of(options)
+        self._fetcher = Fetcher(url, options.get("source_headers"), http, executor)
         self._kind: Literal["document", "folder", "catalog"] = "document"
+        self._members: dict[str, Member] = {}
+        self._accesses: dict[str, Access] = {}
+        self._dismissed: set[str] = set()
         self._listing = self._fetcher.shelf(None)
+        self._listing_problem = ""
         self._public_only = False
+        self._earlier: Mount | None = None
 
     @property
     def label(self) -> str:
         return label_of(self._url) if self._url else "the document"
 
     @property
-    def service_names(self) -> list[str]:
-        return [each.service.name for each in self.members.values() if each.service]
+    def services(self) -> list[Service]:
+        """The last good version of each."""
+        return [
+            each.service
+            for each, problem in self._sorted_out()
+            if each.service and problem is not _TWIN
+        ]
+
+    @property
+    def errors(self) -> dict[str, str]:
+        errors = {self.label: self._listing_problem} if self._listing_problem else {}
+        for member, problem in self._sorted_out():
+            if problem is _TWIN:
+                errors[member.source.label] = f"Cannot load {member.source.label}: {problem}"
+            elif problem:
+                errors[member.access.name or self.label] = problem
+        return errors
+
+    @property
+    def unread(self) -> list[Skipped]:
+        return [
+            Skipped("*", member.source.label, problem, member.access.name)
+            for member, problem in self._sorted_out()
+            if problem is _TWIN or member.service is None
+        ]
 
     def goes_on_without(self, name: str) -> bool:
-        """Stops following one service. Returns whether there is still anything to follow."""
-        if name in self.service_names:
-            self.dismissed.add(name)
-            kept = (each for each in self.members.items() if each[1].access.name != name)
-            self.members = dict(kept)
-        return bool(self.members) or self._kind != "document"
+        """Stops following one service. Returns whether there may be others to follow."""
+        self._dismissed.add(name)
+        return self._kind != "document"
 
-    async def open(self) -> Update:
-        """The first scan. Raises `Error` unless something, or an empty collection, was found."""
+    async def open(self, earlier: "Mount | None" = None) -> None:
+        """The first scan. Raises `Error` unless something, or an empty collection, was found.
+
+        `earlier` is the same source under other options, whose names and origins are kept.
+        """
+        self._earlier = earlier
         try:
             await self._tell_kind()
         except Error as error:
             raise Error(self._fetcher.explain(error, self.label)) from None
-        update = await self.scan()
-        services = list(filter(None, update.services.values()))
-        if update.errors and not services:
-            raise Error("\n".join(list(update.errors.values())[:5]))
+        await self.scan()
+        self._earlier, services, errors = None, self.services, self.errors
+        if errors and not services:
+            raise Error("\n".join(list(errors.values())[:5]))
         if self._kind != "document":
             self._check_keyed(sorted(service.name for service in services))
-        if services and not update.errors and self._selection.patterns:
+        if services and self._selection.patterns:
             await in_thread(check_patterns, services, self._selection)
-        return update
 
-    async def scan(self) -> Update:
-        """Loads what has changed. Nothing takes effect until the caller sets `Member.service`."""
-        update = Update()
+    async def scan(self) -> None:
+        """Loads what has changed. The toolbox sees none of it until the registry commits it."""
         if self._kind != "document":
             try:
-                update.services = dict.fromkeys(await self._follow_listing())
+                await self._follow_listing()
+                self._listing_problem = ""
             except Error as error:
-                update.errors[self.label] = self._fetcher.explain(error, self.label)
-        members, is_folder = list(self.members.values()), self._kind == "folder"
-        for start in range(0, len(members), _DOCUMENTS_AT_ONCE):
-            batch = members[start : start + _DOCUMENTS_AT_ONCE]
-            built = await asyncio.gather(
-                *(each.rebuilt(may_be_other_file=is_folder) for each in batch)
-            )
-            update.services |= {each: new for each, new in zip(batch, built, strict=True) if new}
-        if is_folder and (update.services or any(each.problem for each in members)):
-            _drop_fragments(members, update)
-        for member in members:
-            if member.problem:
-                update.errors[member.access.name or self.label] = member.problem
-        return update
+                self._listing_problem = self._fetcher.explain(error, self.label)
+        waiting = iter(list(self._members.values()))
+
+        async def work() -> None:
+            for member in waiting:
+                await member.refresh()
+                await asyncio.sleep(0)  # reading small files never yields by itself
+
+        await asyncio.gather(*(work() for _ in range(min(len(self._members), _DOCUMENTS_AT_ONCE))))
+
+    def _sorted_out(self) -> list[tuple[Member, str]]:
+        """The members that are meant as services, each with its problem, if any."""
+        members = [
+            each for each in self._members.values() if each.access.name not in self._dismissed
+        ]
+        if self._kind == "folder":
+            members = _without_fragments(members)
+        first = {each.access.name: each for each in reversed(members) if each.service}
+        return [
+            (each, _TWIN if each.service and first[each.access.name] is not each else each.problem)
+            for each in members
+            if each.service or each.problem
+        ]
 
     async def _tell_kind(self) -> None:
         if self._url.startswith("file:") and path_of(self._url).is_dir():
@@ -121,40 +147,54 @@ class Mount:
         # Keyed options belong to a catalogue's services, and say nothing about fetching it.
         given = [self._options.get("base_url"), *as_object(self._options.get("headers")).values()]
         is_keyed = any(isinstance(each, Mapping) for each in given)
-        shelf = self._fetcher.shelf(None if is_keyed else self._access(""))
-        if origin_of(self._url):
-            self._url = await locate(self._url, shelf)
-        if self._url and looks_like_catalog((await shelf.read(self._url)).data):
-            self._kind = "catalog"
+        source = self._source(self._given, None if is_keyed else self._access(""))
+        if self._url and looks_like_catalog((await source.read()).data):
+            self._kind, self._url = "catalog", source.url
             self._public_only = bool(origin_of(self._url)) and await is_public(host_of(self._url))
         else:
-            self.members[self._url] = self._member(self._url or self._given, "", shelf)
+            self._take_on(self._url, source, self._access(""))
 
-    async def _follow_listing(self) -> list[Member]:
-        """Takes on what a folder or catalogue has gained. Returns what it has lost."""
-        if self._kind == "folder":
-            listed = await in_thread(list_folder, path_of(self._url))
-        else:
-            await self._listing.refresh()
-            listed = await list_catalog(self._url, self._listing, public_only=self._public_only)
-            self._listing.forget_unused()
+    async def _follow_listing(self) -> None:
+        listed = await self._list()
+        if self._kind == "folder" and self._members.keys() - listed.keys():
+            await asyncio.sleep(SETTLING_SECONDS)  # editors move a file away before they write it
+            listed = await self._list()
+        self._members = {url: each for url, each in self._members.items() if url in listed}
         prefix = f"{self._options['name']}_" if self._options.get("name") else ""
         for url, name in listed.items():
-            if url not in self.members and prefix + name not in self.dismissed:
-                self.members[url] = self._member(url, prefix + name)
-        return [self.members.pop(url) for url in self.members.keys() - listed.keys()]
+            if url not in self._members:
+                access = self._access(prefix + name)
+                self._take_on(url, self._source(url, access), access)
+        in_use = {member.access for member in self._members.values()}
+        kept = (
+            each for each in self._accesses.items() if each[1] in in_use or each[1].has_credentials
+        )
+        self._accesses = dict(kept)
 
-    def _member(self, given: Given, name: str, shelf: Shelf | None = None) -> Member:
-        access = self._access(name)
+    async def _list(self) -> dict[str, str]:
+        if self._kind == "folder":
+            return await in_thread(list_folder, path_of(self._url))
+        await self._listing.refresh()
+        listed = await list_catalog(self._url, self._listing, public_only=self._public_only)
+        self._listing.forget_unused()
+        return listed
+
+    def _take_on(self, url: str, source: DocumentSource, access: Access) -> None:
+        member = self._members[url] = Member(source, access, self._selection, self._fetcher)
+        if self._earlier and (before := self._earlier._members.get(url)) and before.service:
+            member.earlier_names = before.service.names
+            access.keep_pins_of(before.access)
+
+    def _source(self, given: Given, access: Access | None) -> DocumentSource:
         own_folder = [self._url] if self._kind == "folder" else []
-        source = DocumentSource(
+        return DocumentSource(
             given,
-            shelf or self._fetcher.shelf(access),
+            self._fetcher.shelf(access),
             overlays=as_sequence(self._options.get("overlays")),
             references=as_sequence(self._options.get("references")) + own_folder,
             public_only=self._public_only,
+            is_listed=self._kind == "catalog",
         )
-        return Member(source, access, self._selection, self._fetcher)
 
     def _access(self, name: str) -> Access:
         """Kept by name, so that a service that goes and comes back cannot move its credentials."""
@@ -177,29 +217,34 @@ class Mount:
         return value if not name or option == "base_url" else None
 
     def _check_keyed(self, names: list[str]) -> None:
-        known = {member.access.name for member in self.members.values()}
-        for option in ("auth", "headers"):
+        known = {member.access.name for member in self._members.values()}
+        for option in ("auth", "headers", "base_url"):
             given = self._options.get(option)
-            if given is not None and not (isinstance(given, Mapping) and given.keys() <= known):
+            unknown = sorted(given.keys() - known) if isinstance(given, Mapping) else []
+            if unknown or not (isinstance(given, Mapping | None) or option == "base_url"):
+                wrong = f", not {unknown[0]!r}" if unknown else ""
                 raise Error(
                     f"{self.label} holds several services, so {option} must be a dict by service "
-                    f"name: {', '.join(names) or 'there is none yet'}."
+                    f"name: {', '.join(names) or 'there is none yet'}{wrong}."
                 )
 
 
-def _drop_fragments(members: list[Member], update: Update) -> None:
+def _without_fragments(members: list[Member]) -> list[Member]:
     """A file is no service if it has no operations but those that a service takes from it."""
     taken: dict[str, set[object]] = {}
     for member in members:
-        if service := update.services.get(member, member.service):
+        if service := member.service:
             parts = service.document.references.files.keys() - {member.source.url, ""}
             keys = service.names if parts else {}
             for url in parts:
                 taken.setdefault(url, set()).update(keys)
-    for member in members:
-        if member.service is None:
-            new = update.services.get(member)
-            if new and new.names.keys() <= taken.get(member.source.url, set()):
-                del update.services[member]
-            elif member.source.url in taken:
-                member.problem = ""
+
+    def is_fragment(member: Member) -> bool:
+        service, url = member.service, member.source.url
+        if service is None:
+            return member.is_other_file or url in taken
+        if not service.all_tools:
+            return not service.document.skipped
+        return url in taken and service.names.keys() <= taken[url]
+
+    return [member for member in members if not is_fragment(member)]

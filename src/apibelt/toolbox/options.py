@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
 from apibelt.converters.tool import Tool
@@ -67,9 +67,8 @@ def settings_from(options: ToolboxOptions) -> Settings:
     )
     if settings.allow not in list(ALLOWED_RISKS):
         raise Error(f'allow must be "read", "write" or "all", not {settings.allow!r}.')
-    for name in ("approve", "on_change"):
-        if options.get(name) is not None and not callable(options.get(name)):
-            raise Error(f"{name} must be a function.")
+    if settings.approve is not None and not callable(settings.approve):
+        raise Error("approve must be a function.")
     _check_number("timeout", settings.timeout, (int, float), 1e-3)
     _check_number("retries", settings.retries, (int,), 0)
     _check_number("max_result_chars", settings.max_result_chars, (int,), MIN_RESULT_CHARS)
@@ -80,9 +79,8 @@ def settings_from(options: ToolboxOptions) -> Settings:
 
 def as_sequence(value: Any) -> list[Any]:
     """One value or several, as a list."""
-    if isinstance(value, str | os.PathLike | Mapping):
-        return [value]
-    return list(value or ())
+    is_several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+    return list(value) if is_several else [] if value is None else [value]
 
 
 def _check_number(name: str, value: Any, kinds: tuple[type, ...], least: float) -> None:

@@ -10,7 +10,7 @@ def check_patterns(services: list[Service], selection: Selection) -> None:
     labelled = [(each, tool, each.labels(tool)) for each in services for tool in each.all_tools]
     labels = {label for *_, own in labelled for label in own}
     for pattern in selection.patterns:
-        if pattern not in labels and not set(pattern) & set("*?["):
+        if pattern not in labels and not _has_wildcard(pattern):
             raise Error(
                 f"{pattern!r} matches no tool, tag or route.{did_you_mean(pattern, labels)}"
             )
@@ -40,3 +40,29 @@ def _check_merge(service: Service, tool: Tool, pattern: str) -> None:
             raise Error(f"To merge {tool.name} into {merge.into}, both must exist and be reads.")
         _check_argument([tool], merge.argument, pattern)
         _check_argument([bulk], merge.list_argument, pattern)
+
+
+def check_still_apply(new: Service, old: Service, selection: Selection) -> None:
+    """A new version must not slip out of an exclusion or a rule by renaming something."""
+    excluded = selection.exclude if isinstance(selection.exclude, list) else []
+    names = [each for each in (*excluded, *selection.rules.settings) if not _has_wildcard(each)]
+    if not (names or selection.rules.settings):
+        return
+    earlier = {(tool.method, tool.path): tool for tool in old.all_tools}
+    for tool in new.tools.values():
+        if (before := earlier.get((tool.method, tool.path))) is None or tool.fault:
+            continue
+        own_names = set(old.labels(before)[:3]) - set(new.labels(tool))
+        lost = [each for each in names if each in own_names]
+        for name in () if before.fault else (*before.rule.fixed, *before.rule.allowed):
+            was_set = before.signature.path_to(name) and not tool.signature.path_to(name)
+            has_new = tool.signature.parameters.keys() - before.signature.parameters.keys()
+            lost += [name] if was_set and (has_new or "." in name) else []
+        if lost:
+            raise Error(
+                f"{lost[0]!r} no longer applies to {tool.method} {tool.path}; update the options"
+            )
+
+
+def _has_wildcard(pattern: str) -> bool:
+    return not set(pattern).isdisjoint("*?[")

@@ -1,169 +1,169 @@
-"""Holds the current snapshot, and makes every change to it: adding, removing and reloading."""
+"""Holds the current snapshot, and makes every change to it."""
 
 import asyncio
-import inspect
-import logging
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from apibelt.core.errors import Error, did_you_mean
 from apibelt.core.threads import Gate, Portal, in_thread
 from apibelt.openapi.model import Skipped
-from apibelt.toolbox.mount import Mount, Update
+from apibelt.toolbox.changes import Changes, Listeners, compare
+from apibelt.toolbox.mount import Mount
 from apibelt.toolbox.service import Service
-from apibelt.toolbox.snapshot import Changes, Snapshot
+from apibelt.toolbox.snapshot import Snapshot
 
-Listener = Callable[[Changes], Any]
-
-_log = logging.getLogger("apibelt")
+Owner = Mount | Service
+"""Where services come from. A registered one is its own source."""
 
 
 class Registry:
     def __init__(self, portal: Portal) -> None:
         self.snapshot = Snapshot()
-        self.listeners: list[Listener] = []
-        self.mounts: list[Mount] = []
-        self.before_reload: Callable[[], Awaitable[dict[str, str]]] | None = None
-        """Brings the mounts in line with a config file, and returns what went wrong."""
-        self._portal = portal
-        self._swapping = threading.Lock()
-        self._reloading = Gate()
-        self._errors: dict[str, str] = {}
+        self.listeners = Listeners(portal)
+        self.follow_config: Callable[[], Awaitable[Changes]] | None = None
+        self._owned: dict[Owner, dict[str, Service]] = {}
+        self._swapping = threading.RLock()
+        self._following_config = Gate()
 
     @property
     def skipped(self) -> list[Skipped]:
-        unread = [
-            Skipped("*", member.source.label, member.problem, member.access.name)
-            for mount in self.mounts
-            for member in mount.members.values()
-            if member.problem and member.service is None
-        ]
+        unread = [each for mount in self._mounts for each in mount.unread]
         return unread + [
             each for service in self.snapshot.services.values() for each in service.skipped
         ]
 
-    async def mount(self, mount: Mount, *, instead_of: Mount | None = None) -> None:
-        """Adds all of a source's services, or none."""
-        update = await mount.open()
-        with self._swapping:
-            old = self.snapshot
-            replaced = instead_of.service_names if instead_of else []
-            services: dict[str, Service | None] = dict.fromkeys(replaced)
-            taken = old.services.keys() - replaced
-            for service in filter(None, update.services.values()):
-                self._claim_name(service, taken)
-                services[service.name] = service
-            try:
-                self.snapshot = old.replacing(services)
-            except Error as error:
-                raise Error(f"Cannot add {mount.label}: {error}") from None
-            for member in update.services:
-                member.service = update.services[member]
-            self.mounts = [each for each in self.mounts if each is not instead_of] + [mount]
-        for problem in update.errors.values():
-            _log.warning("%s", problem)
-        self._errors |= update.errors
+    async def replace(
+        self, old: list[Mount], new: list[Mount], *, is_reload: bool = False
+    ) -> Changes:
+        """Takes out some sources and puts in others that are open: all at once, or not at all."""
+        wanted: dict[Owner, list[Service]] = {mount: mount.services for mount in new}
+        before, after = self._commit(wanted, leaving=[*old])
+        for mount in new:
+            self.listeners.warn(mount, mount.errors)
+        if not (is_reload or self.listeners):  # telling what was added reads every operation
+            return Changes()
+        return await in_thread(self._announce, before, after)
 
     def put(self, service: Service) -> None:
-        with self._swapping:
-            old = self.snapshot
-            if service.name in old.services:
-                raise Error(
-                    f"{service.name} is registered already. Remove it first, or pass name=."
-                )
-            self.snapshot = new = old.replacing({service.name: service})
-        self.announce(old, new)
+        self._announce(*self._commit({service: [service]}))
 
     def remove(self, name: str) -> None:
         with self._swapping:
-            old = self.snapshot
-            if name not in old.services:
-                known = f" There is: {', '.join(old.services) or 'none'}."
-                raise Error(
-                    f"There is no service {name!r}.{did_you_mean(name, old.services) or known}"
-                )
-            self.snapshot = new = old.replacing({name: None})
-            self.mounts = [mount for mount in self.mounts if mount.goes_on_without(name)]
-        self.announce(old, new)
-
-    def unmount(self, mount: Mount) -> None:
-        with self._swapping:
-            self.snapshot = self.snapshot.replacing(dict.fromkeys(mount.service_names))
-            self.mounts = [each for each in self.mounts if each is not mount]
+            owner = next((each for each in self._owned if name in self._owned[each]), None)
+            if owner is None:
+                names = self.snapshot.services
+                known = did_you_mean(name, names) or f" There is: {', '.join(names) or 'none'}."
+                raise Error(f"There is no service {name!r}.{known}")
+            if isinstance(owner, Mount) and owner.goes_on_without(name):
+                kept = [each for each in self._owned[owner].values() if each.name != name]
+                swap = self._commit({owner: kept})
+            else:
+                swap = self._commit({}, leaving=[owner])
+        self._announce(*swap)
 
     async def reload(self) -> Changes:
-        async with self._reloading:
-            old = self.snapshot
-            errors = await self.before_reload() if self.before_reload else {}
-            mounts = list(self.mounts)
-            updates = await asyncio.gather(*(mount.scan() for mount in mounts))
-            with self._swapping:
-                draft = self.snapshot
-                for mount, update in zip(mounts, updates, strict=True):
-                    errors |= update.errors
-                    draft = self._apply(draft, mount, update, errors)
-                self.snapshot = draft
-            fresh_errors = {
-                key: text for key, text in errors.items() if self._errors.get(key) != text
-            }
-            self._errors = errors
-            changes = (
-                Changes(errors=errors)
-                if draft is old
-                else await in_thread(draft.changes_from, old, errors)
-            )
-        for problem in fresh_errors.values():
-            _log.warning("%s The last good tools stay.", problem)
-        if fresh_errors or changes.added or changes.changed or changes.removed:
-            await in_thread(self._tell, changes)
-        return changes
+        of_config = await self._reload_config()
+        return sum(await asyncio.gather(*map(self._reload, self._mounts)), of_config)
 
     async def watch(self, seconds: float) -> None:
+        """Each source is followed by itself, so that one which hangs holds up no other."""
+        running: dict[object, asyncio.Task[Changes]] = {}
         while True:
             await asyncio.sleep(seconds)
-            try:
-                await self.reload()
-            except Exception:
-                _log.exception("Reloading failed.")
+            running = {key: task for key, task in running.items() if not task.done()}
+            works: dict[object, Callable[[], Coroutine[Any, Any, Changes]]] = {
+                self: self._reload_config
+            }
+            works |= {mount: partial(self._reload, mount) for mount in self._mounts}
+            for key, work in works.items():
+                if key not in running:
+                    running[key] = asyncio.create_task(work())
 
-    def announce(self, old: Snapshot, new: Snapshot) -> None:
-        if self.listeners and (changes := new.changes_from(old, {})):
-            self._tell(changes)
+    @property
+    def _mounts(self) -> list[Mount]:
+        return [owner for owner in list(self._owned) if isinstance(owner, Mount)]
 
-    def _apply(
-        self, draft: Snapshot, mount: Mount, update: Update, errors: dict[str, str]
-    ) -> Snapshot:
-        for member, service in update.services.items():
-            name = member.access.name
-            if name in mount.dismissed or not (service or member.service):
-                continue
-            try:
-                if service and not member.service and name in draft.services:
-                    raise Error(f"there is a service {name} already")
-                draft = draft.replacing({name: service})
-                member.service = service
-            except Error as error:
-                errors[name] = member.problem = f"Cannot load {member.source.label}: {error}"
-                member.is_current = False  # what it clashes with may go
-        return draft
+    async def _reload_config(self) -> Changes:
+        if self.follow_config is None:
+            return Changes()
+        async with self._following_config:
+            changes = await self.follow_config()
+        if self.listeners.warn(self, changes.errors):
+            await in_thread(self.listeners.tell, Changes(errors=changes.errors))
+        return changes
 
-    @staticmethod
-    def _claim_name(service: Service, taken: set[str]) -> None:
-        if service.name in taken and service.prefix:
-            raise Error(
-                f"There is a service {service.name} already. Remove it, or pass another name=."
-            )
-        base, count = service.name, 1
-        while service.name in taken:
-            count += 1
-            service.rename(f"{base}_{count}")
-        taken.add(service.name)
+    async def _reload(self, mount: Mount) -> Changes:
+        async with mount.reloading:
+            await mount.scan()
+            errors = mount.errors
+            with self._swapping:
+                before = self.snapshot
+                if mount in self._owned:
+                    errors |= self._commit_what_fits(mount)
+                after = self.snapshot
+        has_news = self.listeners.warn(mount, errors)
+        if after is before and not has_news:
+            return Changes(errors=errors)
+        return await in_thread(self._announce, before, after, errors, has_news)
 
-    def _tell(self, changes: Changes) -> None:
-        for listener in list(self.listeners):
-            try:
-                if inspect.iscoroutine(outcome := listener(changes)):
-                    self._portal.spawn(outcome)
-            except Exception:
-                _log.exception("A change callback raised.")
+    def _commit_what_fits(self, mount: Mount) -> dict[str, str]:
+        """A service whose new version clashes with another keeps its old one."""
+        wanted, errors = {service.name: service for service in mount.services}, {}
+        current = self._owned[mount]
+        try:
+            if wanted != current:
+                self._commit({mount: list(wanted.values())})
+        except Error:
+            self._commit({mount: [each for each in current.values() if each.name in wanted]})
+            for name, service in wanted.items():
+                try:
+                    if service is not current.get(name):
+                        self._commit({mount: list((self._owned[mount] | {name: service}).values())})
+                except Error as error:
+                    errors[name] = str(error)
+        return errors
+
+    def _commit(
+        self, wanted: Mapping[Owner, list[Service]], leaving: Sequence[Owner] = ()
+    ) -> tuple[Snapshot, Snapshot]:
+        """The one place where the snapshot changes. Returns the one before and the one after."""
+        with self._swapping:
+            before = self.snapshot
+            freed = [name for owner in (*wanted, *leaving) for name in self._owned.get(owner, ())]
+            updates: dict[str, Service | None] = dict.fromkeys(freed)
+            taken = before.services.keys() - freed
+            for service in (each for services in wanted.values() for each in services):
+                _claim_name(service, taken)
+                updates[service.name] = service
+            self.snapshot = before.replacing(updates)
+            for owner in leaving:
+                self._owned.pop(owner, None)
+                self.listeners.warn(owner, {})
+            for owner, services in wanted.items():
+                self._owned[owner] = {service.name: service for service in services}
+            return before, self.snapshot
+
+    def _announce(
+        self,
+        before: Snapshot,
+        after: Snapshot,
+        errors: dict[str, str] | None = None,
+        has_news: bool = False,
+    ) -> Changes:
+        changes = compare(before, after, errors or {})
+        if has_news or changes.added or changes.changed or changes.removed:
+            self.listeners.tell(changes)
+        return changes
+
+
+def _claim_name(service: Service, taken: set[str]) -> None:
+    """A name that came from a document's title may be numbered; one that the user chose may not."""
+    base, count = service.name, 1
+    if base in taken and (service.prefix or base in service.tools):
+        raise Error(f"There is a service {base} already. Remove it, or pass another name=.")
+    while service.name in taken:
+        count += 1
+        service.rename(f"{base}_{count}")
+    taken.add(service.name)

@@ -1,19 +1,25 @@
 """One version of one service: its tools, ready to be listed and run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from apibelt.converters.names import OperationKey, key_of, name_tools
 from apibelt.converters.parameters import ParameterWriter
 from apibelt.converters.results.paging import Pager
 from apibelt.converters.tool import Tool
+from apibelt.core.errors import Error
+from apibelt.core.jsontext import JsonObject
 from apibelt.core.rules import NO_RULE, Rules, matches
 from apibelt.executor.access import Access
 from apibelt.executor.job import Endpoint, Handler
 from apibelt.net.http import Http
 from apibelt.openapi.document import Document
 from apibelt.openapi.model import Skipped
-from apibelt.toolbox.options import Selector, as_sequence
+from apibelt.toolbox.options import ServiceOptions, as_sequence
+
+Filter = list[str] | Callable[[Tool], bool]
 
 
 @dataclass(frozen=True)
@@ -21,16 +27,18 @@ class Selection:
     """Which of a document's operations are offered, and under what rules."""
 
     rules: Rules = field(default_factory=lambda: Rules(None))
-    include: Selector | None = None
-    exclude: Selector | None = None
+    include: Filter | None = None
+    exclude: Filter | None = None
+
+    @classmethod
+    def of(cls, options: ServiceOptions) -> "Selection":
+        filters = (_checked(name, options.get(name)) for name in ("include", "exclude"))
+        return cls(Rules(options.get("rules")), *filters)
 
     @property
     def patterns(self) -> list[str]:
-        filters = (each for each in (self.include, self.exclude) if not callable(each))
-        return [
-            *self.rules.settings,
-            *(pattern for each in filters for pattern in as_sequence(each)),
-        ]
+        filters = (each for each in (self.include, self.exclude) if isinstance(each, list))
+        return [*self.rules.settings, *(pattern for each in filters for pattern in each)]
 
 
 class Service:
@@ -43,11 +51,12 @@ class Service:
         *,
         prefix: str = "",
         earlier: dict[OperationKey, str] | None = None,
-        handler: Handler | None = None,
     ) -> None:
         self.document = document
         self.access = access
-        self.handler = handler
+        self.handler: Handler | None = None
+        """Runs in place of a request, for a Python function."""
+        self.check: Callable[[JsonObject], None] | None = None
         self._http = http
         self.prefix = prefix
         self._endpoints: dict[str, Endpoint] = {}
@@ -102,7 +111,7 @@ class Service:
 
     def endpoint(self, tool: Tool) -> Endpoint:
         if tool.name not in self._endpoints:
-            endpoint = Endpoint(tool, self.access, self._http, self.handler)
+            endpoint = Endpoint(tool, self.access, self._http, self.handler, self.check)
             if bulk := tool.rule.merge and self.bulk_tool(tool.rule.merge.into):
                 endpoint.bulk = Endpoint(bulk, self.access, self._http)
             self._endpoints[tool.name] = endpoint
@@ -118,7 +127,20 @@ class Service:
         named = (tool for tool in self.all_tools if name in self.labels(tool)[:4])
         return next((tool for tool in named if not tool.fault and tool.risk == "read"), None)
 
-    def _selects(self, selector: Selector, tool: Tool) -> bool:
-        if callable(selector):
+    def _selects(self, selector: Filter, tool: Tool) -> bool:
+        if isinstance(selector, list):
+            return matches(selector, self.labels(tool))
+        try:
             return bool(selector(tool))
-        return matches(as_sequence(selector), self.labels(tool))
+        except Exception as error:
+            raise Error(f"include or exclude raised {error!r} for {tool.name}") from error
+
+
+def _checked(option: str, given: Any) -> Filter | None:
+    if given is None or callable(given):
+        function: Filter | None = given
+        return function
+    patterns = as_sequence(given)
+    if not all(isinstance(pattern, str) for pattern in patterns):
+        raise Error(f"{option} must be a pattern, a list of patterns or a function.")
+    return patterns

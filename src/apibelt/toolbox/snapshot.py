@@ -17,20 +17,6 @@ AUTO_LIST_BYTES = 100_000
 _REMEMBERED_REMOVALS = 5000
 
 
-@dataclass(frozen=True)
-class Changes:
-    """What a reload or another change did, by tool name. False if nothing happened."""
-
-    added: list[str] = field(default_factory=list)
-    changed: list[str] = field(default_factory=list)
-    removed: list[str] = field(default_factory=list)
-    errors: dict[str, str] = field(default_factory=dict)
-    """Why a source kept its last good tools, by service name or location."""
-
-    def __bool__(self) -> bool:
-        return bool(self.added or self.changed or self.removed or self.errors)
-
-
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     services: Mapping[str, Service] = field(default_factory=dict)
@@ -48,7 +34,7 @@ class Snapshot:
         for service in services.values():
             for name in service.tools.keys() & fresh.keys():
                 raise Error(
-                    f"the tool {name} is in both {fresh[name].service} and {service.name}. "
+                    f"The tool {name} is in both {fresh[name].service} and {service.name}. "
                     "Pass name= to give one service's tools a prefix."
                 )
             fresh |= service.tools
@@ -56,25 +42,6 @@ class Snapshot:
         gone = [name for name in (*self.removed, *self.tools) if name not in tools]
         gone_services = frozenset({*self.removed_services, *self.services} - services.keys())
         return Snapshot(services, tools, tuple(gone[-_REMEMBERED_REMOVALS:]), gone_services)
-
-    def changes_from(self, old: "Snapshot", errors: dict[str, str]) -> Changes:
-        same_parts: dict[str, bool] = {}
-        changed = []
-        for name, tool in self.tools.items():
-            if (before := old.tools.get(name)) is not None and before is not tool:
-                if tool.service not in same_parts:
-                    same_parts[tool.service] = tool.operation.document.shares_parts_with(
-                        before.operation.document
-                    )
-                if _differs(tool, before, same_parts[tool.service]):
-                    changed.append(name)
-        added = [
-            name for name, tool in self.tools.items() if name not in old.tools and not tool.fault
-        ]
-        removed = [
-            name for name, tool in old.tools.items() if name not in self.tools and not tool.fault
-        ]
-        return Changes(added, changed, removed, errors)
 
     def fits_in_a_list(self, max_tools: int | None) -> bool:
         size = 0
@@ -102,23 +69,3 @@ class Snapshot:
         what = "was removed" if name in self.removed else "does not exist"
         hint = did_you_mean(name, self.tools, 3) or " Use one of the listed tools."
         return f"The tool {name[:100]} {what}.{hint}"
-
-
-def _differs(new: Tool, old: Tool, has_same_parts: bool) -> bool:
-    """Whether a model would see it differently, or its requests would go elsewhere."""
-    if has_same_parts and (new.path, new.rule, new.operation.item) == (
-        old.path,
-        old.rule,
-        old.operation.item,
-    ):
-        return new.method != old.method
-    if new.fault or old.fault:
-        return new.fault != old.fault
-    return _traits(new) != _traits(old)
-
-
-def _traits(tool: Tool) -> tuple[object, ...]:
-    operation, body = tool.operation, tool.signature.body
-    wire = [(each.name, each.location, each.style) for each in tool.signature.parameters.values()]
-    route = tool.method, tool.path, operation.servers, operation.security, body and body.media_type
-    return tool.description, tool.parameters_json, tool.risk, route, wire
