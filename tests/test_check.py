@@ -9,7 +9,17 @@ import yaml
 from click.testing import CliRunner
 
 from apibelt.cli import command
-from tests.documents import INTEGER, NOTES, STRING, document, fields, operation, parameter, reply
+from tests.documents import (
+    INTEGER,
+    NOTES,
+    STRING,
+    document,
+    fields,
+    operation,
+    parameter,
+    ref,
+    reply,
+)
 from tests.servers import Reply
 
 SYMBOLS = parameter("symbols", schema={"type": "array", "items": STRING}, required=True)
@@ -85,11 +95,13 @@ def test_a_suggested_merge_works_as_printed(check, load, server):
 
 @pytest.fixture
 def problems(load, server):
-    def call(schema, version="3.1.0"):
+    def call(schema, version="3.1.0", **root):
         responses = {
             "200": {"description": "", "content": {"application/json": {"schema": schema}}}
         }
-        server.files["/api"] = document({"GET /a": operation("a", responses=responses)}, version)
+        server.files["/api"] = document(
+            {"GET /a": operation("a", responses=responses)}, version, **root
+        )
         api = load(f"{server.url}/api", rules={"a": {"check_response": True}})
         server.fetched.clear()
         result = api.call("a")
@@ -106,6 +118,14 @@ def test_a_response_is_checked_against_files_that_are_not_fetched_again(version,
     assert problems({"$ref": "pet"}, version) == []
     server.answer = {"id": "x"}
     assert problems({"$ref": "pet"}, version) == ["body/id: 'x' is not of type 'integer'"]
+
+
+def test_a_discriminator_may_name_its_schemas(problems, server):
+    tag = {"propertyName": "kind", "mapping": {"cat": "Cat"}}
+    components = {"schemas": {"Cat": fields("lives")}}
+    server.answer = {"kind": "cat"}
+    found = problems({"oneOf": [ref("Cat")], "discriminator": tag}, "3.0.3", components=components)
+    assert found == ["body: 'lives' is a required property"]
 
 
 def test_a_response_that_cannot_be_checked_says_why(problems, server, monkeypatch):

@@ -69,6 +69,8 @@ def test_text_is_read_as_windows_saves_it(text, encoding, load, tmp_path):
         (b"openapi: 3.1.0\npaths: [\n", "on line 3"),
         (b"openapi: 3.1.0\n---\nopenapi: 3.1.0\n", "2 YAML documents"),
         (codecs.BOM_UTF8 + b"<html>", "HTML or XML"),
+        (b"openapi: 3.1.0\npaths:\n\t/a: {}", "line 3: .* a tab"),
+        (b'// Note\n{"openapi": "3.1.0"}', "JSON is malformed: .* line 1"),
         (b"swagger: '1.2'", "version 1.2 is not supported"),
     ],
 )
@@ -165,6 +167,11 @@ def test_a_variable_in_the_query_of_a_path_is_one_argument(load, server):
 
 
 def test_a_large_json_document_reads_like_a_small_one(load):
-    spec = document({"POST /a": operation("a", body=ref("A"))})
+    borrowed = operation("b", parameters={"$ref": "#/paths/~1a/post/parameters"})
+    post = operation("a", parameter("q"), None, body=ref("A"))
+    spec = document({"POST /a": post, "GET /b": borrowed, "GET /c": "broken"})
+    spec["paths"]["/b"]["parameters"] = [parameter("shared")]
     spec["components"] = {"schemas": {"A": fields(b=ref("B")), "B": INTEGER}}
-    assert load(spec | {"x-padding": "x" * 2_000_000}).tools() == load(spec).tools()
+    large, small = load(spec | {"x-padding": "x" * 2_000_000}), load(spec)
+    assert (large.tools(), large.skipped) == (small.tools(), small.skipped)
+    assert list(schema_of(large, "b")["properties"]) == ["shared", "q"]

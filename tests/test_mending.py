@@ -13,6 +13,7 @@ ORDER = fields(
     size={"enum": ["Small", "Large"]},
     unit={"enum": ["mb", "MB"]},
     clears=NULLABLE,
+    owner=fields(id=STRING | {"readOnly": True}) | {"additionalProperties": False},
     items={"type": "array", "items": ITEM},
     by_name={"type": "object", "additionalProperties": ITEM},
     either={"oneOf": [fields(item=ITEM, a=STRING), fields(item=ITEM, a=INTEGER)]},
@@ -59,6 +60,8 @@ def test_null_for_an_optional_field_is_dropped_at_every_depth(api, server):
     ("given", "reason"),
     [
         ('{"body": {"count": 5', "not valid JSON"),
+        ({"body": {"owner": {"id": "a"}}}, "body.owner.id: is read-only"),
+        ({"body": {"password": "red", "items": [{}]}}, "sku: is required."),
         ("[1]", "must be a JSON object"),
         ({"limt": 1}, "limt: is not a known name. Did you mean limit?"),
         ({"limit": "5 or 6"}, 'limit: must be integer, not "5 or 6".'),

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Raw
 
-from apibelt.converters.view import MAX_DEFINITION_BYTES, Detail, Memory, ModelView, OverBudget
+from apibelt.converters.formats.base import MAX_DEFINITION_BYTES
+from apibelt.converters.view import Detail, Memory, ModelView, OverBudget
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject
 from apibelt.openapi.choices import fields_of

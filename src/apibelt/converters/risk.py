@@ -15,10 +15,10 @@ _MONEY_NOUNS = frozenset(
     {"payment", "payout", "refund", "transfer", "charge", "withdrawal", "purchase", "topup"}
 )
 _WRITING_VERBS = frozenset(
-    {"create", "update", "modify", "add", "send", "cancel", "reset", "restart", "reboot", "stop"}
+    {"create", "update", "modify", "add", "send", "cancel", "reset", "restart", "reboot"}
     | {"enable", "disable", "attach", "detach"}
 )
-_NOUNS_TOO = _MONEY_NOUNS | {"pay", "drop", "buy", "sell", "update", "add", "stop"}
+_NOUNS_TOO = _MONEY_NOUNS | {"pay", "drop", "buy", "sell", "update", "add"}
 _NAMESPACE = re.compile(r"^.*(?:[./]|_(?=[A-Z]))")
 _HARMFUL_CHINESE = re.compile("删除|刪除|移除|销毁|清空|转账|支付|付款|退款|提现")
 # Beside one of these, a word such as `transfer` or `payment` is a topic and not a deed.

@@ -4,14 +4,13 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from apibelt.converters.formats.base import MAX_DEFINITION_BYTES
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject
 from apibelt.core.prose import brief, gist
 from apibelt.openapi.choices import fields_of
 from apibelt.openapi.expansion import NESTING, Expansion, beside, or_null
 from apibelt.openapi.schemas import Identity, Schemas
-
-MAX_DEFINITION_BYTES = 16_000
 
 _DESCRIPTION_CHARS = (300, 240, 160)  # for arguments, body fields, and anything deeper
 _GIST_CHARS = (140, 100, 90)

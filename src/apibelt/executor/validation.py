@@ -63,7 +63,9 @@ class Validator:
             each for error in compiled.iter_errors(translated) for each in self._explain(error)
         )
         problems = list(dict.fromkeys(islice(found, _MAX_PROBLEMS)))
-        hidden = Secrets(passwords_in(translated, self._signature), least_length=3)
+        passwords = passwords_in(translated, self._signature)
+        # A word is masked only in its quotes, since "red" is also a part of "required".
+        hidden = Secrets((f'"{p}"' if p.isalpha() else p for p in passwords), least_length=3)
         raise Invalid([(path, hidden.mask(problem)) for path, problem in problems])
 
     def _covering(self, arguments: JsonObject) -> jsonschema_rs.Validator:
@@ -102,7 +104,7 @@ class Validator:
             yield (*path, name), f"is required.{slip}{self._needs(path, name)}"
         elif kind == "additionalProperties":
             for name in error.kind.unexpected:
-                yield (*path, clip(name, 80)), f"is not a known name.{self._known(path, name)}"
+                yield (*path, clip(name, 80)), self._why_unknown(path, name)
         elif kind == "enum":
             options = error.kind.options
             near = did_you_mean(value, filter(_is_text, options)) if _is_text(value) else ""
@@ -134,11 +136,13 @@ class Validator:
             for where, problem in islice(self._explain(branch[0]), 1):
                 yield where, f"or else, {problem}"
 
-    def _known(self, path: tuple[Any, ...], name: str) -> str:
-        names = list(self._fields_at(path))
-        return (
-            did_you_mean(name, names) or f" Known names: {clip(', '.join(names), 400) or 'none'}."
-        )
+    def _why_unknown(self, path: tuple[Any, ...], name: str) -> str:
+        fields, read = self._fields_at(path), self._signature.schemas.read
+        if "readOnly" in read(fields.get(name)):
+            return "is read-only; leave it out."
+        names = [key for key, node in fields.items() if "readOnly" not in read(node)]
+        listed = f" Known names: {clip(', '.join(names), 400) or 'none'}."
+        return f"is not a known name.{did_you_mean(name, names) or listed}"
 
     def _needs(self, path: tuple[Any, ...], name: str) -> str:
         read = self._signature.schemas.read
@@ -150,7 +154,6 @@ class Validator:
         return f" It needs {clip(', '.join(needed), 200)}." if needed else ""
 
     def _fields_at(self, path: tuple[Any, ...]) -> JsonObject:
-        """The fields that a model may send there."""
         schemas, fields = self._signature.schemas, self._signature.offered
         schema: JsonObject = {}
         for step in path:
@@ -158,7 +161,7 @@ class Validator:
                 schema.get("items") if isinstance(step, int) else fields.get(step)
             )
             fields = {name: nodes[0] for name, nodes in fields_of(schema, schemas).items()}
-        return {name: node for name, node in fields.items() if "readOnly" not in schemas.read(node)}
+        return fields
 
 
 def _types_wanted(errors: list[Any], path: tuple[Any, ...]) -> list[str]:

@@ -15,8 +15,8 @@ from apibelt.openapi.document import Document
 from apibelt.openapi.flaws import flaws_of
 from apibelt.toolbox.facade import Toolbox
 
-# openapi-core takes some seconds for each megabyte.
-QUICK_VERDICT_BYTES = 2_000_000
+# openapi-core takes about a second for each megabyte.
+QUICK_VERDICT_BYTES = 8_000_000
 
 _LARGEST_SHOWN = 5
 _RISKS = ("read", "write", "destructive")

@@ -4,8 +4,8 @@ from typing import Any
 
 from apibelt.core import jsontext
 from apibelt.core.errors import Error
-from apibelt.core.jsontext import JsonObject
-from apibelt.openapi.nodes import links_of, objects_in
+from apibelt.core.jsontext import JsonObject, as_text
+from apibelt.openapi.nodes import as_reference, links_of, mapping_of, objects_in
 from apibelt.openapi.references import References
 
 _SECTION = "x-bundled"
@@ -39,4 +39,6 @@ def bundle(references: References) -> JsonObject:
             for holder, key in links_of(node):
                 if not holder[key].startswith("#/"):
                     holder[key] = place_of(holder[key])
+            mapping = mapping_of(node)
+            mapping |= {value: as_reference(as_text(target)) for value, target in mapping.items()}
     return root | {_SECTION: section} if section else root

@@ -12,17 +12,15 @@ from apibelt.core.jsontext import JsonObject, as_list, as_object, as_text
 from apibelt.core.media import kind_of
 from apibelt.openapi.inputs import HTTP_TOKEN, InputReader, Variable
 from apibelt.openapi.model import Inputs, Scheme, Skipped
-from apibelt.openapi.parsing import member
+from apibelt.openapi.parsing import METHODS, decoded, member
 from apibelt.openapi.references import References
 from apibelt.openapi.schemas import Schemas
 from apibelt.openapi.security import read_scheme
 
 T = TypeVar("T")
 
-PATH_VARIABLE = re.compile(r"\{(\+?)([^{}?]+?)([+*]?)\}")
+PATH_VARIABLE = re.compile(r"\{(\+?)([^{}?&]+?)([+*]?)\}")
 
-_METHODS = frozenset({"get", "put", "post", "delete", "options", "head", "patch", "trace", "query"})
-_QUERY_KEY = re.compile(r"[?&]([^?&=]+)=$")
 _LARGE_FROM_OPERATIONS = 128
 
 
@@ -109,7 +107,7 @@ class Document:
         except Error as error:
             self.skipped.append(Skipped("*", path, str(error)))
             return
-        found = [(key.upper(), node) for key, node in item.items() if key.lower() in _METHODS]
+        found = [(key.upper(), node) for key, node in item.items() if key.lower() in METHODS]
         if "additionalOperations" in item:
             found += as_object(item["additionalOperations"]).items()
         for method, node in found:
@@ -129,37 +127,51 @@ class Operation:
         self.document = document
         self.method = method
         self.path = path
-        self.node = node
-        self.item = item
+        self._node = node
+        self._item = item
         self.id = as_text(node.get("operationId"))
 
     @property
+    def node(self) -> JsonObject:
+        """The Operation Object as written."""
+        return _decoded_in_place(self._node)
+
+    @node.setter
+    def node(self, node: JsonObject) -> None:
+        self._node = node
+
+    @property
+    def item(self) -> JsonObject:
+        """The Path Item Object that holds it."""
+        return _decoded_in_place(self._item)
+
+    @property
     def summary(self) -> str:
-        return as_text(self.node.get("summary"))
+        return as_text(self._node.get("summary"))
 
     @property
     def description(self) -> str:
-        return as_text(self.node.get("description"))
+        return as_text(self._node.get("description"))
 
     @property
     def tags(self) -> list[str]:
-        return [tag for tag in as_list(self.node.get("tags")) if type(tag) is str]
+        return [tag for tag in as_list(self._node.get("tags")) if type(tag) is str]
 
     @property
     def deprecated(self) -> bool:
-        return self.node.get("deprecated") is True
+        return self._node.get("deprecated") is True
 
     @property
     def servers(self) -> tuple[str, ...]:
         """The candidate base URLs, best first. They may be relative."""
-        if "schemes" in self.node and "servers" not in self.document.root:
-            return _swagger_servers(self.document.root, self.node)
-        return _servers(self.node) or _servers(self.item) or self.document.servers
+        if "schemes" in self._node and "servers" not in self.document.root:
+            return _swagger_servers(self.document.root, self._node)
+        return _servers(self._node) or _servers(self._item) or self.document.servers
 
     @cached_property
     def security(self) -> list[tuple[Scheme, ...]] | None:
         """The alternatives, each a set of schemes to use together. None where nothing is said."""
-        written = self.node.get("security", self.document.root.get("security") or None)
+        written = self._node.get("security", self.document.root.get("security") or None)
         if not isinstance(written, list):
             return None
         schemes = self.document.schemes
@@ -173,17 +185,17 @@ class Operation:
     @cached_property
     def inputs(self) -> Inputs:
         """Raises `Error` if the operation is too broken to call."""
-        return self.read_inputs(self.document.input_reader)
+        return self._inputs(self.document.input_reader, self._node, self._item)
 
-    def read_inputs(self, reader: InputReader) -> Inputs:
-        return reader.read(
-            self.node, self.item, _variables(self.path), self._media_types("consumes")
-        )
+    def own_inputs(self) -> Inputs:
+        """Made from this operation's own nodes. `inputs` may share those of an equal one."""
+        reader = InputReader(self.document.schemas, self.document.schemes)
+        return self._inputs(reader, self.node, self.item)
 
     @cached_property
     def success(self) -> JsonObject:
         """The first successful response as written, or an empty object."""
-        responses = dict(self.document.entries(self.node.get("responses")))
+        responses = dict(self.document.entries(decoded(self._node.get("responses"))))
         statuses = sorted(status for status in responses if status.startswith("2")) or ["default"]
         return responses.get(statuses[0], {})
 
@@ -207,19 +219,29 @@ class Operation:
             return best if len(offered) > 1 else f"{best}, */*;q=0.5"
         return "application/json, */*;q=0.5" if not offered else "*/*"
 
+    def _inputs(self, reader: InputReader, node: JsonObject, item: JsonObject) -> Inputs:
+        return reader.read(node, item, _variables(self.path), self._media_types("consumes"))
+
     def _media_types(self, key: str) -> list[str]:
-        written = self.node.get(key) or self.document.root.get(key)
+        written = self._node.get(key) or self.document.root.get(key)
         names = as_list(written) or [written]
         return [name for name in names if type(name) is str] if written else []
 
 
+def _decoded_in_place(node: JsonObject) -> JsonObject:
+    for key in node:
+        member(node, key)
+    return node
+
+
 def _variables(path: str) -> list[Variable]:
-    variables = []
-    for found in PATH_VARIABLE.finditer(path.partition("#")[0]):
-        before, name, after = found.groups()
-        key = _QUERY_KEY.search(path, 0, found.start()) if "?" in path else None
-        variables.append(Variable(name, name + after, bool(before or after), key[1] if key else ""))
-    return variables
+    route, _, query = path.partition("#")[0].partition("?")
+    places = [("", route), *(pair.partition("=")[::2] for pair in query.split("&") if pair)]
+    return [
+        Variable(name, name + after, bool(before or after), key)
+        for key, text in places
+        for before, name, after in PATH_VARIABLE.findall(key + text)
+    ]
 
 
 def _servers(holder: JsonObject) -> tuple[str, ...]:

@@ -9,7 +9,6 @@ from apibelt.core.messages import shown
 from apibelt.openapi.choices import BRANCHING, is_tangled, subschemas
 from apibelt.openapi.document import Document, Operation
 from apibelt.openapi.expansion import NESTING
-from apibelt.openapi.inputs import InputReader
 from apibelt.openapi.nodes import pointers_to
 from apibelt.openapi.references import References
 from apibelt.openapi.schemas import Schemas
@@ -25,9 +24,8 @@ class Flaw(NamedTuple):
 def flaws_of(document: Document, operations: Iterable[Operation]) -> list[Flaw]:
     nodes = []
     for operation in operations:
-        # A reader of its own, since a shared one would pass over a flaw that it has met before.
         with suppress(Error, RecursionError):
-            inputs = operation.read_inputs(InputReader(document.schemas, document.schemes))
+            inputs = operation.own_inputs()
             nodes += [each.schema for each in [*inputs.parameters, inputs.body] if each]
     _read_all(nodes, document.schemas)
     return _located(document.references)
@@ -42,15 +40,20 @@ def _read_all(nodes: list[Any], schemas: Schemas) -> None:
         if key in seen or len(seen) > MAX_SCHEMAS:
             continue
         seen.add(key)
-        place = node
-        with suppress(Error):
-            if isinstance(node, dict) and len(node) == 1:
-                place = schemas.references.follow(node)
+        place = _place_of(node, schemas.references)
         if "pattern" in schema and not schemas.compiles(schema["pattern"]):
             note(place, "a pattern that does not compile is not enforced")
         if not BRANCHING.isdisjoint(schema) and is_tangled(schema, schemas):
             note(place, "branches that loop or multiply were left open")
         nodes += [part for part in subschemas(schema, NESTING) if isinstance(part, dict)]
+
+
+def _place_of(node: Any, references: References) -> Any:
+    """Where a schema's keywords are written."""
+    try:
+        return references.follow(node) if type(node) is dict and len(node) == 1 else node
+    except Error:
+        return node
 
 
 def _located(references: References) -> list[Flaw]:

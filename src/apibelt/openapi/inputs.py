@@ -9,6 +9,7 @@ from apibelt.core.jsontext import JsonObject, as_list, as_object
 from apibelt.openapi.bodies import read_body, read_swagger_body
 from apibelt.openapi.model import Body, Inputs, Parameter, Scheme, Style
 from apibelt.openapi.parameters import read_parameter
+from apibelt.openapi.parsing import decoded, elements
 from apibelt.openapi.schemas import Schemas
 
 HTTP_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -49,11 +50,11 @@ class InputReader:
         declared: dict[Place, Parameter] = {}
         body_parts: dict[Place, JsonObject] = {}
         for holder in (item, node):
-            for written in filter(None, as_list(self._follow(holder.get("parameters")))):
+            for written in as_list(self._follow(elements(holder.get("parameters")))):
                 place, found = self._parameter(written)
                 if isinstance(found, Parameter):
                     declared[place] = found
-                else:
+                elif found:
                     body_parts[place] = found
         parameters = self._in_path(variables, declared, node)
         parameters += [each for place, each in declared.items() if self._is_usable(place, node)]
@@ -68,21 +69,21 @@ class InputReader:
         """A parameter, or the node itself where 2.0 describes the body that way."""
         text = jsontext.encode(written)
         if text not in self._parameters:
-            node = as_object(self._follow(written))
-            if (where := node.get("in")) in ("body", "formData"):
-                self._parameters[text] = (
-                    (where, "" if where == "body" else str(node.get("name"))),
-                    node,
-                )
-            else:
-                parameter = read_parameter(node, self._schemas.references)
-                self._parameters[text] = _place(parameter.location, parameter.name), parameter
+            self._parameters[text] = self._placed(as_object(self._follow(decoded(written))))
         return self._parameters[text]
+
+    def _placed(self, node: JsonObject) -> tuple[Place, Parameter | JsonObject]:
+        if node.get("in") == "formData":
+            return ("formData", str(node.get("name"))), node
+        if node.get("in") == "body" or not node:
+            return ("body", ""), node
+        parameter = read_parameter(node, self._schemas.references)
+        return _place(parameter.location, parameter.name), parameter
 
     def _body(self, written: Any) -> Body | None:
         text = jsontext.encode(written)
         if text not in self._bodies:
-            self._bodies[text] = read_body(as_object(self._follow(written)), self._schemas)
+            self._bodies[text] = read_body(as_object(self._follow(decoded(written))), self._schemas)
         return self._bodies[text]
 
     def _in_path(

@@ -39,11 +39,19 @@ def links_of(node: JsonObject) -> Iterator[tuple[JsonObject, str]]:
     """Where one object holds references: the holder and the key."""
     if type(node.get("$ref")) is str:
         yield node, "$ref"
-    if "discriminator" in node:
-        mapping = as_object(as_object(node["discriminator"]).get("mapping"))
-        for value, target in mapping.items():
-            if type(target) is str and not _SCHEMA_NAME.fullmatch(target):
-                yield mapping, value
+    mapping = mapping_of(node)
+    for value, target in mapping.items():
+        if type(target) is str and not _SCHEMA_NAME.fullmatch(target):
+            yield mapping, value
+
+
+def mapping_of(node: JsonObject) -> JsonObject:
+    """A discriminator's targets by value. Each is a reference, or the name of a schema."""
+    return as_object(as_object(node.get("discriminator")).get("mapping"))
+
+
+def as_reference(target: str) -> str:
+    return target if "#" in target else f"#/components/schemas/{target}"
 
 
 def pointer(*steps: str | int) -> str:

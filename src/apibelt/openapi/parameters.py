@@ -28,9 +28,11 @@ _KEEPS_SLASHES = ("allowReserved", "x-multi-segment", "x-ms-skip-url-encoding")
 
 def read_parameter(node: JsonObject, references: References) -> Parameter:
     name, written_location = node.get("name"), as_text(node.get("in"))
-    location = _LOCATIONS.get(written_location.lower())
-    if type(name) not in (str, int) or location is None:
-        raise Error(f"the parameter {name!r:.80} needs a `name` and a known `in`")
+    location = _LOCATIONS.get(written_location.strip().lower())
+    if type(name) not in (str, int):
+        raise Error("a parameter has no `name`")
+    if location is None:
+        raise Error(f"the parameter {name} needs a known `in`, not {written_location!r}")
     style = _read_style(node, location)
     # A 2.0 parameter is its own schema.
     schema = node.get("schema", node)

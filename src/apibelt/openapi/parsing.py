@@ -10,17 +10,21 @@ from apibelt.core import jsontext
 from apibelt.core.errors import Error
 
 MAX_DOCUMENT_BYTES = 100_000_000
+METHODS = frozenset({"get", "put", "post", "delete", "options", "head", "patch", "trace", "query"})
 
-_JSON_START = re.compile(rb'\s*(?:\{\s*["}]|\[)')
+_JSON_START = re.compile(rb'\s*(?:\{\s*["}/]|\[|/[/*])')
 _LAZY_FROM_BYTES = 1_000_000
+_BULKY = frozenset({"parameters", "requestBody", "responses"})
+_split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def parse(data: bytes, *, lazily: bool = False) -> Any:
     """The data in a JSON or YAML text.
 
-    With `lazily`, the components of a large JSON document stay `msgspec.Raw` until `member` is
-    asked for them. Most are response schemas and examples that no tool ever needs.
+    With `lazily`, the components of a large JSON document, and its operations' inputs and
+    responses, stay `msgspec.Raw` until asked for. Most are repeats, or of no use to a tool, and
+    the garbage collector would go over all of them again and again.
     """
     check_size(len(data))
     data = data.removeprefix(codecs.BOM_UTF8)
@@ -44,16 +48,28 @@ def check_size(size: int) -> None:
         raise Error(f"it is larger than the limit of {MAX_DOCUMENT_BYTES // 10**6} MB")
 
 
-def member(container: Any, key: str | int) -> Any:
-    """`container[key]`, decoded now if `parse` put that off."""
+def decoded(value: Any) -> Any:
+    """`value`, decoded now if `parse` put that off."""
+    if type(value) is not msgspec.Raw:
+        return value
+    try:
+        return jsontext.decode(value)
+    except jsontext.NOT_JSON:  # well-formed, so a number out of range or endless nesting
+        return {}
+
+
+def member(container: Any, key: str) -> Any:
+    """`container[key]` decoded, and kept so."""
     value = container[key]
     if type(value) is msgspec.Raw:
-        try:
-            value = jsontext.decode(value)
-        except jsontext.NOT_JSON:  # well-formed, so a number out of range or endless nesting
-            value = {}
-        container[key] = value
+        value = container[key] = decoded(value)
     return value
+
+
+def elements(value: Any) -> Any:
+    """Like `decoded`, but the elements of a list stay as they are."""
+    is_put_off = type(value) is msgspec.Raw and memoryview(value)[0] == ord("[")
+    return _split_list(value) if is_put_off else decoded(value)
 
 
 def _parse_in_pieces(data: bytes) -> dict[str, Any]:
@@ -61,7 +77,7 @@ def _parse_in_pieces(data: bytes) -> dict[str, Any]:
     root: dict[str, Any] = _split(data)
     for key, raw in root.items():
         if key == "paths":
-            root[key] = {path: jsontext.decode(item) for path, item in _members(raw).items()}
+            root[key] = {path: _without_bulk(item, 1) for path, item in _members(raw).items()}
         elif key == "components":
             root[key] = {kind: _members(section) for kind, section in _members(raw).items()}
         elif key == "definitions":
@@ -69,6 +85,17 @@ def _parse_in_pieces(data: bytes) -> dict[str, Any]:
         elif key not in ("webhooks", "x-webhooks"):
             root[key] = jsontext.decode(raw)
     return root
+
+
+def _without_bulk(raw: msgspec.Raw, levels: int) -> Any:
+    """A path item, or with no `levels` left an operation, whose bulky members stay undecoded."""
+    if memoryview(raw)[0] != ord("{"):
+        return jsontext.decode(raw)
+    node: dict[str, Any] = _split(raw)
+    for key in node.keys() - _BULKY:
+        is_operation = levels and key in METHODS
+        node[key] = _without_bulk(node[key], 0) if is_operation else jsontext.decode(node[key])
+    return node
 
 
 def _members(raw: msgspec.Raw) -> dict[str, msgspec.Raw]:

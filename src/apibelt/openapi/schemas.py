@@ -8,7 +8,7 @@ from typing import Any
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject, as_list, as_object, as_text
 from apibelt.openapi.keywords import read_keywords, types_of
-from apibelt.openapi.nodes import pointer
+from apibelt.openapi.nodes import as_reference, mapping_of, pointer
 from apibelt.openapi.parsing import member
 from apibelt.openapi.references import BrokenReference, References
 
@@ -196,11 +196,8 @@ class Schemas:
         field = as_text(declared) or as_text(as_object(declared).get("propertyName"))
         values: dict[int, list[str]] = {}
         mapped = []
-        for value, target in as_object(as_object(declared).get("mapping")).items():
-            reference = as_text(target)
-            branch = {
-                "$ref": reference if "#" in reference else f"#/components/schemas/{reference}"
-            }
+        for value, target in mapping_of(node).items():
+            branch = {"$ref": as_reference(as_text(target))}
             if (subtype := self._target(branch)) is not None and subtype is not node:
                 if id(subtype) not in values:
                     mapped.append(branch)

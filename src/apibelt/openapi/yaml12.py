@@ -25,6 +25,7 @@ _NUMBER = re.compile(
     r"(?P<int>[-+]?(?:0|[1-9][0-9]{0,999})|0x[0-9a-fA-F]{1,99}|0o[0-7]{1,99})"
     r"|[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?"
 )
+_TOKEN_HINT = ", such as a tab for indenting, a Markdown fence, or an unquoted @ or %"
 _NO_KEY: Any = object()
 
 
@@ -33,7 +34,8 @@ def parse(data: bytes) -> Any:
         return _build(yaml.CBaseLoader(data))
     except yaml.MarkedYAMLError as error:
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise Error(f"YAML is malformed{line}: {error.problem}") from None
+        hint = _TOKEN_HINT if "cannot start any token" in str(error.problem) else ""
+        raise Error(f"YAML is malformed{line}: {error.problem}{hint}") from None
     except yaml.reader.ReaderError as error:
         line_number = data.count(b"\n", 0, error.position) + 1
         raise Error(
