@@ -153,7 +153,7 @@ def test_a_redirect_keeps_credentials_on_their_origin(load, server, other_server
         "q": {"type": "apiKey", "in": "query", "name": "k"},
     }
     spec = NOTES | {"components": {"securitySchemes": schemes}, "security": [{"h": [], "q": []}]}
-    away = Reply("", 302, {"Location": f"{other_server.url}/file?k=query-key&sig=1"})
+    away = Reply("", 302, {"Location": f"{other_server.url}/file?k=query-key&k=theirs"})
     server.answer_in_turn(Reply("", 301, {"Location": "/moved"}), away)
     other_server.answer = {"found": True}
     api = load(spec, auth={"h": "header-key", "q": "query-key"}, headers={"X-Team": "a"})
@@ -162,7 +162,7 @@ def test_a_redirect_keeps_credentials_on_their_origin(load, server, other_server
         "/moved?k=query-key",
         "header-key",
     )
-    assert other_server.last.target == "/file?sig=1"
+    assert other_server.last.target == "/file?k=theirs"
     assert set(other_server.last.headers) == {"Host", "Accept", "Accept-Encoding", "User-Agent"}
 
 

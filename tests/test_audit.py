@@ -90,6 +90,14 @@ def test_password_fields_are_masked_everywhere(name, arguments, load, server):
     assert "hunter2" not in json.dumps(records)
 
 
+def test_a_password_in_the_users_question_is_masked_too(load):
+    records = []
+    load(audit=records.append).call(
+        "x", {"password": "hunter2"}, context={"question": "Use hunter2."}
+    )
+    assert records[0]["context"] == {"question": "Use ***."}
+
+
 def test_a_torn_line_does_not_swallow_the_next_record(load, tmp_path):
     log = tmp_path / "audit.jsonl"
     log.write_text('{"version":1,"ev')

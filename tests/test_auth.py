@@ -140,6 +140,13 @@ def test_a_tool_can_insist_on_the_callers_own_credential(load, server):
     )
 
 
+def test_own_credentials_leave_out_the_clients_too(load, server):
+    client = httpx2.Client(headers={"Authorization": "Bearer admin"}, params={"key": "admin"})
+    api = load(client=client, rules={"*": {"own_credentials": True}})
+    api.call("listNotes", headers={"X-Api-Key": "ann"})
+    assert (server.last.target, server.last.headers["authorization"]) == ("/notes", None)
+
+
 def test_with_several_services_credentials_are_keyed(load, server, other_server):
     api = load(name="a")
     api.add(NOTES, name="b", base_url=other_server.url)
@@ -212,7 +219,10 @@ def test_an_echoed_secret_reaches_no_output(echo, load, server, caplog):
 
 def test_masking_leaves_short_secrets_names_and_ordinary_headers_alone(load, server):
     server.answer = {"user": "annabelle-lee", "pin": "short", "team": "platform-team"}
-    api = load(auth=("annabelle-lee", "short"), headers={"X-Team": "platform-team"})
+    api = load(
+        auth=("annabelle-lee", "short"),
+        headers={"X-Project-Key": "platform-team", "Cookie": "team=platform-team"},
+    )
     assert api.call("listNotes").data == server.answer
 
 
@@ -261,6 +271,14 @@ def test_concurrent_calls_share_one_token_and_one_renewal(load, server):
         basic("id:client-secret"),
         {"grant_type": "client_credentials", "scope": "a b"},
     )
+
+
+def test_one_oauth2_client_keeps_each_services_token_apart(load, server, other_server):
+    issuers, client = (Issuer(server), Issuer(other_server)), apibelt.OAuth2("id", "secret")
+    api = load(issuers[0].spec, auth=client)
+    api.add(issuers[1].spec, name="b", base_url=other_server.url, auth=client)
+    assert [api.call(name).status for name in ("me", "b_me")] == [200, 200]
+    assert (len(issuers[1].grants), len(other_server.seen)) == (1, 1)
 
 
 def test_a_401_is_retried_once_only(load, server):

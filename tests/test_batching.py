@@ -1,3 +1,4 @@
+import asyncio
 import json
 import threading
 import time
@@ -161,6 +162,32 @@ def test_a_bad_value_that_fails_the_bulk_request_fails_only_its_own_call(load, s
     )
     assert answers[0] == '{"ok":true}'
     assert "HTTP 400" in answers[1]
+
+
+def test_what_a_paged_bulk_answer_leaves_out_is_fetched_singly(load, server):
+    server.answer_in_turn({"results": [{"symbol": "A"}], "next": "/more"}, {"symbol": "B"})
+    answers = contents(
+        load(QUOTES, rules={"getQuote": {"merge": MERGE}}).run(reply(*quotes("A", "B")))
+    )
+    assert (answers, server.last.path) == (['{"symbol":"A"}', '{"symbol":"B"}'], "/quotes/B")
+
+
+def test_a_throttled_bulk_request_does_not_fan_out_or_borrow_the_services_login(load, server):
+    server.answer = Reply("", 429, {"Retry-After": "120"})
+    api = load(QUOTES, auth="admin", rules={"getQuote": {"merge": MERGE, "own_credentials": True}})
+    answers = contents(api.run(reply(*quotes("A", "B")), headers={"X-Api-Key": "ann"}))
+    assert all("429" in answer for answer in answers)
+    assert [seen.headers["authorization"] for seen in server.seen] == [None]
+
+
+def test_a_callback_that_meets_a_cancellation_fails_only_its_own_call(load, server):
+    async def token():
+        raise asyncio.CancelledError
+
+    api = load(allow="write")
+    api.add(NOTES, name="b", base_url=f"{server.url}/b", auth=token)
+    failed, fine = contents(api.run(reply(("b_createNote", {}), ("listNotes", {}))))
+    assert (failed, fine) == ("The call failed unexpectedly (CancelledError).", "{}")
 
 
 @pytest.mark.parametrize("wrong", [{"into": "nope"}, {"list_argument": "ids"}, {"argument": "id"}])

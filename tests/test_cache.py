@@ -4,6 +4,7 @@ import threading
 import time
 from email.utils import formatdate
 
+import httpx2
 import pytest
 
 from apibelt.executor import store
@@ -70,7 +71,7 @@ def test_nothing_is_shared_between_credentials_or_varying_headers(load, server):
         {"auth": "a"},
         {"auth": "b"},
         {"auth": lambda: "c"},
-        {"headers": {"X-User": "a"}},
+        {"headers": {"X-Trace-User": "a"}},
     ]
     for _ in range(2):
         assert [api.call("listNotes", **each).data for each in callers] == [[1], [2], [3], [4], [5]]
@@ -111,6 +112,23 @@ def test_nothing_is_cached_while_a_lost_write_may_still_land(load, server):
     api = load(allow="write")
     api.call("createNote")
     assert [api.call("listNotes").data for _ in range(2)] == [["old"], ["new"]]
+
+
+def test_a_clients_own_login_is_part_of_who_is_asking(load, server):
+    server.answer = lambda seen: Reply([seen.headers["x-user"], seen.params], headers=FRESH)
+    client = httpx2.Client(params={"api_key": "a-long-key"})
+    api = load(client=client)
+    for client.headers["X-User"] in ("ann", "bob"):
+        assert api.call("listNotes").data == [client.headers["X-User"], {"api_key": "***"}]
+    users = iter(["cy", "di"])
+    client.auth = lambda request: request.headers.update({"X-User": next(users)}) or request
+    assert [api.call("listNotes").data[0] for _ in range(2)] == ["cy", "di"]
+
+
+def test_a_caller_can_ask_for_a_fresh_answer(load, server):
+    server.answer = Reply({}, headers=FRESH)
+    api = load(headers={"Cache-Control": "no-cache"})
+    assert [api.call("listNotes").content for _ in range(2)] == ["{}", "{}"]
 
 
 def test_the_cache_is_bounded_in_bytes(load, server, monkeypatch):

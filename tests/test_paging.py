@@ -84,7 +84,34 @@ def by_body(seen):
     return at(json.loads(seen.body or "{}").get("offset", 0))[0]
 
 
+def by_spring(seen):
+    number = int(seen.params.get("page", 0))
+    return {"content": at(number * 10)[0], "number": number, "totalPages": 3, "totalElements": 25}
+
+
+def by_scim(seen):
+    start = int(seen.params.get("startIndex", 1))
+    return {"Resources": at(start - 1)[0], "startIndex": start, "totalResults": 25}
+
+
+def by_from_and_size(seen):
+    return {"hits": {"total": {"value": 25}, "hits": at(int(seen.params.get("from", 0)))[0]}}
+
+
+def by_path(seen):
+    rows, following = at(int(seen.path.partition("/after/")[2] or 0))
+    link = (
+        f'</rows/after/{following}?limit=10>; rel="next"; results="{str(bool(following)).lower()}"'
+    )
+    return Reply(rows, headers={"Link": link})
+
+
+LIMIT = parameter("limit", schema=INTEGER)
 STYLES = {
+    by_spring: operation("rows", PAGE),
+    by_scim: operation("rows", parameter("startIndex", schema=INTEGER)),
+    by_from_and_size: operation("rows", parameter("from", schema=INTEGER), LIMIT),
+    by_path: operation("rows", LIMIT),
     by_link: operation("rows", PAGE),
     by_opaque_url: operation("rows"),
     by_proxied_url: operation("rows"),
@@ -152,7 +179,7 @@ def test_a_link_to_another_origin_is_not_followed(paged, server, other_server):
 def test_a_server_that_ignores_paging_is_not_read_twice(paged, server):
     server.answer = ROWS[:10]
     assert paged.call("rows", pages="all").data == ROWS[:10]
-    assert len(server.seen) == 2
+    assert len(server.seen) == 3
 
 
 def test_a_page_that_fails_leaves_the_rest_and_says_so(paged, server):
@@ -168,3 +195,57 @@ def test_a_page_that_fails_leaves_the_rest_and_says_so(paged, server):
 def test_an_ordinary_response_is_left_alone(data, load, server):
     server.answer = data
     assert json.loads(load().call("listNotes").content) == data
+
+
+def test_every_growing_list_is_joined_across_an_empty_page(load, server):
+    server.answer_in_turn(
+        {"data": [1], "included": ["a"], "columns": ["x", "y"], "nextPageToken": "b"},
+        {"nextPageToken": "c"},
+        {"data": [2], "included": ["b"], "columns": ["x", "y"]},
+    )
+    api = load(document({"GET /rows": STYLES[by_token]}))
+    joined = api.call("rows", pages="all").data
+    assert joined == {"data": [1, 2], "included": ["a", "b"], "columns": ["x", "y"]}
+
+
+def test_a_doubtful_first_page_number_loses_nothing(load, server):
+    server.answer = lambda seen: {
+        "items": at(int(seen.params.get("page", 1)) * 10 - 10)[0],
+        "total": 25,
+    }
+    api = load(
+        document(
+            {"GET /rows": operation("rows", parameter("page", schema=INTEGER | {"minimum": 0}))}
+        )
+    )
+    assert api.call("rows", pages="all").data["items"] == ROWS
+
+
+def test_long_arguments_are_not_repeated_in_the_result(load, server):
+    server.answer = by_offset
+    api = load(document({"GET /rows": operation("rows", OFFSET, parameter("q"))}))
+    following = json.loads(api.call("rows", {"q": "x" * 20_000}).content)["next_page"]
+    assert following["tool"] == "read_result"
+    assert api.call("read_result", following["arguments"]).data["rows"] == ROWS[10:20]
+
+
+def test_a_fixed_key_goes_with_a_next_page_link(load, server):
+    server.answer = by_opaque_url
+    spec = document({"GET /rows": operation("rows", parameter("api_key"))})
+    load(spec, rules={"rows": {"fixed": {"api_key": "a-long-key"}}}).call("rows", pages=2)
+    assert server.last.target == "/more?state=10&api_key=a-long-key"
+
+
+@pytest.mark.parametrize(
+    ("route", "start", "schema"),
+    [
+        ("POST /rows", 5, INTEGER),
+        ("GET /rows", "2031-04-01", STRING),
+        ("GET /rows", 1_900_000_000, INTEGER),
+    ],
+)
+def test_times_and_writes_are_not_taken_for_paging(route, start, schema, load, server):
+    server.answer = {"items": ROWS[:10]}
+    parameters = [parameter("start", schema=schema), *[LIMIT] * route.startswith("GET")]
+    api = load(document({route: operation("rows", *parameters)}), allow="write")
+    assert json.loads(api.call("rows", {"start": start}).content) == server.answer

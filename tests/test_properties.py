@@ -210,6 +210,7 @@ def test_mutated_documents_give_tools_or_an_error(seed, server):
     chance, loaded = random.Random(seed), 0
     for _ in range(15):
         spec = mutated(chance.choice([MODERN, MODERN, SWAGGER]), chance)
+        spec["x-padding"] = "x" * 10**6 * (seed % 2)  # a large document is decoded in pieces
         with (
             contextlib.suppress(apibelt.Error),
             apibelt.load(spec, base_url=server.url, allow="all", retries=0) as api,

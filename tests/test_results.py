@@ -34,6 +34,13 @@ def typed(body, media_type, status=200):
             ),
             '{"a":"北京"}',
         ),
+        (
+            typed('<?xml version="1.0" encoding="GBK"?><a>北京</a>'.encode("gbk"), "text/xml"),
+            '{"a":"北京"}',
+        ),
+        (typed(r'{"a": NaN, "b": "\ud83d"}', "application/json"), '{"a":"NaN","b":"?"}'),
+        (typed('{"v": 1.10,\n "v": 2}', "text/plain"), '{"v": 1.10,\n "v": 2}'),
+        (typed("--- a", "application/vnd.github.diff"), "--- a"),
         (typed("1\n2\n", "application/x-ndjson"), "[1,2]"),
         (
             typed(b"%PDF-1.4", "application/pdf"),
@@ -57,6 +64,32 @@ def typed(body, media_type, status=200):
 def test_what_the_model_is_shown(answer, content, load, server):
     server.answer = answer
     assert load().call("listNotes").content == content
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        typed("<html>" + "<a <!--<script>" * 500_000, "text/html"),
+        typed("data: x\n" * 10**6, "text/event-stream"),
+    ],
+)
+def test_awkward_text_takes_linear_time(answer, load, server):
+    server.answer = answer  # the test's own time-out ends anything quadratic
+    assert not load().call("listNotes").is_error
+
+
+def test_select_cannot_multiply_the_data_without_end(load, server):
+    server.answer = {"a": 1}
+    api = load()
+    assert "too many times" in api.call("listNotes", select="|".join(["{a:[a,a]}"] * 50)).content
+    assert not api.call(
+        "listNotes", select="{" + ",".join(f'k{n}: "@id"' for n in range(50)) + "}"
+    ).is_error
+
+
+def test_a_wide_object_keeps_its_small_fields(load, server):
+    server.answer = {"text": "x" * 99_999} | {f"field_{n}": n for n in range(150)}
+    assert json.loads(load().call("listNotes").content)["data"]["field_149"] == 149
 
 
 def test_images_go_as_image_parts_where_the_format_has_them(load, server):

@@ -51,6 +51,19 @@ def test_a_write_with_an_idempotency_key_is_retried_under_that_key(parameters, r
     assert first == again != other
 
 
+def test_a_lost_attempt_leaves_the_outcome_unknown_whatever_follows(load, server):
+    server.answer_in_turn(HANG_UP, Reply("", 409))
+    api = load(allow="write", rules={"*": {"idempotency_header": "Key"}})
+    assert "outcome is unknown" in api.call("createNote").content
+
+
+def test_the_time_out_covers_getting_credentials(load):
+    async def token():
+        await asyncio.sleep(600)
+
+    assert "timed out" in load(auth=token, timeout=0.05).call("listNotes").content
+
+
 def test_retry_after_is_waited_out_within_the_deadline(load, server):
     server.answer_in_turn(Reply("", 429, {"Retry-After": "1"}), {})
     api, started = load(), time.monotonic()

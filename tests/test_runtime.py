@@ -65,10 +65,11 @@ assert api.call('hang').is_error
 """,
     "fork": """
 import warnings; warnings.filterwarnings('ignore', '.*multi-threaded')
-api.call('listNotes')
-if not os.fork():
-    sys.exit(api.call('listNotes').status != 200)
-assert os.wait()[1] == 0
+for is_used in (True, False):
+    api.call('listNotes')
+    if not os.fork():
+        sys.exit(is_used and (api.call('listNotes').status != 200 or bool(api.reload())))
+    assert os.wait()[1] == 0
 assert api.call('listNotes').status == 200
 """,
 }

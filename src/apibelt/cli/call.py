@@ -1,12 +1,11 @@
 """`apibelt call`."""
 
-import os
 import sys
 from typing import Any
 
 import click
 
-from apibelt.cli.approval import ask_on_terminal
+from apibelt.cli.approval import terminal_approver
 from apibelt.cli.output import as_json, print_json, say
 from apibelt.cli.source import Opener, takes_source
 
@@ -29,8 +28,7 @@ def call(
 
     Prints what a model would get. With --json, also the status and the uncut data.
     """
-    can_ask = os.isatty(0) and os.isatty(2)
-    with open_toolbox(approve=ask_on_terminal if can_ask else None) as api:
+    with open_toolbox(approve=terminal_approver()) as api:
         given = sys.stdin.read().removeprefix("\ufeff") if arguments == "-" else arguments
         count: Any = int(pages) if pages and pages.isdecimal() else pages
         result = api.call(tool, given, select=select, pages=count)

@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from apibelt.cli.model import show, takes_model, terminal_approver
+from apibelt.cli.approval import terminal_approver
+from apibelt.cli.model import show, takes_model
 from apibelt.cli.output import as_json, print_json, say
 from apibelt.cli.source import Opener, takes_source
 from apibelt.core.jsontext import JsonObject

@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 import apibelt
-from apibelt.cli.model import show, takes_model, terminal_approver
+from apibelt.cli.approval import terminal_approver
+from apibelt.cli.model import show, takes_model
 from apibelt.cli.output import print_json, say
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject

@@ -1,6 +1,5 @@
 """The options that name a model, and how its work is shown."""
 
-import sys
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from functools import wraps
@@ -8,7 +7,6 @@ from typing import Any
 
 import click
 
-from apibelt import PendingCall
 from apibelt.cli.output import say, working
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject
@@ -75,19 +73,6 @@ def _field(text: str) -> tuple[str, Any]:
         return name, jsontext.decode(value)
     except jsontext.NOT_JSON:
         return name, value
-
-
-def terminal_approver() -> Callable[[PendingCall], bool] | None:
-    """Asks the person at the terminal, if there is one. Ctrl-C drops the whole question."""
-
-    def approve(call: PendingCall) -> bool:
-        say(str(call), err=True, fg="yellow")
-        try:
-            return click.confirm("Run it?", default=False, err=True)
-        except click.Abort:
-            raise KeyboardInterrupt from None
-
-    return approve if sys.stdin.isatty() and sys.stderr.isatty() else None
 
 
 def show(events: Generator[Event], *, calls_to_stderr: bool) -> bool:

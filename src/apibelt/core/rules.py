@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 
 from apibelt.core.calls import Risk
 from apibelt.core.errors import Error, did_you_mean
-from apibelt.core.secrets import Secrets, is_secret_parameter
+from apibelt.core.secrets import Secrets, is_secret_pair
 
 T = TypeVar("T")
 
@@ -88,7 +88,7 @@ class Rules:
     def secrets(self) -> Secrets:
         """Fixed arguments are how a key gets sent that the document takes as a parameter."""
         fixed = (item for each in self.settings.values() for item in each.get("fixed", {}).items())
-        return Secrets(str(value) for name, value in fixed if is_secret_parameter(name))
+        return Secrets(str(value) for name, value in fixed if is_secret_pair(name, str(value)))
 
     def for_tool(self, labels: list[str]) -> Rule:
         """All matching rules together. Later ones win; tables of arguments are joined."""

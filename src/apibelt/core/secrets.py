@@ -16,7 +16,8 @@ _SECRET_NAME = re.compile(
     r"pass(word|wd|phrase|code)|secret|credential|authorization|cookie|signature|jwt"
     r"|(api|app|access|private|subscription|license|functions|master|admin)[-_ ]?key"
     r"|(?<!page)(?<!page_)(?<!next)(?<!next_)token$|session([-_]?id)?$|(^|[-_])(auth|pwd|pin|otp)$"
-    r"|^x-(?!idempotency).*key$|auth[-_]?key",
+    r"|^x-(?!idempotency|project|partition|routing|cache|tenant).*key$|auth[-_]?key"
+    r"|^sid$|sessid",
     re.IGNORECASE,
 )
 
@@ -26,13 +27,16 @@ def is_secret_name(name: str) -> bool:
     return _SECRET_NAME.search(name) is not None
 
 
-def is_secret_parameter(name: str) -> bool:
-    """As a query parameter that the user set, these short names are keys too."""
-    return is_secret_name(name) or name.lower() in ("key", "appid", "sig", "code", "ak")
+def is_secret_pair(name: str, value: str) -> bool:
+    """For a parameter or cookie that the user set. Under these vague names only a long one is."""
+    is_vague = re.search(r"^(key|appid|sig|code|ak)$|sess|auth|token", name, re.IGNORECASE)
+    return is_secret_name(name) or bool(is_vague and len(value) >= 12)
 
 
 def secrets_in_query(url: str) -> list[str]:
-    return [value for name, value in parse_qsl(url.partition("?")[2]) if is_secret_parameter(name)]
+    return [
+        value for name, value in parse_qsl(url.partition("?")[2]) if is_secret_pair(name, value)
+    ]
 
 
 def digest(*parts: object) -> str:

@@ -5,7 +5,8 @@ from typing import Any
 from apibelt.core.jsontext import JsonObject, as_object
 
 _LIST_KEYS = ("items", "data", "results", "value", "values", "records", "content", "list", "hits")
-_ASIDE_KEYS = frozenset({"link", "links", "_links", "errors", "warnings", "included", "meta"})
+LINK_KEYS = frozenset({"link", "links", "_links"})
+_ASIDE_KEYS = LINK_KEYS | {"errors", "warnings", "included", "meta", "columns", "schemas", "sort"}
 
 
 def find_items(data: Any, depth: int = 0) -> tuple[str, ...] | None:

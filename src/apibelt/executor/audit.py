@@ -101,7 +101,7 @@ def _describe(job: Job, event: str) -> JsonObject:
         "event": event,
         "id": job.record_id,
         "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
-        "context": job.secrets.mask_data(
+        "context": (job.secrets | Secrets(passwords, least_length=6)).mask_data(
             msgspec.to_builtins(job.caller.context, str_keys=True, enc_hook=str)
         ),
         "service": endpoint and endpoint.access.name,

@@ -1,5 +1,6 @@
 """Plans a turn's calls: what runs together, what shares a request, and what is merged."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
@@ -66,25 +67,30 @@ def bulk_arguments(jobs: list[Job], merge: Merge, bulk: Endpoint) -> JsonObject:
     return arguments
 
 
-def hand_out(jobs: list[Job], merge: Merge, response: Response) -> bool:
-    """Gives each job its own item, or its own error. False if no item can be told by its key."""
+def hand_out(jobs: list[Job], merge: Merge, response: Response) -> list[Job]:
+    """Gives each job its own item, or its own error. Returns the jobs it cannot speak for."""
     try:
-        by_key = _items_by_key(jsontext.decode(response.body), merge)
+        data = jsontext.decode(response.body)
+        by_key = _items_by_key(data, merge)
     except (*jsontext.NOT_JSON, ValueError):
-        return False
+        return jobs
     wanted = {scalar_text(job.arguments[merge.argument]).casefold() for job in jobs}
     if by_key is None or (by_key and wanted.isdisjoint(map(str.casefold, by_key))):
-        return False
+        return jobs
+    signs = [
+        response.headers.get("link", ""),
+        *(key for key, value in as_object(data).items() if value),
+    ]
+    may_be_paged = re.search("next|more|cursor|paging|pagination", " ".join(signs), re.IGNORECASE)
     headers = {"content-type": "application/json"}
     for job in jobs:
         key = scalar_text(job.arguments[merge.argument])
         alike = [item for other, item in by_key.items() if other.casefold() == key.casefold()]
-        item = by_key.get(key, alike[0] if len(alike) == 1 else None)
-        if item is None:
-            job.error = f"Nothing was found for {merge.argument} {key}."
-        else:
+        if (item := by_key.get(key, alike[0] if len(alike) == 1 else None)) is not None:
             job.response = replace(response, headers=headers, body=jsontext.encode(item))
-    return True
+        elif not may_be_paged:
+            job.error = f"Nothing was found for {merge.argument} {key}."
+    return [job for job in jobs if job.response is None and job.error is None]
 
 
 def _items_by_key(data: Any, merge: Merge) -> JsonObject | None:
@@ -129,4 +135,4 @@ def _list_schema(merge: Merge, bulk: Endpoint) -> JsonObject:
 
 
 def _is_read(job: Job) -> bool:
-    return job.endpoint is None or job.endpoint.tool.risk == "read"
+    return job.endpoint is None or job.endpoint.is_read

@@ -33,7 +33,12 @@ async def read_through(
     """`request` carries no credentials; the caller's identity stands in for them in the key."""
     by_rule, credentials, scope = endpoint.tool.rule.cache, job.credentials, endpoint.access.scope
     is_cacheable = by_rule or (by_rule is None and request.method in ("GET", "QUERY"))
-    if not is_cacheable or credentials is None or credentials.is_opaque:
+    if (
+        not is_cacheable
+        or credentials is None
+        or credentials.is_opaque
+        or _wants_fresh(credentials.headers)
+    ):
         return await send(request)
     # Every request header is in the key, which satisfies any `Vary`.
     key = digest(credentials.identity, request.method, request.url, request.headers, request.body)
@@ -64,6 +69,11 @@ async def read_through(
             ttl = (by_rule or entry.lifetime) + _VALIDATOR_SECONDS * can_revalidate
             await store.keep(scope, key, generation, encoded, ttl)
     return response
+
+
+def _wants_fresh(headers: dict[str, str]) -> bool:
+    asked = (value for name, value in headers.items() if name.lower() == "cache-control")
+    return any("no-" in value or "max-age=0" in value for value in asked)
 
 
 def _conditions(stored: Response, request: Request) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from apibelt.core.errors import Error, did_you_mean
-from apibelt.core.secrets import Secrets, digest, is_secret_name
+from apibelt.core.secrets import Secrets, digest, is_secret_name, is_secret_pair
 from apibelt.core.threads import call_back
 from apibelt.executor.oauth import OAuth2
 from apibelt.executor.styles import checked_header
@@ -18,7 +18,11 @@ from apibelt.openapi.model import Scheme
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 # These differ from call to call without changing who is asking.
-_TRACING_HEADERS = re.compile(r"trace|baggage|request-?id|correlation|idempoten", re.IGNORECASE)
+_TRACING_HEADERS = re.compile(
+    r"traceparent|tracestate|baggage|b3|x-b3-\w+|sentry-trace|idempotency-key"
+    r"|(x-)?(amzn-|ms-client-|cloud-)?(request|correlation|trace)-(id|context)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(slots=True)
@@ -97,7 +101,7 @@ def gather(
     personal = sorted(
         (name.lower(), value)
         for name, value in headers.items()
-        if not _TRACING_HEADERS.search(name)
+        if not _TRACING_HEADERS.fullmatch(name)
     )
     secrets = Secrets(secrets_of(auth, headers, schemes))
     is_given = auth is not None or any(is_credential_header(name, schemes) for name in headers)
@@ -109,7 +113,8 @@ def secrets_of(auth: Any, headers: Mapping[str, str], schemes: Mapping[str, Sche
     texts = [value for name, value in headers.items() if is_credential_header(name, schemes)]
     for name, value in headers.items():
         if name.lower() == "cookie":
-            texts += [pair.partition("=")[2] for pair in value.split(";")]
+            cookies = (pair.strip().partition("=")[::2] for pair in value.split(";"))
+            texts += [text for key, text in cookies if is_secret_pair(key, text)]
     for value in _values(auth):
         if isinstance(value, str):
             texts += [value.strip(), basic_token(value.strip())]
@@ -129,6 +134,9 @@ async def provided(auth: Any) -> Any:
     """`auth` with each callable replaced by what it returns now."""
     if isinstance(auth, Mapping):
         return {name: await provided(value) for name, value in auth.items()}
+    if (login := getattr(auth, "_auth_header", "")).startswith("Basic "):
+        # An HTTP client's BasicAuth, opened so that its password can be masked.
+        return tuple(base64.b64decode(login[6:]).decode().split(":", 1))
     if not is_provider(auth):
         return auth
     try:

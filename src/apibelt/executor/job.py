@@ -22,7 +22,7 @@ from apibelt.openapi.signature import Signature
 if TYPE_CHECKING:
     from apibelt.executor.validation import Validator
 
-Decision = Literal["allowed", "approved", "declined", "refused", "invalid"]
+Decision = Literal["allowed", "approved", "declined", "refused", "invalid", "cancelled"]
 Handler = Callable[[JsonObject, "Caller"], Awaitable[Any]]
 
 
@@ -58,6 +58,7 @@ class Endpoint:
         """Set for a Python function, which runs instead of a request."""
         self.check = check
         """Raises `Refusal` for arguments that the user's own pydantic model rejects."""
+        self.is_read = tool.risk == "read"
         self.bulk: Endpoint | None = None
         """The endpoint that this one's merge rule names."""
         self.rate = Rate.parse(tool.rule.rate_limit) if tool.rule.rate_limit else None
@@ -121,9 +122,18 @@ class Job:
     cache: Literal["hit", "revalidated", "miss", "shared", "merged"] | None = None
     age: float | None = None
     retries: int = 0
+    must_be_own: bool = False
+    """Only the caller's own credential may be used."""
+    is_in_doubt: bool = False
+    """A write has left, and nothing has told what became of it."""
+    deadline: float = 0
     record_id: str = ""
     is_recorded: bool = False
     started: float = field(default_factory=time.monotonic)
+
+    @property
+    def size(self) -> int:
+        return len(self.response.body) if self.response else 0
 
     @property
     def is_error(self) -> bool:

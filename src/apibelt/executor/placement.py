@@ -25,7 +25,6 @@ class Grant:
     signer: Any = field(default=None, repr=False)
     """An HTTP client's auth object."""
     tokens: list[tuple[OAuth2, str]] = field(default_factory=list, repr=False)
-    schemes: list[Scheme] = field(default_factory=list)
 
 
 async def grant(
@@ -47,7 +46,6 @@ async def grant(
             granted.signer = httpx2.DigestAuth(*value)
         else:
             _place(granted, scheme, value)
-        granted.schemes.append(scheme)
     return granted
 
 

@@ -2,17 +2,23 @@
 
 import asyncio
 import random
+import re
 import time
+from dataclasses import replace
 
 from apibelt.core.messages import Failure, Request, Response, retry_after
-from apibelt.core.secrets import Secrets
+from apibelt.core.rules import Rate
+from apibelt.core.secrets import Secrets, is_secret_name
 from apibelt.executor.authorizing import Authorizer
 from apibelt.executor.job import Endpoint, Job
 from apibelt.executor.store import Store
 from apibelt.net.http import Http
 
 _PASSING_STATUSES = frozenset({408, 429, 502, 503, 504})
+# A gateway gave up, but the server behind it may still be at work.
+_DOUBTFUL_STATUSES = (502, 504)
 _FIRST_BACKOFF_SECONDS = 0.25
+_ORDINARY_HEADER = re.compile(r"content-|accept|date|time|user|host|version|-id$", re.IGNORECASE)
 
 
 class Sender:
@@ -21,74 +27,68 @@ class Sender:
         self._store = store
         self._authorizer = authorizer
 
-    async def send(
-        self, job: Job, endpoint: Endpoint, request: Request, deadline: float, retries: int
-    ) -> Response:
+    async def send(self, job: Job, endpoint: Endpoint, retries: int, request: Request) -> Response:
         """Raises `Failure` or `Refusal`."""
-        tool = endpoint.tool
-        may_repeat = tool.risk == "read" or tool.signature.idempotency_header is not None
-        may_renew, has_arrived = True, False
+        may_repeat = endpoint.is_read or endpoint.tool.signature.idempotency_header is not None
+        may_renew = True
         while True:
             wait = _FIRST_BACKOFF_SECONDS * 2**job.retries * random.uniform(0.5, 1)
             try:
-                response = await self._attempt(job, endpoint, request, deadline)
+                response = await self._attempt(job, endpoint, request)
             except Failure as failure:
-                has_arrived = failure.may_have_arrived = has_arrived or failure.may_have_arrived
-                is_safe = may_repeat or not has_arrived
-                if not (is_safe and failure.may_pass and _has_room(job, retries, wait, deadline)):
+                is_safe = may_repeat or not failure.may_have_arrived
+                if not (is_safe and failure.may_pass and _has_room(job, retries, wait)):
                     raise
             else:
                 if response.status == 401 and may_renew and job.grant and job.grant.tokens:
                     may_renew = False
-                    await self._authorizer.renew(job, endpoint, deadline)
+                    await self._authorizer.renew(job, endpoint)
                     continue
                 if response.status not in _PASSING_STATUSES or not may_repeat:
                     return response
-                has_arrived = True
                 wait = max(retry_after(response) or 0, wait)
-                if not _has_room(job, retries, wait, deadline):
+                if not _has_room(job, retries, wait):
                     return response
             job.retries += 1
             await asyncio.sleep(wait)
 
-    async def wait_for_rate(self, endpoint: Endpoint, deadline: float) -> None:
-        scope = endpoint.access.scope
-        for key, rate in (
-            (f"{scope} {endpoint.tool.name}", endpoint.rate),
-            (scope, endpoint.access.rate),
-        ):
-            if rate:
-                patience = deadline - time.monotonic()
-                wait = await self._store.reserve(key, rate, patience)
-                if wait > patience:
-                    raise Failure(
-                        f"the rate limit is reached; try again in {wait:.0f} s",
-                        arrived=False,
-                        passing=False,
-                    )
-                await asyncio.sleep(wait)
+    async def keep_to(self, rate: Rate, job: Job, *key: str) -> None:
+        patience = job.deadline - time.monotonic()
+        wait = await self._store.reserve(" ".join(key), rate, patience)
+        if wait > patience:
+            message = f"the rate limit is reached; try again in {wait:.0f} s"
+            raise Failure(message, arrived=False, passing=False)
+        await asyncio.sleep(wait)
 
-    async def _attempt(
-        self, job: Job, endpoint: Endpoint, request: Request, deadline: float
-    ) -> Response:
+    async def _attempt(self, job: Job, endpoint: Endpoint, request: Request) -> Response:
         access = endpoint.access
+        if endpoint.rate:  # before taking a slot, which other tools could use meanwhile
+            await self.keep_to(endpoint.rate, job, access.scope, endpoint.tool.name)
         try:
-            await access.gate.enter(deadline - time.monotonic())
+            await access.gate.enter(job.deadline - time.monotonic())
         except TimeoutError:
             raise Failure("too many calls are waiting", arrived=False, passing=False) from None
+        was_in_doubt = job.is_in_doubt
         try:
-            if endpoint.rate or access.rate:
-                await self.wait_for_rate(endpoint, deadline)
+            if access.rate:
+                await self.keep_to(access.rate, job, access.scope, access.name, "*")
             request = self._authorizer.apply(job, request)
+            job.is_in_doubt = not endpoint.is_read
             if job.grant and job.grant.signer:
-                return await self._send_signed(job, job.grant.signer, request, deadline)
-            return await self._http.send(request, deadline)
+                response = await self._send_signed(job, job.grant.signer, request)
+            else:
+                response = await self._http.send(request, job.deadline)
+        except Failure as failure:
+            job.is_in_doubt &= was_in_doubt or failure.may_have_arrived
+            raise
         finally:
             access.gate.leave()
+        job.is_in_doubt &= response.status in _DOUBTFUL_STATUSES or (
+            was_in_doubt and response.is_error
+        )
+        return response
 
-    async def _send_signed(
-        self, job: Job, signer: object, request: Request, deadline: float
-    ) -> Response:
+    async def _send_signed(self, job: Job, signer: object, request: Request) -> Response:
         from apibelt.net.borrowed import send_with_auth
 
         has_sent = False
@@ -96,17 +96,15 @@ class Sender:
         async def send(signed: Request) -> Response:
             nonlocal has_sent
             has_sent = True
-            added = [
-                value
-                for name, value in signed.headers.items()
-                if request.headers.get(name) != value
-            ]
-            added += [pair.partition("=")[2] for pair in signed.secret_query.split("&")]
-            job.secrets |= Secrets(added + [value.partition(" ")[2] for value in added])
-            return await self._http.send(signed, deadline)
+            added = [pair.partition("=")[2] for pair in signed.secret_query.split("&")]
+            for name, value in signed.headers.items() - request.headers.items():
+                if is_secret_name(name) or not _ORDINARY_HEADER.search(name):
+                    added += [value, value.partition(" ")[2]]
+            job.secrets |= Secrets(added)
+            return await self._http.send(replace(signed, anonymous=job.must_be_own), job.deadline)
 
         try:
-            async with asyncio.timeout(deadline - time.monotonic() + 0.1):
+            async with asyncio.timeout(job.deadline - time.monotonic() + 0.1):
                 return await send_with_auth(signer, request, send)
         except Failure:
             raise
@@ -115,5 +113,5 @@ class Sender:
             raise Failure(message, arrived=has_sent, passing=False) from error
 
 
-def _has_room(job: Job, retries: int, wait: float, deadline: float) -> bool:
-    return job.retries < retries and time.monotonic() + wait < deadline
+def _has_room(job: Job, retries: int, wait: float) -> bool:
+    return job.retries < retries and time.monotonic() + wait < job.deadline

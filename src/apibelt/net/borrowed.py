@@ -61,7 +61,7 @@ class Borrowed:
         """The client is the user's to close."""
 
     def _send(self, request: Request, receiver: Receiver) -> None:
-        with self._failures():
+        with self._failures(receiver):
             response = self._client.send(**self._options(request, receiver))
             try:
                 if _start(response, receiver):
@@ -71,7 +71,7 @@ class Borrowed:
                 response.close()
 
     async def _asend(self, request: Request, receiver: Receiver) -> None:
-        with self._failures():
+        with self._failures(receiver):
             response = await self._client.send(**self._options(request, receiver))
             try:
                 if _start(response, receiver):
@@ -82,7 +82,6 @@ class Borrowed:
 
     def _options(self, request: Request, receiver: Receiver) -> dict[str, Any]:
         """Built by hand, since `build_request` would add cookies that another user's call set."""
-        has_own_login = any(name.lower() == "authorization" for name in request.headers)
         if not request.anonymous:
             query = "&".join(filter(None, (request.secret_query, str(self._client.params))))
             headers = with_headers(self.headers, request.headers)
@@ -90,14 +89,16 @@ class Borrowed:
         outgoing = _to_library(request, self._library)
         patience = max(receiver.deadline - time.monotonic(), 0) + 0.1
         outgoing.extensions["timeout"] = self._library.Timeout(patience).as_dict()
-        options = {"request": outgoing, "stream": True, "follow_redirects": False}
-        return options | {"auth": None} if request.anonymous or has_own_login else options
+        # The client's auth has been applied already, where it belongs.
+        return {"request": outgoing, "stream": True, "follow_redirects": False, "auth": None}
 
     @contextmanager
-    def _failures(self) -> Iterator[None]:
+    def _failures(self, receiver: Receiver) -> Iterator[None]:
         library = self._library
         try:
             yield
+        except library.HTTPStatusError as error:  # from a `raise_for_status` event hook
+            _start(error.response, receiver)
         except (library.ConnectError, library.ConnectTimeout, library.ProxyError) as error:
             raise Failure(f"could not connect ({error})", arrived=False) from None
         except (library.InvalidURL, library.LocalProtocolError):

@@ -4,11 +4,11 @@ import asyncio
 import time
 from dataclasses import replace
 from typing import Any, Protocol
-from urllib.parse import quote, urljoin, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urljoin, urlsplit
 
 from apibelt.core import threads
 from apibelt.core.messages import Failure, Request, Response, host_of, origin_of, without_login
-from apibelt.net.receiving import Receiver, TooLarge
+from apibelt.net.receiving import Receiver
 
 MAX_REDIRECTS = 10
 STOCK_HEADERS = {"User-Agent": "apibelt", "Accept-Encoding": "gzip"}
@@ -29,16 +29,28 @@ class Http:
     def __init__(self, client: Any = None) -> None:
         self.client = client
         self.stock_headers = STOCK_HEADERS
-        self.client_headers: dict[str, str] = {}
-        """What the user's own client adds to each request."""
         self._transport: Transport | None = None
         if client is not None:
             from apibelt.net.borrowed import Borrowed
 
-            self._transport = borrowed = Borrowed(client)
-            self.client_headers = borrowed.headers
+            self._transport = Borrowed(client)
             if not client.headers.get("user-agent", "python-").startswith("python-"):
                 self.stock_headers = STOCK_HEADERS | {"User-Agent": client.headers["user-agent"]}
+
+    # What the user's own client is set up to send. It may change between calls.
+
+    @property
+    def client_headers(self) -> dict[str, str]:
+        headers: dict[str, str] = getattr(self._transport, "headers", {})
+        return headers
+
+    @property
+    def client_query(self) -> str:
+        return "" if self.client is None else str(self.client.params)
+
+    @property
+    def client_auth(self) -> Any:
+        return None if self.client is None else self.client.auth
 
     @property
     def client_base_url(self) -> str | None:
@@ -47,18 +59,17 @@ class Http:
     async def send(self, request: Request, deadline: float) -> Response:
         """Raises `Failure`. `deadline` is on the monotonic clock."""
         response = await self._exchange(request, deadline)
-        for _ in range(MAX_REDIRECTS):
-            if not 300 < response.status < 309 or not (
-                following := self._follow(request, response)
-            ):
-                return response
+        hops = 0
+        while 300 < response.status < 309 and (following := self._follow(request, response)):
+            if (hops := hops + 1) > MAX_REDIRECTS:
+                raise Failure(f"it redirected more than {MAX_REDIRECTS} times", passing=False)
             request = following
             try:
                 response = await self._exchange(request, deadline)
             except Failure as failure:
                 message = f"it redirected, and then {failure}"
                 raise Failure(message, passing=failure.may_pass) from None
-        raise Failure(f"it redirected more than {MAX_REDIRECTS} times", passing=False)
+        return response
 
     async def aclose(self) -> None:
         if self._transport:
@@ -78,10 +89,10 @@ class Http:
         try:
             async with asyncio.timeout(deadline - time.monotonic()):
                 await self._transport.exchange(request, receiver)
-        except (TimeoutError, TooLarge) as error:
-            if not receiver.is_stream:
+        except (TimeoutError, Failure) as error:
+            if not receiver.is_stream or (isinstance(error, Failure) and not receiver.size):
                 timed_out = Failure("it timed out", passing=False)
-                raise (error if isinstance(error, TooLarge) else timed_out) from None
+                raise (error if isinstance(error, Failure) else timed_out) from None
             is_whole = False
         if receiver.size > 50_000 and receiver.is_compressed:
             return await threads.in_thread(lambda: receiver.finish(is_whole=is_whole))
@@ -115,8 +126,14 @@ def resolve_link(base: str, link: str, secret_query: str = "") -> str:
     if not link or not origin_of(url):
         return ""
     address, _, query = quote(url, safe="%/:?&=@[]!$'()*+,;~").partition("?")
-    secret_names = {pair.partition("=")[0] for pair in secret_query.split("&")}
-    kept = [pair for pair in query.split("&") if pair.partition("=")[0] not in secret_names]
+    ours = set(parse_qsl(secret_query))
+    # On another origin a parameter of the same name is that origin's own, such as a signature.
+    names = {name for name, _ in ours} if origin_of(url) == origin_of(base) else set()
+    kept = [
+        pair
+        for pair in query.split("&")
+        if unquote(pair.partition("=")[0]) not in names and ours.isdisjoint(parse_qsl(pair))
+    ]
     return f"{address}?{'&'.join(kept)}" if any(kept) else address
 
 

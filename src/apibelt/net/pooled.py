@@ -68,9 +68,8 @@ class Pooled:
     def close(self) -> None:
         """Closes every loop's connections, without waiting."""
         for key, pool in list(self._pools.items()):
-            if pool.pid == os.getpid():  # a fork's child must leave its parent's sockets alone
-                self._pools.pop(key, None)
-                pool.close_from_outside(key[0])
+            self._pools.pop(key, None)
+            pool.close_from_outside(key[0])
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
@@ -127,11 +126,17 @@ class _Pool:
         )
 
     def close_from_outside(self, loop: asyncio.AbstractEventLoop) -> None:
-        if loop.is_running():
+        is_ours = self.pid == os.getpid()
+        if is_ours and loop.is_running():
             asyncio.run_coroutine_threadsafe(self.session.close(), loop)
         elif connector := self.session.connector:
             self.session.detach()
-            connector._close()  # the public `close` needs a running loop
+            # The public `close` needs a running loop, and a fork's child must not touch the
+            # sockets at all: it shares its parent's poller.
+            if is_ours:
+                connector._close()
+            connector._closed = True
+            connector._conns.clear()
 
 
 async def _send_exactly(

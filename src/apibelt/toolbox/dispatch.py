@@ -1,7 +1,6 @@
 """Takes calls to their tools, and their outcomes back as results."""
 
 import logging
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,7 +14,6 @@ from apibelt.core.errors import Refusal
 from apibelt.core.jsontext import JsonObject
 from apibelt.core.messages import origin_of
 from apibelt.core.rules import Rule
-from apibelt.core.shapes import get_at, set_at
 from apibelt.core.threads import in_thread, off_loop
 from apibelt.discovery.registered import local_document
 from apibelt.executor.access import Access
@@ -25,8 +23,8 @@ from apibelt.executor.pipeline import Executor
 from apibelt.executor.policy import PendingCall
 from apibelt.executor.store import Store
 from apibelt.net.http import Http
-from apibelt.net.receiving import MAX_RESPONSE_BYTES
 from apibelt.toolbox import builtins
+from apibelt.toolbox.pages import add_pages
 from apibelt.toolbox.presenting import Presenter, read_job
 from apibelt.toolbox.registry import Registry
 from apibelt.toolbox.service import Selection, Service
@@ -110,9 +108,10 @@ class Dispatcher:
             return job.value
         try:
             reading, page = await self._read(job, snapshot)
-            size = _size(job)
-            if pages > 1 and page.items is not None:
-                page, size = await self._add_pages(job, snapshot, reading, page, pages)
+            size = job.size
+            if pages > 1 and page.has_more and job.endpoint.is_read:
+                fetch = partial(self._fetch_page, snapshot)
+                page, size = await add_pages(job, reading, page, pages, fetch)
             return await self._presenter.present(
                 job, reading, page, select or job.endpoint.tool.rule.select, size
             )
@@ -133,53 +132,11 @@ class Dispatcher:
         service = self._service(snapshot, job.call.name)
         assert service is not None and job.endpoint is not None
         pager = service.pager(service.tools[job.call.name])
-        return await off_loop(_size(job), partial(read_job, job, job.endpoint, pager))
+        return await off_loop(job.size, partial(read_job, job, job.endpoint, pager))
 
-    async def _add_pages(
-        self, first: Job, snapshot: Snapshot, reading: Reading, page: Page, pages: int
-    ) -> tuple[Page, int]:
-        """Appends later pages' items to `reading`. Returns the last page read, and the bytes."""
-        assert first.endpoint is not None and page.items is not None
-        path, size, job = page.items, _size(first), first
-        latest = get_at(reading.data, path)
-        items, seen = list(latest), set()
-        for _ in range(pages - 1 if first.endpoint.tool.risk == "read" else 0):
-            target = repr((page.arguments, page.url))
-            if (
-                (page.arguments is None and not page.url)
-                or target in seen
-                or size > MAX_RESPONSE_BYTES
-            ):
-                break
-            seen.add(target)
-            call = replace(
-                first.call, arguments=job.given if page.arguments is None else page.arguments
-            )
-            job = Job(call, first.caller, first.endpoint, page.url)
-            await self._executor.run([job])
-            if job.is_error:
-                cause = job.error or f"HTTP {job.response and job.response.status}"
-                reading.notes["incomplete"] = job.secrets.mask(f"A later page failed: {cause}")
-                break
-            following, next_page = await self._read(job, snapshot)
-            found = get_at(following.data, path)
-            if not isinstance(found, list) or (
-                found and found == latest
-            ):  # the server does not page
-                page = Page(path, page.total)
-                break
-            items += found
-            latest, size, page = (
-                found,
-                size + _size(job),
-                replace(next_page, total=next_page.total or page.total),
-            )
-            reading.data = following.data  # its cursor is the current one
-        if path:
-            set_at(reading.data, path, items)
-        else:
-            reading.data = items
-        return replace(page, count=len(items)), size
+    async def _fetch_page(self, snapshot: Snapshot, job: Job) -> tuple[Reading, Page]:
+        await self._executor.run([job])
+        return (Reading(None), Page()) if job.is_error else await self._read(job, snapshot)
 
     @cached_property
     def _built_ins(self) -> dict[str, Service]:
@@ -211,11 +168,7 @@ class Dispatcher:
             )
         job = self._job(ToolCall(record["tool"], record["arguments"]), caller, snapshot)
         job.next_url = record["url"]
-        if job.endpoint and origin_of(record["url"]) != job.endpoint.origin:
+        if job.next_url and job.endpoint and origin_of(job.next_url) != job.endpoint.origin:
             raise Refusal("The service has moved since. Make the original call again.")
         await self._executor.run([job])
         return await self._result(job, snapshot, arguments.get("select"))
-
-
-def _size(job: Job) -> int:
-    return len(job.response.body) if job.response else 0

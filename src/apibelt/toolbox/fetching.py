@@ -40,9 +40,15 @@ class Fetcher:
         deadline = time.monotonic() + self._executor.settings.timeout
         origin = origin_of(request.url)
         request.headers = self.http.stock_headers | request.headers
-        if origin == self._origin and self._headers:
-            request.headers = with_headers(request.headers, self._headers)
-        elif access and origin == origin_of(access.base_url or ""):
-            return await self._executor.authorizer.fetch(access, request, deadline)
-        request.anonymous = origin != self._origin
+        is_home, is_api = (
+            origin == self._origin,
+            access and origin == origin_of(access.base_url or ""),
+        )
+        if is_home and self._headers:
+            request.headers, is_api = with_headers(request.headers, self._headers), False
+        if is_home or is_api:
+            return await self._executor.authorizer.fetch(
+                access if is_api else None, request, deadline
+            )
+        request.anonymous = True
         return await self.http.send(request, deadline)

@@ -38,11 +38,11 @@ def read_job(job: Job, endpoint: Endpoint, pager: Pager) -> tuple[Reading, Page]
     tool = endpoint.tool
     reading = read_response(response, tool.operation.method, job.secrets)
     if response.is_error:
-        is_unsure = response.status >= 500 and tool.risk != "read"
+        is_unsure = job.is_in_doubt or (response.status >= 500 and not endpoint.is_read)
         has_credentials = job.credentials is not None and job.credentials.is_given
         advice = hint(response.status, tool.operation, endpoint.access.base_url, has_credentials)
         if advice or is_unsure:
-            reading.notes["hint"] = advice or UNKNOWN_OUTCOME
+            reading.notes["hint"] = UNKNOWN_OUTCOME if is_unsure else advice
         return reading, page
     if job.age is not None:
         reading.notes["cached"] = f"age {math.floor(job.age)} seconds"
@@ -54,7 +54,7 @@ def read_job(job: Job, endpoint: Endpoint, pager: Pager) -> tuple[Reading, Page]
 
         if problems := response_problems(tool.operation, job.request, response, endpoint.base_url):
             reading.notes["contract_problems"] = job.secrets.mask_data(problems)
-    if (tool.risk == "read" or pager.has_arguments) and job.cache != "merged":
+    if job.cache != "merged":
         page = pager.read(job.given or {}, response.url, response.headers, reading.data)
         page.url = page.url and _own_url(page.url, response, job, endpoint)
         page.arguments = masked(page.arguments, job.secrets)
@@ -109,7 +109,9 @@ class Presenter:
         stored = await self._store.get(handle) or b"{}"
         record: JsonObject = await off_loop(len(stored), lambda: jsontext.decode(stored))
         endpoint = find(record.get("tool", ""))
-        if endpoint is None or record["owner"] != await self._owner(endpoint, caller):
+        if endpoint is None or record["owner"] != await self._executor.authorizer.identity(
+            endpoint, caller
+        ):
             raise Refusal("That handle is unknown or has expired. Make the original call again.")
         return record | {"size": len(stored)}
 
@@ -138,20 +140,25 @@ class Presenter:
         return await off_loop(size, lambda: rendering.render_cut(data, notes, limit, handle))
 
     async def _next_page(self, job: Job, page: Page) -> JsonObject:
-        if page.arguments is not None:
-            call = {"tool": job.call.name, "arguments": page.arguments}
-        elif page.url:
-            handle = await self._keep(job, {"url": page.url, "arguments": job.given}, 0)
-            call = {"tool": "read_result", "arguments": {"handle": handle}}
-        else:
+        if not (page.arguments or page.url):
             return {"more_pages": "yes, but this tool cannot reach them"}
+        call = {"tool": job.call.name, "arguments": page.arguments}
+        if page.url or len(jsontext.encode(call)) > max(
+            self._executor.settings.max_result_chars // 8, 100
+        ):
+            handle = await self._keep(
+                job, {"url": page.url, "arguments": page.arguments or job.given}, 0
+            )
+            call = {"tool": "read_result", "arguments": {"handle": handle}}
         return {"more_pages": "yes" if page.is_certain else "maybe", "next_page": call}
 
     async def _keep(self, job: Job, record: JsonObject, size: int) -> str:
+        assert job.endpoint is not None
+        identify = self._executor.authorizer.identity
         owner = (
             job.credentials.identity
             if job.credentials
-            else self._executor.authorizer.identity_of(job.caller)
+            else await identify(job.endpoint, job.caller)
         )
 
         def pack() -> tuple[str, bytes]:
@@ -162,9 +169,3 @@ class Presenter:
         handle, packed = await off_loop(size, pack)
         await self._store.put(handle, packed, RESULT_SECONDS)
         return handle
-
-    async def _owner(self, endpoint: Endpoint, caller: Caller) -> str:
-        authorizer = self._executor.authorizer
-        if endpoint.handler:
-            return authorizer.identity_of(caller)
-        return (await authorizer.credentials_of(endpoint, caller)).identity

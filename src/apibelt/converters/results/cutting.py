@@ -39,6 +39,8 @@ def cut(value: Any, budget: int) -> tuple[Any, list[Cut]]:
 def _fit(value: Any, budget: int, path: Path, cuts: list[Cut]) -> Any:
     if _size(value, budget) <= budget:
         return value
+    if not value:
+        return value
     if isinstance(value, list | dict) and len(path) >= _MAX_DEPTH:
         cuts.append(Cut(path, 0, len(value), "items" if isinstance(value, list) else "keys"))
         return type(value)()
@@ -47,7 +49,7 @@ def _fit(value: Any, budget: int, path: Path, cuts: list[Cut]) -> Any:
     if isinstance(value, dict):
         return _fit_object(value, budget, path, cuts)
     text = value if isinstance(value, str) else jsontext.dumps(value)
-    kept = text[: budget - 2]
+    kept = text[: max(budget - 2, 0)]
     while kept and (excess := len(jsontext.dumps(kept)) - budget) > 0:
         kept = kept[: -max(excess // 6, 1)]  # an escape takes up to six characters
     cuts.append(Cut(path, len(kept), len(text), "characters"))
@@ -61,7 +63,7 @@ def _fit_list(items: list[Any], budget: int, path: Path, cuts: list[Cut]) -> lis
         if left < 0:
             break
         kept.append(item)
-    if not kept and budget > _LEAST_SHARE:
+    if not kept:
         kept.append(_fit(items[0], budget - 2, (*path, 0), cuts))
     if len(kept) < len(items):
         cuts.append(Cut(path, len(kept), len(items), "items"))
@@ -75,12 +77,12 @@ def _fit_object(fields: dict[str, Any], budget: int, path: Path, cuts: list[Cut]
     left, promised = budget - 1, 0
     for key, value in fields.items():
         size, label = _size(value, budget), len(jsontext.dumps(key)) + 2
-        promise = size if is_table and sizes else min(size, _LEAST_SHARE)
-        if left - label - promised - promise < 0:
+        promise = size if is_table and size < budget // 4 else min(size, _LEAST_SHARE)
+        if sizes and left - label - promised - promise < 0:
             cuts.append(Cut(path, len(sizes), len(fields), "keys"))
             break
         sizes[key], left = size, left - label
-        promised += size if is_table else promise
+        promised += promise
     kept = {}
     for place, key in enumerate(sorted(sizes, key=sizes.__getitem__)):
         kept[key] = _fit(fields[key], left // (len(sizes) - place), (*path, key), cuts)

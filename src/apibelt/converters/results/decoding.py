@@ -1,9 +1,10 @@
 """A response's bytes as data."""
 
+import html
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
-from html.parser import HTMLParser
 from typing import Any
 from xml.parsers.expat import ExpatError
 
@@ -18,6 +19,11 @@ MAX_IMAGE_BYTES = 3_700_000
 _IMAGE_TYPES = re.compile(
     rb"(?P<png>\x89PNG)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.DOTALL
 )
+_UNSEEN = re.compile(
+    r"<(script|style|svg|template)\b.*?(?:</\1\s*>|\Z)|<!--.*?(?:-->|\Z)", re.I | re.S
+)
+_TAG = re.compile(r"<[!/?a-zA-Z][^<>]*>")
+_DECLARATION = re.compile(rb"""<(?:\?xml|meta)\s[^<>]*(?:encoding|charset)=["']?([\w-]+)""", re.I)
 _WHOLE_PAGE = re.compile(r"\s*(<!doctype html|<html)", re.IGNORECASE)
 
 
@@ -32,15 +38,22 @@ class Reading:
 
 
 def decode(body: bytes, content_type: str, *, is_error: bool, is_whole: bool) -> Reading:
-    if content_type == "application/json":
+    if content_type in ("application/json", "application/json; charset=utf-8"):
         try:
             return Reading(jsontext.decode(body))
         except jsontext.NOT_JSON:
             pass
     kind = kind_of(content_type) if content_type else "text"
-    if kind in ("binary", "multipart") or _IMAGE_TYPES.match(body):
+    charset = charset_of(content_type)
+    # Vendors put diffs, logs and the like under types of their own.
+    may_be_text = charset or essence(content_type).startswith(
+        ("application/vnd.", "application/x-")
+    )
+    if kind == "multipart" or (kind == "binary" and not may_be_text) or _IMAGE_TYPES.match(body):
         return _binary(body, content_type)
-    text = body.decode(charset_of(content_type) or json.detect_encoding(body), "replace")
+    if not charset and (declared := _DECLARATION.search(body, 0, 1024)) and "ml" in content_type:
+        charset = charset_of(f"charset={declared[1].decode()}")
+    text = body.decode(charset or json.detect_encoding(body), "replace")
     text = text.removeprefix("\ufeff")
     if "\0" in text or text.count("\ufffd", 0, 1000) > max(min(len(text), 1000) // 3, 2):
         return _binary(body, content_type)
@@ -57,9 +70,14 @@ def decode(body: bytes, content_type: str, *, is_error: bool, is_whole: bool) ->
     if (is_html and is_error and "<" in text[:1]) or (
         (is_html or is_error) and _WHOLE_PAGE.match(text)
     ):
-        return Reading(text, _PageText.of(text))
-    data = _json_or_text(text) if kind == "json" or text[:1] in "{[" else text
-    if data is text and kind == "json" and "}\n{" in text:  # JSON Lines labelled as JSON
+        return Reading(text, _page_text(text))
+    if kind != "json":
+        # One line of JSON is an API's answer under a wrong label. Several lines are a file's text.
+        return Reading(
+            _json_or_text(text) if text[:1] in "{[" and "\n" not in text.strip() else text
+        )
+    data = _json_or_text(text)
+    if data is text and "}\n{" in text:  # JSON Lines labelled as JSON
         return decode(body, "application/jsonl", is_error=is_error, is_whole=is_whole)
     return Reading(data)
 
@@ -74,9 +92,12 @@ def _binary(body: bytes, content_type: str) -> Reading:
 
 
 def _json_or_text(text: str) -> Any:
-    try:
+    with suppress(*jsontext.NOT_JSON):
         return jsontext.decode(text)
-    except jsontext.NOT_JSON:
+    try:  # servers write NaN, and cut emoji in half
+        mended = json.dumps(json.loads(text, parse_constant=str), ensure_ascii=False)
+        return jsontext.decode(mended.encode(errors="replace"))
+    except (ValueError, *jsontext.NOT_JSON):
         return text
 
 
@@ -92,38 +113,15 @@ def _xml_or_text(text: str) -> Any:
 def _events(text: str, is_whole: bool) -> list[Any]:
     events = []
     for block in re.sub(r"\r\n?", "\n", text).split("\n\n")[: None if is_whole else -1]:
-        fields: dict[str, Any] = {}
-        for line in block.split("\n"):
-            name, _, value = line.partition(":")
-            if name in ("event", "id", "data"):
-                earlier = f"{fields[name]}\n" if name == "data" and name in fields else ""
-                fields[name] = earlier + value.removeprefix(" ")
-        if "data" in fields:
-            events.append(fields | {"data": _json_or_text(fields["data"])})
+        fields = [line.partition(":")[::2] for line in block.split("\n")]
+        fields = [(name, value.removeprefix(" ")) for name, value in fields]
+        if data := [value for name, value in fields if name == "data"]:
+            about = {name: value for name, value in fields if name in ("event", "id")}
+            events.append(about | {"data": _json_or_text("\n".join(data))})
     return events
 
 
-class _PageText(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self._pieces: list[str] = []
-        self._hidden_by: str | None = None
-
-    @classmethod
-    def of(cls, page: str) -> str:
-        parser = cls()
-        parser.feed(page[:2_000_000])
-        parser.close()
-        return " ".join(" ".join(parser._pieces).split()) or "An HTML page without text."
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        if tag in ("script", "style", "svg", "template") and not self._hidden_by:
-            self._hidden_by = tag
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag == self._hidden_by:
-            self._hidden_by = None
-
-    def handle_data(self, data: str) -> None:
-        if not self._hidden_by:
-            self._pieces.append(data)
+def _page_text(page: str) -> str:
+    """By patterns, since the standard library's parser takes minutes on some broken pages."""
+    text = html.unescape(_TAG.sub(" ", _UNSEEN.sub(" ", page)))
+    return " ".join(text.split()) or "An HTML page without text."

@@ -41,6 +41,8 @@ class Facts:
                     self._read_links(value if key in ("link", "links", "_links") else ())
                 elif not isinstance(value, dict):
                     self.values.setdefault(plain_name(key), value)
+                elif key == "total":  # Elasticsearch
+                    self.values.setdefault(key, value.get("value"))
                 elif len(holders) < 12 and _META_KEY.search(key):
                     link = value.get("href") or value.get("link") or value.get("url")
                     self.values.setdefault(plain_name(key), link or value)
@@ -72,6 +74,20 @@ class Facts:
     @property
     def page_size(self) -> int | None:
         return self._count(("perpage", "pagesize"))
+
+    @property
+    def page_number(self) -> int | None:
+        """Spring says `number`, beside `totalPages`."""
+        names = ("page", "currentpage", "pagenumber", *["number"] * ("totalpages" in self.values))
+        return self._count(names)
+
+    @property
+    def is_zero_based(self) -> bool:
+        return self.page_number == 0 or {"number", "totalpages"} <= self.values.keys()
+
+    @property
+    def offset(self) -> int | None:
+        return self._count(("offset", "startindex", "startat", "skip"))
 
     def total(self, on_this_page: int) -> int | None:
         """`count` can also mean the items on this page."""

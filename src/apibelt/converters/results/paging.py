@@ -19,19 +19,17 @@ Place = tuple[Path, JsonObject]
 # By plain name.
 _ARGUMENT_ROLES = {
     "page": "page pagenumber pagenum pageno pageindex currentpage current",
-    "offset": "offset skip start startindex startat pageoffset",
+    "offset": "offset skip start startindex startat pageoffset from",
     "size": "limit perpage pagesize size count top maxresults pagelimit maxitems take first rows",
     "cursor": "cursor pagetoken nexttoken nextpagetoken continuationtoken continue marker after "
     "startingafter startcursor nextcursor pagecursor pageafter paginationtoken skiptoken afterid "
-    "scrollid next",
+    "scrollid next endingbefore",
 }
 _ROLE_OF = {name: role for role, names in _ARGUMENT_ROLES.items() for name in names.split()}
 
 
 @dataclass(slots=True)
 class Page:
-    items: Path | None = None
-    """Where the list lies in the data."""
     total: int | None = None
     count: int = 0
     arguments: JsonObject | None = None
@@ -43,33 +41,38 @@ class Page:
 
 
 class Pager:
-    def __init__(self, signature: Signature) -> None:
+    def __init__(self, signature: Signature, *, is_read: bool) -> None:
         self._signature = signature
         self._places: dict[str, Place] = {}
         for holder, schema in signature.offered.items():
             is_body = holder == "body" and signature.body is not None
-            if is_body or plain_name(holder) in ("page", "pagination"):
+            if is_body or plain_name(holder) in ("page", "pagination", "pageable"):
                 for choice in self._choices(schema):
                     for name, node in choice.get("properties", {}).items():
-                        label = name if is_body else f"page{name}"
+                        label = name if is_body or name == "page" else f"page{name}"
                         self._note(label, (holder, name), signature.schemas.read(node))
             if not is_body and "properties" not in schema:
                 self._note(signature.parameters[holder].name, (holder,), schema)
-
-    @property
-    def has_arguments(self) -> bool:
-        return bool(self._places)
+        # With no page size beside them, `start` and `from` are times, and a write's `page` data.
+        if not self._place("size"):
+            self._places = {
+                name: place
+                for name, place in self._places.items()
+                if name not in ("start", "from") and (is_read or _ROLE_OF[name] == "cursor")
+            }
+        self._is_read = is_read
 
     def read(self, arguments: JsonObject, url: str, headers: dict[str, str], data: Any) -> Page:
         path = find_items(data)
         link = linked(headers["link"], "next") if "link" in headers else None
-        if path is None and not link:
+        if not (self._places or (self._is_read and (link or path is not None))):
             return Page()
         facts = Facts(data, path or (), headers)
-        if not (link or facts.has_signs or self._places):
+        # An empty page may leave out its list, and hold only a cursor.
+        if not (link or facts.has_signs or (self._places and path is not None)):
             return Page()
         items = get_at(data, path) if path is not None else []
-        page = Page(path, facts.total(len(items)), len(items))
+        page = Page(facts.total(len(items)), len(items))
         if link:
             self._follow(page, link, arguments, url)
         elif facts.has_more is not False:
@@ -81,8 +84,13 @@ class Pager:
         return page
 
     def _note(self, name: str, path: Path, schema: JsonObject) -> None:
-        if plain_name(name) in _ROLE_OF and "date" not in schema.get("format", ""):
-            self._places[plain_name(name)] = path, schema
+        plain = plain_name(name)
+        is_number = any({"integer", "number"} & {*types_of(each)} for each in self._choices(schema))
+        is_time = "date" in schema.get("format", "") or (
+            plain in ("start", "from") and not is_number
+        )
+        if plain in _ROLE_OF and not is_time:
+            self._places[plain] = path, schema
 
     def _read_signs(
         self, page: Page, facts: Facts, items: list[Any], arguments: JsonObject, url: str
@@ -102,36 +110,37 @@ class Pager:
                 self._advance(page, arguments, place, value)
             if page.has_more:
                 return
-        last_id = facts.values.get("lastid") or as_object(items[-1] if items else None).get("id")
-        place = self._place("startingafter", "after", "afterid")
-        if facts.has_more and last_id is not None and place:
-            self._advance(page, arguments, place, last_id)
+        # A walk that was started backwards goes on that way.
+        before = self._places.get("endingbefore")
+        is_backwards = before is not None and get_at(arguments, before[0]) is not None
+        place = before if is_backwards else self._place("startingafter", "after", "afterid")
+        edge = as_object(items[0 if is_backwards else -1] if items else None).get("id")
+        if facts.has_more and edge is not None and place:
+            self._advance(page, arguments, place, edge)
 
     def _count_on(self, page: Page, facts: Facts, arguments: JsonObject) -> None:
         """Page numbers and offsets, which the response leaves to the caller."""
-        count, total, has_more = page.count, page.total, facts.has_more
         size = self._value("size", arguments) or facts.page_size
         offset_place, page_place = self._place("offset"), self._place("page")
         if page_place and not (offset_place and get_at(arguments, offset_place[0])):
-            first = 0 if page_place[1].get("default", page_place[1].get("minimum")) == 0 else 1
-            current = self._value("page", arguments)
-            place, following = page_place, (first if current is None else current) + 1
-            done = following - first
-            if facts.page_count:
-                has_more = done < facts.page_count
-            elif total is not None:
-                # Servers cap the size silently, so a short page need not be the last.
-                has_more = done * count < total != (done - 1) * (size or count) + count
-                page.is_certain = done == 1 or count == size
+            place = page_place
+            following, has_more = _next_number(
+                page, facts, place[1], get_at(arguments, place[0]), size
+            )
         elif offset_place:
-            place, following = offset_place, (self._value("offset", arguments) or 0) + count
-            has_more = has_more or (None if total is None else following < total)
+            place = offset_place
+            start = self._value("offset", arguments) if facts.offset is None else facts.offset
+            following = (start or 0) + page.count
+            seen = following - ("startindex" in facts.values)  # SCIM counts from 1
+            has_more = None if page.total is None else seen < page.total
         else:
-            page.has_more = bool(has_more)
+            page.has_more = bool(facts.has_more)
             return
+        has_more = facts.has_more or has_more
         if has_more is None:  # nothing is said, but a full page is seldom the last
-            has_more, page.is_certain = count == size or (count >= 10 and count % 5 == 0), False
-        if has_more and count:
+            is_full = page.count == size or (page.count >= 10 and page.count % 5 == 0)
+            has_more, page.is_certain = is_full and following < 10**8, False
+        if has_more and page.count:
             self._advance(page, arguments, place, following)
 
     def _follow(self, page: Page, link: str, arguments: JsonObject, url: str) -> None:
@@ -143,29 +152,26 @@ class Pager:
         except ValueError:
             return
         before, after = (parse_qs(each.query, keep_blank_values=True) for each in (old, new))
+        for name in self._signature.credential_names:
+            before.pop(name, None)
+            after.pop(name, None)
         changed = {name: values for name, values in after.items() if before.get(name) != values}
-        by_name = {
-            each.name: name
-            for name, each in self._signature.parameters.items()
-            if each.location == "query"
-        }
-        changed = {
-            name: values
-            for name, values in changed.items()
-            if name not in self._signature.credential_names
-        }
-        is_paging = all(plain_name(name) in _ROLE_OF for name in changed)
-        if not changed or not (is_paging or unquote(old.path) == unquote(new.path)):
+        dropped = before.keys() - after.keys()
+        # Under another path, the position must be seen to lie in the query.
+        is_same = unquote(old.path) == unquote(new.path) or any(map(_is_position, changed))
+        if not (changed and is_same and all(map(_is_position, dropped))):
             return
-        following = jsontext.copy(arguments)
+        in_query = (
+            each for each in self._signature.parameters.items() if each[1].location == "query"
+        )
+        by_name = {parameter.name: name for name, parameter in in_query}
+        gone = {by_name.get(name) for name in dropped}
+        following = {name: value for name, value in arguments.items() if name not in gone}
         for name, values in changed.items():
             schema = self._signature.offered.get(by_name.get(name, ""))
             if schema is None or len(values) > 1 or "items" in schema:
                 return
             following[by_name[name]] = self._typed(values[0], schema)
-        for name in before.keys() - after.keys():
-            if _ROLE_OF.get(plain_name(name)) in ("page", "offset", "cursor"):
-                following.pop(by_name.get(name), None)
         page.arguments, page.url = following, None
 
     def _advance(self, page: Page, arguments: JsonObject, place: Place, value: Any) -> None:
@@ -181,7 +187,11 @@ class Pager:
     def _place(self, *wanted: str) -> Place | None:
         """The argument with the first of these names or roles."""
         for want in wanted:
-            by_role = (place for name, place in self._places.items() if _ROLE_OF[name] == want)
+            by_role = (
+                place
+                for name, place in self._places.items()
+                if _ROLE_OF[name] == want and name != "endingbefore"
+            )
             if place := self._places.get(want) or next(by_role, None):
                 return place
         return None
@@ -190,6 +200,29 @@ class Pager:
         place = self._place(role)
         given = get_at(arguments, place[0]) if place else None
         return as_count(place[1].get("default") if place and given is None else given)
+
+
+def _next_number(
+    page: Page, facts: Facts, schema: JsonObject, given: Any, size: int | None
+) -> tuple[int, bool | None]:
+    """The next page's number, and whether there is one, where that can be told."""
+    first = 0 if schema.get("default") == 0 or facts.is_zero_based else 1
+    # `minimum: 0` is a weak sign. Taking it can repeat a page; ignoring it could lose one.
+    guess = 0 if schema.get("default", schema.get("minimum")) == 0 else first
+    current = next(each for each in (as_count(given), facts.page_number, guess) if each is not None)
+    pages_done = max(current + 1 - first, 1)
+    if facts.page_count:
+        return current + 1, pages_done < facts.page_count
+    if page.total is None:
+        return current + 1, None
+    # Servers cap the size silently, so a short page need not be the last.
+    page.is_certain = pages_done == 1 or page.count == size
+    is_last_by_size = (pages_done - 1) * (size or page.count) + page.count == page.total
+    return current + 1, pages_done * page.count < page.total and not is_last_by_size
+
+
+def _is_position(name: str) -> bool:
+    return _ROLE_OF.get(plain_name(name), "size") != "size"
 
 
 def _is_link(text: str, *, has_cursor: bool) -> bool:

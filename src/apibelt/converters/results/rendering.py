@@ -1,5 +1,6 @@
 """Data and remarks as the text of a result."""
 
+import math
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -9,6 +10,10 @@ from apibelt.core import jsontext
 from apibelt.core.errors import Refusal
 from apibelt.core.jsontext import JsonObject
 from apibelt.core.prose import clip
+
+MAX_SELECT_CHARS = 2000
+
+_MAX_GROWTH = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +52,8 @@ def render_cut(
 
 
 def select(data: Any, expression: str) -> Any:
+    if isinstance(data, str):
+        raise Refusal("select cannot apply: the response is text, not JSON.")
     try:
         return compile_select(expression).search(data)
     except (ValueError, TypeError, RecursionError) as error:
@@ -56,13 +63,25 @@ def select(data: Any, expression: str) -> Any:
 def compile_select(expression: str) -> Any:
     import jmespath
 
-    # Each `[@,@]` or `join` can double the data, so a long expression could exhaust memory.
-    if len(expression) > 1000 or expression.count("@") > 8:
-        raise Refusal("select is too long or too intricate.")
     try:
-        return jmespath.compile(expression)
+        compiled = jmespath.compile(expression[: MAX_SELECT_CHARS + 1])
+        is_too_much = len(expression) > MAX_SELECT_CHARS or _growth(compiled.parsed) > _MAX_GROWTH
     except (ValueError, RecursionError) as error:
         raise Refusal(f"select is not valid JMESPath: {clip(str(error), 300)}") from None
+    if is_too_much:
+        raise Refusal("select is too long, or copies the data too many times.")
+    return compiled
+
+
+def _growth(node: Any) -> int:
+    """How many copies of its input an expression can make. Each `[@,@]` in a chain doubles it."""
+    inner = [_growth(child) for child in node["children"] if isinstance(child, dict)]
+    is_side_by_side = node["type"] in (
+        "multi_select_list",
+        "multi_select_dict",
+        "function_expression",
+    )
+    return max(sum(inner), 1) if is_side_by_side else math.prod(inner)
 
 
 def take(data: Any, offset: int, count: int | None) -> Any:

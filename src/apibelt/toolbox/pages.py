@@ -1,0 +1,50 @@
+"""Fetches the further pages that `pages=` asks for."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from apibelt.converters.results.decoding import Reading
+from apibelt.converters.results.joining import Joined
+from apibelt.converters.results.paging import Page
+from apibelt.core.jsontext import as_list
+from apibelt.core.messages import status_text
+from apibelt.core.shapes import find_items, get_at
+from apibelt.executor.job import Job
+from apibelt.net.receiving import MAX_RESPONSE_BYTES
+
+# Filtered scans can give empty pages for a while. Guessed pages get one second chance.
+_FRUITLESS_PAGES = {True: 10, False: 2}
+
+
+async def add_pages(
+    job: Job,
+    reading: Reading,
+    page: Page,
+    pages: int,
+    fetch: Callable[[Job], Awaitable[tuple[Reading, Page]]],
+) -> tuple[Page, int]:
+    """Joins later pages into `reading`. Returns where things stand then, and the bytes read."""
+    joined, size, fruitless = Joined(reading.data), job.size, 0
+    asked: set[str] = set()
+    for _ in range(pages - 1):
+        target = repr((page.arguments, page.url))
+        if not (page.arguments or page.url) or target in asked or size > MAX_RESPONSE_BYTES:
+            break
+        asked.add(target)
+        call = replace(job.call, arguments=page.arguments or job.given)
+        job = Job(call, job.caller, job.endpoint, page.url)
+        following, next_page = await fetch(job)
+        if job.is_error:
+            cause = status_text(job.response.status) if job.response else job.error
+            reading.notes["incomplete"] = job.secrets.mask(f"A later page failed: {cause}")
+            break
+        joined.add(following.data)
+        reading.notes = following.notes | reading.notes
+        page, size = replace(next_page, total=next_page.total or page.total), size + job.size
+        fruitless = 0 if joined.has_grown else fruitless + 1
+        if fruitless >= _FRUITLESS_PAGES[page.is_certain]:
+            page = page if page.is_certain else Page(total=page.total)
+            break
+    reading.data = joined.data
+    count = len(as_list(get_at(joined.data, find_items(joined.data) or ())))
+    return replace(page, count=count), size
