@@ -163,7 +163,7 @@ def test_ctrl_c_leaves_a_history_that_can_go_on(agent, fake, load, server):
     talk = agent(load(audit=records.append), approve=interrupt)
     with pytest.raises(KeyboardInterrupt):
         talk.ask("Delete it.")
-    assert ([each["decision"] for each in records], server.seen) == (["declined"], [])
+    assert ([each["decision"] for each in records], server.seen) == (["cancelled"], [])
     assert talk.ask("Well?").stop == "done"
     assert results_in(fake.requests[-1])[0].startswith("Interrupted")
 

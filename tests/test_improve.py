@@ -120,6 +120,14 @@ def test_a_yaml_alias_is_rewritten_for_each_tool_apart(improve):
         assert_rewritten(tool, "q")
 
 
+def test_equal_inline_bodies_are_reworded_for_each_tool_apart(improve):
+    improve(
+        document({f"POST /{name}": operation(name, body=fields(x=dict(STRING))) for name in "ab"})
+    )
+    for tool in improved().values():
+        assert_rewritten(tool, "body", "body.x")
+
+
 def test_swagger_2_as_json(improve, tmp_path):
     body = {"name": "note", "in": "body", "schema": {"$ref": "#/definitions/Note"}}
     spec = document(

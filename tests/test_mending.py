@@ -36,7 +36,7 @@ def api(load):
         ({"body": '{"count": "5"}'}, b'{"count":5}'),
         ('{"body": {"count": 5.0}}', b'{"count":5}'),
         ('{"body": {"count": 5e0}}', b'{"count":5}'),
-        ({"body": {"paid": "True", "code": 12}}, b'{"paid":true,"code":"12"}'),
+        ({"body": {"paid": "True", "code": "12"}}, b'{"paid":true,"code":"12"}'),
         ({"body": {"size": "LARGE"}}, b'{"size":"Large"}'),
         ({"count": 5, "body": {"code": "a"}}, b'{"code":"a","count":5}'),
         ({"limit": None, "body": {"code": None, "clears": None}}, b'{"clears":null}'),

@@ -201,3 +201,18 @@ def test_a_large_document_gets_the_gist_of_each_description(said, gist, load):
         return schema_of(api, "get0")["properties"]["order"].get("description")
 
     assert (description(128), description(129)) == (said, gist)
+
+
+def test_a_few_tools_or_a_described_one_keep_their_whole_text(load, tmp_path):
+    def write(count):
+        order = parameter("order", description="The unique ID of the order.")
+        spec = document({f"GET /{n}": operation(f"get{n}", order) for n in range(count)})
+        (tmp_path / "api.json").write_text(json.dumps(spec))
+        return tmp_path / "api.json"
+
+    grown = load(write(128))
+    large, few = load(write(200)), load(write(200), include="get0")
+    assert grown.reload().changed == []
+    assert schema_of(grown, "get0") == schema_of(few, "get0") != schema_of(large, "get0")
+    described = large.call("describe_tool", {"name": "get0"}).data
+    assert described["parameters"] == schema_of(few, "get0")

@@ -21,9 +21,9 @@ _PLACEHOLDER = re.compile(r"(todo|tbd|fixme|lorem ipsum)\b.*|(no )?(description|
 _EMPTY_ANSWERS = re.compile(r"(ok|done|success\w*|created|default|no content|\d+)( \w+)?\.?|", re.I)
 
 
-def describe(operation: Operation) -> str:
+def describe(operation: Operation, *, is_terse: bool) -> str:
     summary = _lead_with_verb(brief(operation.summary, MAX_DESCRIPTION_CHARS // 2))
-    shorten = _gist if operation.document.is_large else _in_full
+    shorten = _gist if is_terse else _in_full
     text = shorten(summary, operation.description) or _made_up(operation)
     return f"{text} (Deprecated.)" if operation.deprecated else text
 

@@ -18,10 +18,10 @@ from apibelt.openapi.signature import Signature
 _WRAPPING_BYTES = 400
 # "The account owner of the repository" adds little to `owner` in a path.
 _IDENTIFIER_SLACK = 3
-# From all there is down to the least. A large document starts at the second.
+# From all there is down to the least. A terse tool starts at the second.
 _DETAILS = (
     Detail(is_terse=False),
-    Detail(99, 40),
+    Detail(),
     Detail(2, 40),
     *(Detail(2, 40, levels) for levels in (4, 3, 2, 1)),
     Detail(1, 20, 1, 2),
@@ -45,10 +45,10 @@ class ParameterWriter:
         # Each entry holds on to its schema, so that the id in its key is never reused.
         self._arguments: dict[tuple[object, ...], tuple[JsonObject, _Argument | None]] = {}
 
-    def write(self, signature: Signature, description: str) -> bytes:
+    def write(self, signature: Signature, description: str, *, is_terse: bool) -> bytes:
         """The schema as JSON, in as much detail as fits."""
         budget = MAX_DEFINITION_BYTES - _WRAPPING_BYTES - len(json.dumps(description))
-        for detail in _DETAILS[signature.document.is_large :]:
+        for detail in _DETAILS[is_terse:]:
             if root := self._root(signature, detail, budget):
                 return jsontext.encode(root)
         return jsontext.encode(_bare_names(signature, budget))

@@ -1,7 +1,8 @@
 """An operation as a model sees it."""
 
-from functools import cached_property
 from typing import Any
+
+from propcache.api import cached_property
 
 from apibelt.converters import formats
 from apibelt.converters.descriptions import describe
@@ -35,6 +36,8 @@ class Tool:
         self.service = service
         self.operation = operation
         self.rule = rule
+        self.is_terse = False
+        """One of so many that its texts are cut to their gist."""
         self._writer = writer
         self._given_headers = given_headers
 
@@ -54,7 +57,7 @@ class Tool:
     @cached_property
     def description(self) -> str:
         custom = clip(self.custom_description, _MAX_CUSTOM_DESCRIPTION_CHARS)
-        return custom or describe(self.operation)
+        return custom or describe(self.operation, is_terse=self.is_terse)
 
     @cached_property
     def risk(self) -> Risk:
@@ -68,7 +71,7 @@ class Tool:
 
     @cached_property
     def parameters_json(self) -> bytes:
-        return self._writer.write(self.signature, self.description)
+        return self._writer.write(self.signature, self.description, is_terse=self.is_terse)
 
     @cached_property
     def signature(self) -> Signature:
@@ -88,6 +91,12 @@ class Tool:
     def definition(self, format: str = "openai", *, strict: bool = False) -> Any:
         """This tool alone, in one provider's format."""
         return formats.named(format).definition(self.outline(), strict=strict)
+
+    def in_full(self) -> "Tool":
+        """The same tool with its texts at their usual length."""
+        return Tool(
+            self.name, self.service, self.operation, self.rule, self._writer, self._given_headers
+        )
 
     def outline(self) -> Definition:
         idempotent = self.risk == "read" or self.method in ("PUT", "DELETE")

@@ -56,6 +56,7 @@ class Memory:
 
     schemas: Schemas
     texts: dict[tuple[Any, ...], str] = field(default_factory=dict)
+    read: dict[bytes, JsonObject] = field(default_factory=dict)
     patterns: dict[str, bool] = field(default_factory=dict)
     fields: dict[tuple[Any, ...], _Field] = field(default_factory=dict)
 
@@ -89,9 +90,23 @@ class ModelView(Expansion):
 
     def field(self, name: str, node: Any, level: int, required: bool) -> JsonObject | None:
         """Documents repeat their fields, so one that is free of recursion is written once."""
-        if type(node) is not dict or "allOf" in node or level > 6:
+        if type(node) is not dict or level > 6:
             return self._write_field(name, node, level, required)
-        key = jsontext.encode(node), name, level, required, len(self._open), self._detail
+        text = jsontext.encode(node)
+        if (schema := self._memory.read.get(text)) is None:
+            schema = self._memory.read[text] = self.schemas.read(node)
+        if "readOnly" in schema:
+            return None
+        key: tuple[Any, ...] = text, name, level, required, len(self._open), self._detail
+        if NESTING.isdisjoint(schema):  # then little of that matters
+            key = (
+                text,
+                name,
+                min(level, 2),
+                self._detail.is_terse,
+                self._detail.described_levels,
+                self._detail.longest_enum,
+            )
         known = self._memory.fields.get(key)
         if known and not (known.identities and self._is_inside_any(known.identities)):
             self.losses += known.losses
@@ -99,7 +114,7 @@ class ModelView(Expansion):
             self._spend(known.spent)
             return known.written
         spent, losses, met = self._spent, self.losses, len(self._met)
-        written = self._write_field(name, node, level, required)
+        written = self.write(schema, level, required, name)
         identities = self._met[met:]
         if not identities or self._recursive.isdisjoint(identities):
             known = _Field(written, self._spent - spent, self.losses - losses, identities)
@@ -174,10 +189,6 @@ class ModelView(Expansion):
             del written["format"]
         if "uniqueItems" in written and "items" not in written:
             del written["uniqueItems"]
-        is_closed = written.get("additionalProperties") is False and written.get("properties")
-        if is_closed and self._detail.is_terse:
-            self.losses += 1
-            del written["additionalProperties"]
         if written.get("maxLength", 0) > _LONGEST_LIKELY_TEXT:
             self.losses += 1
             del written["maxLength"]

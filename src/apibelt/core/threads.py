@@ -12,6 +12,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from apibelt.core.collector import collector_paused
 from apibelt.core.errors import Error
 
 T = TypeVar("T")
@@ -127,7 +128,7 @@ async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
 
 async def off_loop(size: int, work: Callable[[], T]) -> T:
     """Does work on `size` bytes, in a thread if it would otherwise hold up the loop."""
-    return await in_thread(work) if size > 200_000 else work()
+    return await in_thread(collector_paused()(work)) if size > 200_000 else work()
 
 
 async def call_back(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -3,8 +3,9 @@
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from propcache.api import cached_property
 
 from apibelt.core.calls import Risk, ToolCall
 from apibelt.core.jsontext import JsonObject

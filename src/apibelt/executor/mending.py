@@ -141,8 +141,8 @@ class _Mender:
 
 
 def _convert(value: Any, types: list[str]) -> Any:
-    # As text, 1.10 might be "1.1" or "1.10", and true might be "true" or "yes".
-    if type(value) in (float, bool):
+    # A number given for text may have lost digits already, as 1.10 and 007 do.
+    if not isinstance(value, str):
         types = [name for name in types if name != "string"] or ["null"]
     converted = convert(value, types)
     _refuse_if_deep(converted)

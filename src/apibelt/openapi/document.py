@@ -3,8 +3,9 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any, TypeVar
+
+from propcache.api import cached_property
 
 from apibelt.core import jsontext
 from apibelt.core.errors import Error
@@ -20,8 +21,6 @@ from apibelt.openapi.security import read_scheme
 T = TypeVar("T")
 
 PATH_VARIABLE = re.compile(r"\{(\+?)([^{}?&]+?)([+*]?)\}")
-
-_LARGE_FROM_OPERATIONS = 128
 
 
 def is_openapi(data: object) -> bool:
@@ -47,11 +46,6 @@ class Document:
             for path, item in as_object(references.follow(root.get(section))).items():
                 if not path.startswith("x-"):
                     self._index(path, item)
-
-    @property
-    def is_large(self) -> bool:
-        """Whether it has more operations than most providers take tools in one request."""
-        return len(self.operations) > _LARGE_FROM_OPERATIONS
 
     @cached_property
     def input_reader(self) -> InputReader:

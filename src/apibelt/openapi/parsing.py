@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections import deque
 from typing import Any
 
 import msgspec
@@ -74,6 +75,9 @@ def elements(value: Any) -> Any:
 
 def _parse_in_pieces(data: bytes) -> dict[str, Any]:
     """Many small decodes also let other threads, such as an event loop's, run in between."""
+    if not data.isascii():  # what is put off must not turn out to be unreadable later
+        chunks = (data[start : start + 65536] for start in range(0, len(data), 65536))
+        deque(codecs.iterdecode(chunks, "utf-8"), maxlen=0)
     root: dict[str, Any] = _split(data)
     for key, raw in root.items():
         if key == "paths":

@@ -56,6 +56,8 @@ class Schemas:
             return self.read({"type": node}) if type(node) is str else {}
         if _COMBINATORS.isdisjoint(node):
             return read_keywords(node, self.references.note)
+        if len(node) == 1 and type(reference := node.get("$ref")) is str:
+            return self._read_target(reference, node, chain)
         return self._read_once(node, "Schema", chain)
 
     def compiles(self, pattern: str) -> bool:
@@ -70,7 +72,7 @@ class Schemas:
                 self._patterns[pattern] = False
         return self._patterns[pattern]
 
-    def _read_once(self, node: JsonObject, name: str, chain: tuple[int, ...]) -> JsonObject:
+    def _read_once(self, node: JsonObject, reference: str, chain: tuple[int, ...]) -> JsonObject:
         if known := self._read.get(id(node)):
             return known[1]
         if id(node) in chain or len(chain) > MAX_INHERITANCE:
@@ -80,7 +82,7 @@ class Schemas:
             return {}
         schema = self._combine(node, (*chain, id(node)))
         if "identity" not in schema:
-            schema = {**schema, "identity": Identity(name)}
+            schema = {**schema, "identity": Identity(_name_in(reference))}
         return self._read.setdefault(id(node), (node, schema))[1]
 
     def _combine(self, node: JsonObject, chain: tuple[int, ...]) -> JsonObject:
@@ -96,7 +98,7 @@ class Schemas:
         if reference := as_text(node.get("$ref")):
             # Last, so that it wins over any keyword beside it that contradicts it.
             parts.append(self._inherit(self._read_target(reference, node, chain), node))
-        shaped = [part for part in parts if part.keys() - ANNOTATIONS]
+        shaped = [part for part in parts if not ANNOTATIONS.issuperset(part)]
         if len(shaped) == 2 and own.keys() - ANNOTATIONS == {"type"}:
             shaped = [part for part in shaped if part is not own or not _same_type(*shaped)]
         schema = dict(shaped[0]) if len(shaped) == 1 else self.merge(shaped)
@@ -112,11 +114,11 @@ class Schemas:
             return {}
         if type(target) is not dict:
             return self.read(target)
-        return self._read_once(target, _name_in(reference), chain)
+        return self._read_once(target, reference, chain)
 
     def _inherit(self, parent: JsonObject, child: JsonObject) -> JsonObject:
         """A subtype takes its parent's fields, but not the parent's list of subtypes."""
-        if any(self._target(branch) is child for branch in parent.get("anyOf", ())):
+        if "anyOf" in parent and any(self._target(each) is child for each in parent["anyOf"]):
             return {key: value for key, value in parent.items() if key not in ("anyOf", "identity")}
         return parent
 

@@ -69,7 +69,8 @@ def describe_tool(snapshot: Snapshot, arguments: JsonObject) -> JsonObject:
     tool = snapshot.tools.get(arguments["name"])
     if tool is None or tool.fault:
         raise Refusal(snapshot.why_unknown(arguments["name"]))
-    return _about(tool, snapshot, tool.description) | {"parameters": tool.parameters}
+    full = tool.in_full()
+    return _about(tool, snapshot, full.description) | {"parameters": full.parameters}
 
 
 def _hit(tool: Tool, snapshot: Snapshot) -> JsonObject:

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, TypeVar, Unpack, overload
 from apibelt.converters import formats
 from apibelt.converters.tool import Tool
 from apibelt.core.calls import Result, ToolCall
+from apibelt.core.collector import collector_paused
 from apibelt.core.errors import Error
 from apibelt.core.threads import Portal, in_thread
 from apibelt.discovery.documents import Given
@@ -136,6 +137,7 @@ class Toolbox:
         """Every operation or file that was left out, with the reason."""
         return self._registry.skipped
 
+    @collector_paused()
     def tools(
         self,
         format: str = "openai",

@@ -52,7 +52,13 @@ class Member:
         old, http = self.service, self._fetcher.http
         earlier = old.names if old else self.earlier_names
         service = Service(
-            document, self.access, http, self._selection, prefix=self._prefix, earlier=earlier
+            document,
+            self.access,
+            http,
+            self._selection,
+            prefix=self._prefix,
+            earlier=earlier,
+            is_terse=old.is_terse if old else None,
         )
         if old:
             _check_whole(service, old)

@@ -19,6 +19,9 @@ from apibelt.openapi.document import Document
 from apibelt.openapi.model import Skipped
 from apibelt.toolbox.options import ServiceOptions, as_sequence
 
+# More than most providers take in one request, so a full list is a matter of size.
+TERSE_FROM_TOOLS = 128
+
 Filter = list[str] | Callable[[Tool], bool]
 
 
@@ -51,6 +54,7 @@ class Service:
         *,
         prefix: str = "",
         earlier: dict[OperationKey, str] | None = None,
+        is_terse: bool | None = None,
     ) -> None:
         self.document = document
         self.access = access
@@ -79,6 +83,10 @@ class Service:
             if (include is None or self._selects(include, tool))
             and not (exclude and self._selects(exclude, tool))
         }
+        self.is_terse = len(self.tools) > TERSE_FROM_TOOLS if is_terse is None else is_terse
+        """Settled by a service's first version, so that a reload never rewrites every tool."""
+        for tool in self.tools.values():
+            tool.is_terse = self.is_terse
 
     @property
     def name(self) -> str:

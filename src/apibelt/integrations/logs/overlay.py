@@ -122,7 +122,9 @@ def _argument_node(tool: Tool, name: str) -> Any:
         return _parameter_node(operation, parameter.location, parameter.name)
     if len(path) == 1:
         return operation.node.get("requestBody") or _parameter_node(operation, "body", None)
-    node: Any = signature.offered[path[0]]
+    # Equal bodies are read once for all operations, so start from this operation's own.
+    body = operation.own_inputs().body if path[0] == "body" else None
+    node: Any = body.schema if body else signature.offered[path[0]]
     for step in path[1:]:
         schema = signature.schemas.read(node)
         choices = [schema, schema.get("items"), *schema.get("anyOf", ())]

@@ -10,8 +10,8 @@ from mcp.server.subscriptions import ServerEvent, ToolsListChanged
 
 from apibelt.core.jsontext import JsonObject
 from apibelt.core.threads import in_thread
-from apibelt.toolbox.facade import Toolbox
 from apibelt.toolbox.changes import Changes
+from apibelt.toolbox.facade import Toolbox
 
 # The SDK checks and encodes a page on the event loop, so its size bounds the stall.
 PAGE_TOOLS = 1000
