@@ -38,6 +38,10 @@ class Detail:
     has_branches: bool = True
     """If not, an object lists the fields of all its alternatives together."""
 
+    @property
+    def of_scalars(self) -> tuple[int, int, bool]:
+        return self.described_levels, self.longest_enum, self.is_terse
+
 
 class OverBudget(Exception):
     """The schema cannot fit in a definition in this much detail."""
@@ -90,7 +94,8 @@ class ModelView(Expansion):
 
     def field(self, name: str, node: Any, level: int, required: bool) -> JsonObject | None:
         """Documents repeat their fields, so one that is free of recursion is written once."""
-        if type(node) is not dict or level > 6:
+        # Merged fields share their parts, so the text of an `allOf` can be exponentially long.
+        if type(node) is not dict or "allOf" in node or level > 6:
             return self._write_field(name, node, level, required)
         text = jsontext.encode(node)
         if (schema := self._memory.read.get(text)) is None:
@@ -99,14 +104,7 @@ class ModelView(Expansion):
             return None
         key: tuple[Any, ...] = text, name, level, required, len(self._open), self._detail
         if NESTING.isdisjoint(schema):  # then little of that matters
-            key = (
-                text,
-                name,
-                min(level, 2),
-                self._detail.is_terse,
-                self._detail.described_levels,
-                self._detail.longest_enum,
-            )
+            key = text, name, min(level, 2), self._detail.of_scalars
         known = self._memory.fields.get(key)
         if known and not (known.identities and self._is_inside_any(known.identities)):
             self.losses += known.losses
