@@ -1,6 +1,6 @@
 """Measures search: recall on public request sets, then speed on 24,000 real operations.
 
-    python benchmarks/search.py SETS NODE_MODULES
+    python -m benchmarks.search SETS NODE_MODULES
 
 Each folder in SETS holds a `queries.json`: a list of requests, each with its `query` and the
 `gold` operations ("GET /path") that answer it. A request is searched in the folder's `spec.json`,

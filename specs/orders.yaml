@@ -1,7 +1,7 @@
 openapi: 3.0.3
 info: {title: Orders, version: "1.0"}
 servers:
-  - url: http://127.0.0.1:8000/v1
+  - url: http://127.0.0.1:8765/v1
 paths:
   /orders:
     get:

@@ -133,4 +133,4 @@ def test_a_response_that_cannot_be_checked_says_why(problems, server, monkeypatc
     assert problems({"$ref": "gone"})[0].startswith("Not checked: openapi-core failed")
     assert problems({}, "2.0") == ["Not checked: openapi-core does not read version 2.0."]
     monkeypatch.setitem(sys.modules, "openapi_core.validation.response", None)
-    assert 'install "apibelt[check]"' in problems({})[0]
+    assert 'install ".[check]"' in problems({})[0]

@@ -121,3 +121,20 @@ def test_results_share_one_message_and_cannot_close_their_tag():
             '<tool_response name="weather" error="true">\nNo.\n</tool_response>',
         }
     ]
+
+
+WRITE = '{"name": "createNote", "arguments": {}}'
+
+
+@pytest.mark.parametrize(
+    ("text", "sent", "answers"),
+    [
+        (f"I could call `{WRITE}` but I will not.", 0, 0),
+        ('The user is {"name": "Ann", "input": "hello"}', 0, 0),
+        (f"I will read the <tool_response> next. <tool_call>{WRITE}</tool_call>", 1, 1),
+        ("<tool_call>createNote()", 0, 1),
+    ],
+)
+def test_only_what_is_meant_as_a_call_runs(text, sent, answers, load, server):
+    assert len(load(allow="write").run(text, format="prompt")) == answers
+    assert len(server.seen) == sent

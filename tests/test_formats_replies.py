@@ -171,3 +171,15 @@ def test_an_mcp_result_is_what_the_sdk_expects():
     assert (result.is_error, result.content[0].text) == (False, "A map.")
     assert (result.content[1].mime_type, result.content[1].data) == ("image/png", "cG5n")
     assert answers(PARAMS, Result("No.", is_error=True))[0]["isError"] is True
+
+
+def test_a_frameworks_own_message_is_not_taken_for_one_without_calls(load):
+    from langchain_core.messages import AIMessage
+    from pydantic_ai.messages import ModelResponse, ToolCallPart
+
+    message = AIMessage("", tool_calls=[{"name": "listNotes", "args": {}, "id": "1"}])
+    for foreign in (message, message.tool_calls, ModelResponse([ToolCallPart("listNotes")])):
+        with pytest.raises(Error, match="integrations"):
+            load().run(foreign)
+    use = {"type": "tool_use", "id": "1", "name": "listNotes", "input": {}}
+    assert len(load().run({"type": "message", "content": [use]})) == 1

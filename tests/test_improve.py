@@ -205,6 +205,12 @@ def test_failed_calls_are_evidence_but_secrets_are_not(improve, fake, load, serv
     assert (json.loads(dry_run.stdout), len(fake.seen)) == ([json.loads(sent)], 1)
 
 
+def test_a_loaded_overlay_is_never_written_over(improve):
+    improve(WEAK, "--limit=1")
+    assert "load both" in improve(None, "--overlay=overlay.yaml", "--force").output
+    assert_rewritten(improved()["getA"])
+
+
 def test_a_file_is_replaced_only_by_force(improve, fake, tmp_path):
     (tmp_path / "overlay.yaml").write_text("mine")
     refused = improve(WEAK)

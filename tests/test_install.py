@@ -64,7 +64,7 @@ def test_the_example_runs_through_the_openai_client(package, server, tmp_path):
     with demo.serve() as url:
         assert run("python", "-c", EXAMPLE, url, server.url).stderr == ""
         assert "getWeather" in run("apibelt", "check", url).stdout
-        assert "[mcp]" in run("apibelt", "serve", url).stderr
+        assert ".[mcp]" in run("apibelt", "serve", url).stderr
     assert server.last.json["tools"][0]["function"]["name"] == "getWeather"
     assert '"sky":"晴"' in server.last.json["messages"][1]["content"]
     assert "scripted" in run("apibelt", "demo").stdout

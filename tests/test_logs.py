@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from apibelt.cli import command
-from apibelt.integrations.logs.records import Log, Outcome, Record
+from apibelt.reports.records import Log, Outcome, Record
 
 STORED = Path(__file__).parent / "data" / "audit-v1.jsonl"
 LINES = STORED.read_bytes().splitlines(keepends=True)

@@ -12,7 +12,7 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 
-from apibelt.integrations.mcp import ToolServer, approval, catalogue
+from apibelt.integrations.mcp import ToolServer, approval, listing
 from tests.documents import NOTES, document, operation
 from tests.programs import running
 from tests.servers import Reply, free_port
@@ -115,7 +115,7 @@ async def test_results_errors_and_images(load, server, era):
 
 
 async def test_a_large_catalogue_is_searched_or_listed_in_pages(load, monkeypatch):
-    monkeypatch.setattr(catalogue, "PAGE_TOOLS", 500)
+    monkeypatch.setattr(listing, "PAGE_TOOLS", 500)
     api = load(document({f"GET /thing{n}": operation(f"getThing{n}") for n in range(1200)}))
     async with Client(ToolServer(api)) as client:
         assert await names(client) == ["search_tools", "describe_tool", "call_tool", "read_result"]

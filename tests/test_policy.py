@@ -105,6 +105,12 @@ async def test_a_preview_runs_nothing_and_bad_calls_ask_nobody(load, server):
     assert server.seen == []
 
 
+async def test_a_question_that_is_answered_elsewhere_can_go_on_record(load):
+    records = []
+    await load(audit=records.append).apreview(apibelt.ToolCall("createNote", {}), audit=True)
+    assert [(each["event"], each["decision"]) for each in records] == [("question", "pending")]
+
+
 def test_call_tool_obeys_the_policy_of_the_tool_it_calls(load, server):
     api = load(exclude="saveNote")
     for name in ("deleteNote", "saveNote", "call_tool"):
@@ -188,6 +194,7 @@ def test_allowed_values_and_aliases(load, server):
         ({"rules": {"*": {"select": "a[["}}}, "JMESPath"),
         ({"rules": {"*": {"rate_limit": "fast"}}}, "5/s"),
         ({"allow": "everything"}, "allow must be"),
+        ({"audit": True}, "path or a function"),
         ({"timeout": None}, "finite"),
         ({"baseurl": "x"}, "Did you mean base_url"),
         ({"base_url": "localhost:80"}, "http://"),

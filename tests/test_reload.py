@@ -282,7 +282,9 @@ async def test_services_change_under_fifty_callers(file, load, monkeypatch):
         ]
         assert list((await api.areload()).errors) == ["api"]
         await asyncio.sleep(0.2)
+    enough = len(results) + 100
+    while len(results) < enough:
+        await asyncio.sleep(0.01)
     for task in callers:
         task.cancel()
-    assert len(results) > 100
     assert [result.content for result in results if result.is_error] == []

@@ -9,11 +9,16 @@ from typing import Any
 import click
 
 from apibelt.cli.approval import terminal_approver
-from apibelt.cli.model import show, takes_model
+from apibelt.cli.events import show
+from apibelt.cli.model import takes_model
 from apibelt.cli.output import as_json, print_json, say
 from apibelt.cli.source import Opener, takes_source
+from apibelt.core.calls import MODES
 from apibelt.core.jsontext import JsonObject
 from apibelt.integrations.agent import Agent, ModelError
+
+_PROMPT = "\n> "
+_HELP = "/new starts afresh, Ctrl-C stops an answer, /exit or Ctrl-D leaves."
 
 
 @click.command()
@@ -22,9 +27,7 @@ from apibelt.integrations.agent import Agent, ModelError
 @as_json
 @click.option("--instructions", metavar="TEXT", help="A system message.")
 @click.option("--max-steps", type=click.IntRange(1), default=10, show_default=True)
-@click.option(
-    "--mode", type=click.Choice(["auto", "all", "search"]), default="auto", show_default=True
-)
+@click.option("--mode", type=click.Choice(MODES), default="auto", show_default=True)
 def chat(
     open_toolbox: Opener,
     question: str | None = None,
@@ -50,10 +53,14 @@ def chat(
 
 
 def _converse(agent: Agent, as_json: bool) -> None:
-    say("/new starts afresh, Ctrl-C stops an answer, Ctrl-D leaves.", err=True, dim=True)
+    say(_HELP, err=True, dim=True)
     for line in _typed_lines():
         try:
-            if line == "/new":
+            if line in ("/exit", "/quit"):
+                return
+            if line == "/help":
+                say(_HELP, err=True, dim=True)
+            elif line == "/new":
                 agent.reset()
                 say("This is a new conversation.", err=True, dim=True)
             elif line:
@@ -68,8 +75,10 @@ def _typed_lines() -> Iterator[str]:
     with suppress(ImportError):
         import_module("readline")  # gives `input` line editing and history
     try:
-        while (line := input("\n> ").strip()) not in ("/exit", "/quit"):
-            yield line
+        while True:
+            if not sys.stdout.isatty():  # `input` would write its prompt there
+                click.echo(_PROMPT, nl=False, err=True)
+            yield input(_PROMPT if sys.stdout.isatty() else "").strip()
     except (EOFError, KeyboardInterrupt):
         say(err=True)
 
@@ -84,5 +93,5 @@ def _answer(agent: Agent, question: str, as_json: bool) -> bool:
         for each in answer.calls
     ]
     summary = {"conversation": agent.id, "question": question, "answer": answer.text}
-    print_json(summary | {"stop": answer.stop, "calls": calls})
+    print_json(summary | {"stop": answer.stop, "calls": calls}, indent=0)
     return answer.stop == "done"

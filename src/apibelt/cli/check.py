@@ -10,13 +10,13 @@ import yaml
 from apibelt import Tool
 from apibelt.cli.output import as_json, print_json, say
 from apibelt.cli.source import Opener, takes_source
-from apibelt.integrations.checkup import Checkup, check_services
+from apibelt.reports.checkup import Checkup, check_services
 
 _MOST_LINES = 15
 
 
 @click.command()
-@takes_source()
+@takes_source(runs_calls=False)
 @as_json
 @click.option("--thorough", is_flag=True, help="Ask openapi-core about large documents too.")
 def check(open_toolbox: Opener, as_json: bool, thorough: bool) -> None:
@@ -30,6 +30,8 @@ def check(open_toolbox: Opener, as_json: bool, thorough: bool) -> None:
         for checkup in checkups:
             _print_checkup(checkup)
         _print_section("Skipped", list(map(str, skipped)))
+    if not checkups:
+        raise click.ClickException("There are no tools.")
     sys.exit(1 if skipped else 0)
 
 

@@ -1,17 +1,20 @@
 """`apibelt demo`."""
 
+import threading
 from typing import Any
 
 import click
 
 import apibelt
 from apibelt.cli.approval import terminal_approver
-from apibelt.cli.model import show, takes_model
+from apibelt.cli.events import show
+from apibelt.cli.model import takes_model
 from apibelt.cli.output import print_json, say
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject
 from apibelt.integrations.agent import Agent
 
+_PORT = 8765  # as in the sample documents
 _RULES = {
     "getQuote": {
         "aliases": {"symbol": {"特斯拉": "TSLA", "苹果": "AAPL"}},
@@ -34,10 +37,15 @@ _SCRIPT: dict[str, list[tuple[str, Any]]] = {
 
 @click.command()
 @takes_model(required=False)
-def demo(model: JsonObject | None) -> None:
+@click.option("--serve", "only_serves", is_flag=True, help=f"Only run the API, on port {_PORT}.")
+def demo(model: JsonObject | None, only_serves: bool) -> None:
     """Try apibelt on a small bundled API. Without --model, it needs no key and no network."""
     from apibelt.demo import serve
 
+    if only_serves:
+        with serve(say, _PORT) as url:
+            say(f"Serving {url} until Ctrl-C.", bold=True)
+            threading.Event().wait()
     with (
         serve(lambda line: say(f"  request  {line}", dim=True)) as url,
         apibelt.load(url, rules=_RULES) as api,

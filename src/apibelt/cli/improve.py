@@ -10,21 +10,21 @@ import click
 import yaml
 
 from apibelt import Error, Tool
+from apibelt.cli.logs import LOG_FILE, reading
 from apibelt.cli.model import takes_model
 from apibelt.cli.output import print_json, say, working
 from apibelt.cli.source import Opener, takes_source
-from apibelt.cli.stats import LOG_FILE, reading
 from apibelt.core.jsontext import JsonObject
 from apibelt.core.prose import plain
 from apibelt.integrations.agent.model import Model
-from apibelt.integrations.logs.evidence import Case, cases_for
-from apibelt.integrations.logs.overlay import OverlayWriter
-from apibelt.integrations.logs.records import Record
-from apibelt.integrations.logs.rewriting import rewrite
+from apibelt.integrations.improving.evidence import Case, cases_for
+from apibelt.integrations.improving.overlay import OverlayWriter
+from apibelt.integrations.improving.rewriting import rewrite
+from apibelt.reports.records import Record
 
 
 @click.command()
-@takes_source()
+@takes_source(runs_calls=False)
 @takes_model(required=False)
 @click.option("--log", "logs", type=LOG_FILE, multiple=True, help="An audit log, as evidence.")
 @click.option(
@@ -70,6 +70,9 @@ def improve(
 
 def _check_output(output: Path, force: bool) -> None:
     """Before the model is paid for anything."""
+    loaded = click.get_current_context().params["overlay"]
+    if any(Path(each).resolve() == output.resolve() for each in loaded):
+        raise Error(f"{output} is loaded as an overlay. Write to another file, and load both.")
     if output.exists() and not force:
         raise Error(f"{output} exists. Name another file with --output, or pass --force.")
     if not output.parent.is_dir():

@@ -9,18 +9,17 @@ from apibelt import Tool
 from apibelt.cli.output import as_json, print_json, print_table, say, working
 from apibelt.cli.source import Opener, takes_source
 from apibelt.converters import formats
+from apibelt.core.calls import MODES
 from apibelt.core.prose import brief
 
 
 @click.command()
-@takes_source()
+@takes_source(runs_calls=False)
 @as_json
 @click.option(
     "--format", type=click.Choice(formats.NAMES), help="Print definitions in this format."
 )
-@click.option(
-    "--mode", type=click.Choice(["all", "auto", "search"]), default="all", show_default=True
-)
+@click.option("--mode", type=click.Choice(MODES), default="all", show_default=True)
 @click.option("--strict", is_flag=True, help="Use the provider's strict mode where it fits.")
 def tools(open_toolbox: Opener, as_json: bool, format: str | None, mode: Any, strict: bool) -> None:
     """List the tools of SOURCE: a URL, a file or a folder."""
@@ -39,7 +38,7 @@ def tools(open_toolbox: Opener, as_json: bool, format: str | None, mode: Any, st
 
 
 @click.command()
-@takes_source("QUERY")
+@takes_source("QUERY", runs_calls=False)
 @as_json
 @click.option("--limit", type=click.IntRange(1), default=10, show_default=True)
 def search(open_toolbox: Opener, query: str, as_json: bool, limit: int) -> None:

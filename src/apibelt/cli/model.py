@@ -1,26 +1,16 @@
-"""The options that name a model, and how its work is shown."""
+"""The options that name a model."""
 
-from collections.abc import Callable, Generator
-from contextlib import ExitStack, closing
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 import click
 
-from apibelt.cli.output import say, working
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject
-from apibelt.core.prose import clip, printable
-from apibelt.integrations.agent import Answer, CallFinished, CallStarted, Event, TextDelta
-from apibelt.integrations.agent.model import client_for
+from apibelt.integrations.agent.model import OWN_OPTIONS, client_for
 
 Command = Callable[..., None]
-
-_SHOWN_CHARS = 300
-_STOPS = {
-    "cut_off": "The model's reply was cut off.",
-    "max_steps": "The model reached the step limit without an answer.",
-}
 
 
 def takes_model(*, required: bool) -> Callable[[Command], Command]:
@@ -59,9 +49,10 @@ def takes_model(*, required: bool) -> Callable[[Command], Command]:
 
 
 def _settings(model: str, url: str | None, endpoint: str | None, fields: JsonObject) -> JsonObject:
-    settings = {"model": model, "client": client_for(url), "endpoint": endpoint}
-    if "tool_choice" in fields:  # the agent has to see it, to lift it after the first step
-        settings["tool_choice"] = fields.pop("tool_choice")
+    # Without a URL the client is made when first needed, so that a dry run needs no key.
+    settings = {"model": model, "client": client_for(url) if url else None, "endpoint": endpoint}
+    for name in fields.keys() & {"tool_choice", *OWN_OPTIONS}:  # the agent has to see these
+        settings[name] = fields.pop(name)
     return settings | {"extra_body": fields}
 
 
@@ -73,40 +64,3 @@ def _field(text: str) -> tuple[str, Any]:
         return name, jsontext.decode(value)
     except jsontext.NOT_JSON:
         return name, value
-
-
-def show(events: Generator[Event], *, calls_to_stderr: bool) -> bool:
-    """Prints one question's events as they come. Returns whether it ended in a whole answer."""
-    is_in_line = is_answered = False
-    with closing(events), ExitStack() as waiting:
-        waiting.enter_context(working("Thinking"))
-        for event in events:
-            if isinstance(event, TextDelta):
-                waiting.close()
-                click.echo(printable(event.text.replace("\r\n", "\n")), nl=False)
-                is_in_line = not event.text.endswith("\n")
-            elif isinstance(event, CallStarted | CallFinished | Answer):
-                waiting.close()
-                click.echo("\n" * is_in_line, nl=False)
-                is_in_line = False
-                _note(event, calls_to_stderr)
-                if isinstance(event, CallFinished):
-                    waiting.enter_context(working("Thinking"))
-                is_answered = isinstance(event, Answer) and event.stop == "done"
-    return is_answered
-
-
-def _note(event: CallStarted | CallFinished | Answer, err: bool) -> None:
-    if isinstance(event, CallStarted):
-        arguments = jsontext.scalar_text(event.call.arguments)
-        say("  → " + one_line(f"{event.call.name} {arguments}"), err=err, fg="cyan")
-    elif isinstance(event, CallFinished):
-        line = one_line(f"{event.call.name}: {event.result.content}")
-        mark, colour = ("✗", "red") if event.result.is_error else ("✓", "green")
-        say(f"  {mark} {line}", err=err, fg=colour)
-    elif event.stop in _STOPS:
-        say(_STOPS[event.stop], err=True, fg="red")
-
-
-def one_line(text: str) -> str:
-    return clip(" ".join(text.split()), _SHOWN_CHARS)

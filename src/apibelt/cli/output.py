@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from apibelt.core import jsontext
-from apibelt.core.prose import printable
+from apibelt.core.prose import clip, printable
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
@@ -18,8 +18,8 @@ def say(text: str = "", *, err: bool = False, **style: object) -> None:
     click.echo(click.style(text, **style) if style else text, err=err)  # type: ignore[arg-type]
 
 
-def print_json(data: object) -> None:
-    text = msgspec.json.format(jsontext.dumps(data), indent=2)
+def print_json(data: object, *, indent: int = 2) -> None:
+    text = msgspec.json.format(jsontext.dumps(data), indent=indent)
     # JSON escapes the C0 controls, but not the others that terminals obey.
     click.echo(printable(text) if sys.stdout.isatty() else text.encode())
 
@@ -50,3 +50,7 @@ def working(label: str) -> Iterator[None]:
 
     with Console(stderr=True).status(f"{label}…"):
         yield
+
+
+def one_line(text: str) -> str:
+    return clip(" ".join(text.split()), 300)

@@ -14,13 +14,14 @@ from click.core import ParameterSource
 
 from apibelt import Error
 from apibelt.cli.source import Opener, takes_source
+from apibelt.core.calls import MODES
 
 
 @click.command()
 @takes_source()
 @click.option(
     "--mode",
-    type=click.Choice(["auto", "all", "search"]),
+    type=click.Choice(MODES),
     default="auto",
     show_default=True,
     help="List every tool, or a few that search the rest.",

@@ -52,23 +52,40 @@ _OPTIONS = (
         "--references", metavar="PLACE", multiple=True, help="Let $ref reach this folder or URL."
     ),
     click.option(
+        "--timeout", type=float, metavar="SECONDS", help="For each request. [default: 30]"
+    ),
+)
+_CALLING_OPTIONS = (
+    click.option("--concurrency", type=int, help="Requests open at once. [default: 64]"),
+    click.option("--rate-limit", metavar="RATE", help="Such as 5/s."),
+    click.option(
         "--allow",
         type=click.Choice(["read", "write", "all"]),
         help="What runs unasked. [default: read]",
     ),
     click.option("--audit", type=click.Path(), help="Append a record of each call to this file."),
-    click.option("--timeout", type=float, metavar="SECONDS", help="For each call. [default: 30]"),
     click.option("--retries", type=int, help="[default: 2]"),
     click.option("--max-result-chars", type=int, help="[default: 16000]"),
     click.option("--watch", type=float, metavar="SECONDS", help="Reload this often."),
     _secret("--store", "APIBELT_STORE", "A redis:// URL that replicas share.", metavar="URL"),
 )
-_PLAIN = ("name", "base_url", "auth", "include", "exclude", "references")
+_PLAIN = (
+    "name",
+    "base_url",
+    "auth",
+    "include",
+    "exclude",
+    "references",
+    "concurrency",
+    "rate_limit",
+)
 _SERVICE = (*_PLAIN, "overlay", "header", "source_header", "login")
 _TOOLBOX = ("allow", "audit", "timeout", "retries", "max_result_chars", "watch", "store")
 
 
-def takes_source(*words: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def takes_source(
+    *words: str, runs_calls: bool = True
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Gives a command `open_toolbox` as its first parameter, then its other positional words.
 
     `words` names those, with brackets around optional ones. With `--config` there is no SOURCE.
@@ -88,7 +105,7 @@ def takes_source(*words: str) -> Callable[[Callable[..., None]], Callable[..., N
 
         usage = " ".join(["SOURCE", *words])
         decorated = click.argument("positional", nargs=-1, required=False, metavar=usage)(command)
-        for option in reversed(_OPTIONS):
+        for option in reversed(_OPTIONS + _CALLING_OPTIONS * runs_calls):
             decorated = option(decorated)
         return decorated
 
@@ -97,8 +114,8 @@ def takes_source(*words: str) -> Callable[[Callable[..., None]], Callable[..., N
 
 def _opener(source: str | None, config: str | None, options: dict[str, Any]) -> Opener:
     """Takes the shared options out of `options`."""
-    toolbox = {name: value for name in _TOOLBOX if (value := options.pop(name)) is not None}
-    service = {name: options.pop(name) for name in _PLAIN}
+    toolbox = {name: value for name in _TOOLBOX if (value := options.pop(name, None)) is not None}
+    service = {name: options.pop(name, None) for name in _PLAIN}
     service["overlays"] = options.pop("overlay")
     service["headers"] = dict(options.pop("header"))
     service["source_headers"] = dict(options.pop("source_header"))

@@ -1,33 +1,13 @@
-"""`apibelt stats`, and how the commands open audit logs."""
-
-import os
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+"""`apibelt stats`."""
 
 import click
 
+from apibelt.cli.logs import reading, takes_logs
 from apibelt.cli.output import as_json, print_json, print_table, say
-from apibelt.integrations.logs.figures import ToolFigures, figures_of
-from apibelt.integrations.logs.records import Log, Outcome
+from apibelt.reports.figures import ToolFigures, figures_of
+from apibelt.reports.records import Outcome
 
-LOG_FILE = click.Path(exists=True, dir_okay=False)
-takes_logs = click.argument("logs", nargs=-1, required=True, type=LOG_FILE, metavar="LOG...")
-
-_BYTES_WORTH_A_BAR = 20_000_000
 _HEADINGS = ("Tool", "Calls", "Errors", "Cached", "Median ms", "95% ms", "Wrong arguments")
-
-
-@contextmanager
-def reading(paths: Sequence[str]) -> Iterator[Log]:
-    """Shows progress on a terminal, and afterwards says if lines were skipped."""
-    size = sum(map(os.path.getsize, paths))
-    is_hidden = size < _BYTES_WORTH_A_BAR or not sys.stderr.isatty()
-    with click.progressbar(length=size, label="Reading", file=sys.stderr, hidden=is_hidden) as bar:
-        log = Log(paths, bar.update)
-        yield log
-    if log.damaged:
-        say(f"Damaged lines skipped: {log.damaged:,}.", err=True, fg="yellow")
 
 
 @click.command()

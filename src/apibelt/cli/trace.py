@@ -4,14 +4,13 @@ from dataclasses import dataclass, field
 
 import click
 
-from apibelt.cli.model import one_line
-from apibelt.cli.output import as_json, print_json, say
-from apibelt.cli.stats import reading, takes_logs
+from apibelt.cli.logs import reading, takes_logs
+from apibelt.cli.output import as_json, one_line, print_json, say
 from apibelt.core import jsontext
 from apibelt.core.errors import Error
 from apibelt.core.jsontext import JsonObject, as_object
-from apibelt.integrations.logs.conversations import Conversation, conversations_in
-from apibelt.integrations.logs.records import Record
+from apibelt.reports.conversations import Conversation, conversations_in
+from apibelt.reports.records import Record
 
 _NO_OUTCOME = "no outcome on record: it may have run (the process died, or is still at it)"
 

@@ -1,10 +1,12 @@
 """A tool as a model sees it, a call on its way in, and its result on the way out."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 Risk = Literal["read", "write", "destructive"]
 Allow = Literal["read", "write", "all"]
+Mode = Literal["auto", "all", "search"]
+MODES: tuple[Mode, ...] = get_args(Mode)
 
 
 @dataclass(slots=True)

@@ -1,6 +1,7 @@
 """What apibelt raises."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -10,6 +11,18 @@ class Error(Exception):
 
 class Refusal(Error):
     """Stops one call. The message becomes the call's result, so it is worded for the model."""
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Wraps the imports that an optional feature needs."""
+    try:
+        yield
+    except ImportError as error:
+        raise Error(
+            f"This needs the {extra} extra ({str(error.name).partition('.')[0]} is missing or too old): "
+            f'run pip install ".[{extra}]" in a clone of apibelt.'
+        ) from None
 
 
 def nearest(name: str, known: Iterable[str], limit: int = 1) -> list[str]:

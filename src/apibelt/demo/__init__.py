@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from apibelt.core import jsontext
+from apibelt.core.errors import Error
 
 _WEATHER = [
     ("北京", "beijing", 3, "晴"),
@@ -24,7 +25,7 @@ _QUOTES = {
 
 
 @contextmanager
-def serve(on_request: Callable[[str], object] = lambda line: None) -> Iterator[str]:
+def serve(on_request: Callable[[str], object] = lambda line: None, port: int = 0) -> Iterator[str]:
     """Runs the API and gives its spec URL. `on_request` gets each request line that arrives."""
     orders = {"1001": {"id": 1001, "symbol": "TSLA", "shares": 10}}
     orders["1002"] = {"id": 1002, "symbol": "BABA", "shares": 25}
@@ -47,7 +48,11 @@ def serve(on_request: Callable[[str], object] = lambda line: None) -> Iterator[s
         def log_message(self, *_: Any) -> None:
             """Requests go to `on_request`, not to standard error."""
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    try:
+        server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
+    except OSError as error:
+        raise Error(f"Cannot listen on port {port}: {error.strerror}.") from None
+    with server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}/openapi.yaml"

@@ -16,8 +16,8 @@ from apibelt.core.errors import Error
 from apibelt.core.messages import origin_of
 from apibelt.core.threads import in_thread, off_loop
 from apibelt.discovery.locating import locate
-from apibelt.discovery.pages import document_in, mentions_version
 from apibelt.discovery.shelf import Held, Shelf, Unreadable, label_of, path_of
+from apibelt.discovery.viewers import document_in, mentions_version
 from apibelt.net.http import resolve_link
 from apibelt.openapi.document import Document, is_openapi
 from apibelt.openapi.parsing import check_size, parse

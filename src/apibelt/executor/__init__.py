@@ -1,1 +1,1 @@
-"""Runs calls: validate, encode, authorise, apply policy, cache, batch, retry, send, audit."""
+"""Runs calls: validate, encode, authorise, apply policy, batch, cache, retry, send, audit."""

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -30,10 +30,10 @@ class Audit:
     def __init__(self, target: str | os.PathLike[str] | Callable[[JsonObject], Any]) -> None:
         self._write = target if callable(target) else _LogFile(target).append
 
-    async def intend(self, job: Job) -> None:
-        """Puts a write on record before it is sent. If that fails, it is not sent."""
+    async def before(self, job: Job, event: Literal["intent", "question"]) -> None:
+        """Puts a call on record before it is sent. If that fails, it is not sent."""
         try:
-            await self._record(job, "intent")
+            await self._record(job, event)
         except Exception as error:
             raise Refusal(
                 f"Nothing was sent: the audit log failed ({type(error).__name__})."
@@ -113,7 +113,7 @@ def _describe(job: Job, event: str) -> JsonObject:
         "method": request and request.method,
         "url": request and hidden.mask(request.url),
     }
-    if event == "intent":
+    if event != "call":
         return record
     error = job.error
     if response and job.is_error:

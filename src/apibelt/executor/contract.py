@@ -5,7 +5,7 @@ from itertools import islice
 from types import SimpleNamespace
 from typing import Any
 
-from apibelt.core.errors import Error
+from apibelt.core.errors import Error, needing_extra
 from apibelt.core.messages import Request, Response
 from apibelt.core.prose import clip
 from apibelt.openapi.bundling import bundle
@@ -52,10 +52,8 @@ def document_problems(document: Document) -> list[str]:
 
 
 def _validator_class(document: Document) -> Any:
-    try:
+    with needing_extra("check"):
         from openapi_core.validation.response import validators
-    except ImportError:
-        raise Error('openapi-core is missing; install "apibelt[check]"') from None
     version = str(document.root.get("openapi", "2.0"))[:3]
     if found := getattr(validators, f"V{version.replace('.', '')}ResponseValidator", None):
         return found

@@ -23,7 +23,7 @@ from apibelt.openapi.signature import Signature
 if TYPE_CHECKING:
     from apibelt.executor.validation import Validator
 
-Decision = Literal["allowed", "approved", "declined", "refused", "invalid", "cancelled"]
+Decision = Literal["allowed", "approved", "declined", "refused", "invalid", "cancelled", "pending"]
 Handler = Callable[[JsonObject, "Caller"], Awaitable[Any]]
 
 

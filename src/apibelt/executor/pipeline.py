@@ -72,13 +72,16 @@ class Executor:
             await self._record(unfinished)
             raise
 
-    async def preview(self, job: Job) -> policy.PendingCall | None:
+    async def preview(self, job: Job, audit: bool) -> policy.PendingCall | None:
         """What `approve` would be asked about, if the job is valid and needs approval."""
         if job.endpoint and job.error is None and not self._is_allowed(job.endpoint):
             self._start(job)
             with _failures_end(job):
                 prepare(job, job.endpoint)
                 await self._authorize(job, job.endpoint)
+                if audit and self._audit:
+                    job.decision = "pending"
+                    await self._audit.before(job, "question")
                 return policy.pending(job, job.endpoint)
         return None
 
@@ -144,7 +147,7 @@ class Executor:
         send = partial(self._sender.send, job, endpoint, self.settings.retries)
         with _failures_end(job):
             if self._audit and not endpoint.is_read:
-                await self._audit.intend(job)
+                await self._audit.before(job, "intent")
             if request is None:
                 await self._call_function(job, endpoint)
             elif endpoint.is_read:

@@ -1,5 +1,6 @@
 """Which calls may run, and asking about the rest."""
 
+import json
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from apibelt.core.errors import Refusal
 from apibelt.core.jsontext import JsonObject
 from apibelt.core.messages import with_headers
 from apibelt.core.prose import printable
-from apibelt.core.secrets import MASK, is_secret_name
+from apibelt.core.secrets import MASK, digest, is_secret_name
 from apibelt.core.threads import call_back
 from apibelt.executor.job import Endpoint, Job
 
@@ -48,6 +49,16 @@ class PendingCall:
     request: MaskedRequest | None
     """None for a Python function."""
     context: Any = None
+
+    @property
+    def fingerprint(self) -> str:
+        """What an approval is good for. A reload can send the same arguments elsewhere.
+
+        The body and headers are left out: a multipart boundary or an idempotency key varies.
+        """
+        route = self.request and (self.request.method, self.request.url)
+        arguments = json.dumps(self.arguments, sort_keys=True)
+        return digest(self.tool.name, self.tool.risk, route, arguments)
 
     def __str__(self) -> str:
         """What to show the person who decides."""

@@ -13,18 +13,16 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from apibelt.core.errors import Error
+from apibelt.core.errors import Error, needing_extra
 from apibelt.core.rules import Rate
 from apibelt.core.secrets import digest
 from apibelt.core.threads import Gate, in_thread
-from apibelt.executor.store import CACHE_BYTES, MemoryStore
+from apibelt.executor.store import MAX_ENTRY_BYTES, MemoryStore
 
-try:
+with needing_extra("redis"):
     import redis
     from redis.backoff import NoBackoff
     from redis.retry import Retry
-except ImportError:
-    raise Error('store needs the redis extra: pip install ".[redis]" in a clone.') from None
 
 TIMEOUT_SECONDS = 0.5
 LEASE_SECONDS = 2
@@ -110,7 +108,7 @@ class RedisStore:
         return found[0].decode(), found[1] if len(found) > 1 else None
 
     async def keep(self, scope: str, key: str, generation: str, entry: bytes, ttl: float) -> None:
-        if len(entry) <= CACHE_BYTES // 4:
+        if len(entry) <= MAX_ENTRY_BYTES:
             await self._link().ask(_KEEP, [_key("response", key)], generation, entry, _millis(ttl))
 
     async def invalidate(self, scope: str, pause: float = 0) -> None:

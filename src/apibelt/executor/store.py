@@ -12,6 +12,7 @@ from apibelt.core.errors import Error
 from apibelt.core.rules import Rate
 
 CACHE_BYTES = 32_000_000
+MAX_ENTRY_BYTES = 8_000_000
 RESULT_BYTES = 128_000_000
 
 _ENTRY_OVERHEAD = 400
@@ -81,7 +82,7 @@ class MemoryStore:
         return str(count), entry[2] if entry and entry[1] == str(count) else None
 
     async def keep(self, scope: str, key: str, generation: str, entry: bytes, ttl: float) -> None:
-        if len(entry) <= CACHE_BYTES // 4:
+        if len(entry) <= MAX_ENTRY_BYTES:
             with self._lock:
                 self._responses[key] = ttl, generation, entry
 

@@ -1,27 +1,24 @@
 """What the adapters for agent frameworks share: asking about one call, and running it."""
 
 import asyncio
-import hashlib
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
-from typing import Any, Literal
+from typing import Any
 
 from cachetools import LRUCache
 
-from apibelt.core import jsontext
-from apibelt.core.calls import Result, ToolCall
-from apibelt.core.errors import Error, Refusal
+from apibelt.core.calls import Mode, Result, ToolCall
+from apibelt.core.errors import Refusal
 from apibelt.core.jsontext import JsonObject
+from apibelt.core.secrets import digest
 from apibelt.executor.mending import parse_arguments
 from apibelt.executor.policy import PendingCall
-from apibelt.toolbox.builtins import DEFINITIONS as BUILT_IN_TOOLS
 from apibelt.toolbox.callers import CallOptions
 from apibelt.toolbox.facade import Toolbox
 
-Mode = Literal["auto", "all", "search"]
 OptionsFor = Callable[[Any], CallOptions]
 """From the object that an application hands to one run, to that run's credentials and context."""
 
@@ -36,24 +33,6 @@ _OUT_OF_TURN = (
     "Nothing was sent: an earlier call in this turn had to wait for approval, and this one must "
     "not overtake it. Call it again if it is still needed."
 )
-
-
-@contextmanager
-def needing_extra(extra: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise Error(
-            f"This adapter needs the {extra} extra ({error.name} is missing or too old): "
-            f'run pip install ".[{extra}]" in a clone of apibelt.'
-        ) from None
-
-
-def fingerprint(pending: PendingCall) -> str:
-    """What an approval is good for. The body's bytes are not in it: multipart ones vary."""
-    request = pending.request
-    route = request and (request.method, request.url)
-    return _digest(pending.tool.name, pending.tool.risk, route, pending.arguments)
 
 
 class Bridge:
@@ -78,21 +57,21 @@ class Bridge:
         name = _arguments(call).get("name") if call.name == "call_tool" else call.name
         if not isinstance(name, str):
             return True
-        return name not in BUILT_IN_TOOLS and next(
-            (tool.risk != "read" for tool in self._toolbox if tool.name == name), False
-        )
+        return (tool := self._toolbox.tool(name)) is not None and tool.risk != "read"
 
     def has_approver(self, options: CallOptions) -> bool:
         """Whether an `approve` function decides, so that the framework must not ask as well."""
         return bool(options.get("approve") or self._toolbox.has_approver)
 
-    async def question(self, call: ToolCall, options: CallOptions) -> PendingCall | None:
+    async def question(
+        self, call: ToolCall, options: CallOptions, *, audit: bool = False
+    ) -> PendingCall | None:
         """What the framework must ask its user before this call, if anything."""
         if self.has_approver(options):
             return None
-        if pending := await self._toolbox.apreview(call, **options):
+        if pending := await self._toolbox.apreview(call, audit=audit, **options):
             with self._lock:
-                self._asked[_key(call)] = fingerprint(pending)
+                self._asked[_key(call)] = pending.fingerprint
         return pending
 
     async def run(self, call: ToolCall, options: CallOptions, approval: bool | str) -> Result:
@@ -105,7 +84,7 @@ class Bridge:
         # The toolbox has the last word, since a reload can change a tool at any moment.
         async def approve(pending: PendingCall) -> bool:
             nonlocal is_outdated
-            is_outdated = isinstance(approval, str) and approval != fingerprint(pending)
+            is_outdated = isinstance(approval, str) and approval != pending.fingerprint
             return bool(approval) and not is_outdated
 
         if not self.has_approver(options):
@@ -144,7 +123,8 @@ class Turn:
     async def question(self, call: ToolCall, options: CallOptions) -> PendingCall | None:
         """For a framework that runs the rest of a turn while one call awaits approval."""
         async with self._asking:
-            if pending := await self._bridge.question(call, options):
+            # The framework answers a declined call itself, so this may be its only record.
+            if pending := await self._bridge.question(call, options, audit=True):
                 self._is_paused = True
             elif self._is_paused and self._bridge.may_write(call):
                 self._held_back.add(call.id)
@@ -174,8 +154,4 @@ def _arguments(call: ToolCall) -> JsonObject:
 
 
 def _key(call: ToolCall) -> str:
-    return _digest(call.id, call.name, _arguments(call))
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(jsontext.encode(parts)).hexdigest()
+    return digest(call.id, call.name, _arguments(call))

@@ -10,10 +10,11 @@ from typing import Annotated, Any, NotRequired
 from cachetools import LRUCache
 
 from apibelt.converters.formats.base import base64_of, images_of
-from apibelt.core.calls import Result, ToolCall
+from apibelt.core.calls import Mode, Result, ToolCall
+from apibelt.core.errors import needing_extra
 from apibelt.core.jsontext import JsonObject, as_list, as_object
 from apibelt.core.threads import Portal
-from apibelt.integrations.bridge import Bridge, Mode, OptionsFor, Turn, fingerprint, needing_extra
+from apibelt.integrations.bridge import Bridge, OptionsFor, Turn
 from apibelt.toolbox.facade import Toolbox
 
 with needing_extra("langchain"):
@@ -123,7 +124,7 @@ class ToolboxMiddleware(AgentMiddleware[_State, Any]):
                 action = {"name": pending.tool.name, "args": pending.arguments}
                 questions[call.id] = {
                     "action": action | {"description": str(pending)},
-                    "fingerprint": fingerprint(pending),
+                    "fingerprint": pending.fingerprint,
                 }
         return ExtendedModelResponse(response, Command(update={"apibelt_questions": questions}))
 

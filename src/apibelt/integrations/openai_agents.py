@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from apibelt.converters.formats.base import base64_of, images_of
-from apibelt.core.calls import Result, ToolCall
+from apibelt.converters.formats.base import data_url_of, images_of
+from apibelt.core.calls import Mode, Result, ToolCall
+from apibelt.core.errors import needing_extra
 from apibelt.core.jsontext import JsonObject
-from apibelt.integrations.bridge import Bridge, Mode, OptionsFor, Turn, needing_extra
+from apibelt.integrations.bridge import Bridge, OptionsFor, Turn
 from apibelt.toolbox.facade import Toolbox
 
 with needing_extra("openai-agents"):
@@ -59,8 +60,5 @@ def _tool(function: JsonObject, bridge: Bridge, turn: Turn) -> FunctionTool:
 
 
 def _output(result: Result) -> str | list[ToolOutputText | ToolOutputImage]:
-    images = [
-        ToolOutputImage(image_url=f"data:{each.media_type};base64,{base64_of(each)}")
-        for each in images_of(result)
-    ]
+    images = [ToolOutputImage(image_url=data_url_of(each)) for each in images_of(result)]
     return [ToolOutputText(text=result.content), *images] if images else result.content

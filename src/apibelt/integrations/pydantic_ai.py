@@ -5,9 +5,10 @@ from typing import Any
 
 from apibelt.converters.formats.base import images_of
 from apibelt.core import jsontext
-from apibelt.core.calls import ToolCall
+from apibelt.core.calls import Mode, ToolCall
+from apibelt.core.errors import needing_extra
 from apibelt.core.jsontext import JsonObject
-from apibelt.integrations.bridge import Bridge, Mode, OptionsFor, Turn, needing_extra
+from apibelt.integrations.bridge import Bridge, OptionsFor, Turn
 from apibelt.toolbox.facade import Toolbox
 
 with needing_extra("pydantic-ai"):

@@ -22,6 +22,8 @@ def caller_from(options: CallOptions, snapshot: Snapshot, *, is_for_one_tool: bo
     if not options:
         return Caller()
     check_names(options, CallOptions)
+    if options.get("approve") is not None and not callable(options.get("approve")):
+        raise Error("approve must be a function.")
     auth = _by_service("auth", options.get("auth"), snapshot, is_for_one_tool)
     headers = _by_service("headers", options.get("headers") or None, snapshot, is_for_one_tool)
     for each in auth.values():

@@ -64,8 +64,8 @@ class Dispatcher:
         await self._executor.run([job])
         return await self._result(job, snapshot, select, pages)
 
-    async def preview(self, call: ToolCall, caller: Caller) -> PendingCall | None:
-        return await self._executor.preview(self._job(call, caller, self._registry.snapshot))
+    async def preview(self, call: ToolCall, caller: Caller, audit: bool) -> PendingCall | None:
+        return await self._executor.preview(self._job(call, caller, self._registry.snapshot), audit)
 
     def _job(self, call: ToolCall, caller: Caller, snapshot: Snapshot) -> Job:
         if call.refusal:

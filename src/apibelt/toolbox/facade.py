@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 from apibelt.converters import formats
 from apibelt.converters.tool import Tool
-from apibelt.core.calls import Result, ToolCall
+from apibelt.core.calls import Mode, Result, ToolCall
 from apibelt.core.collector import collector_paused
 from apibelt.core.errors import Error
 from apibelt.core.threads import Portal, in_thread
@@ -26,6 +26,7 @@ from apibelt.toolbox.options import (
     Options,
     ServiceOptions,
     ToolboxOptions,
+    check_mode,
     check_names,
     settings_from,
 )
@@ -128,6 +129,10 @@ class Toolbox:
     def __iter__(self) -> Iterator[Tool]:
         return iter(self._snapshot)
 
+    def tool(self, name: str) -> Tool | None:
+        found = self._snapshot.tools.get(name)
+        return None if found is None or found.fault else found
+
     @property
     def services(self) -> list[str]:
         return list(self._snapshot.services)
@@ -142,14 +147,13 @@ class Toolbox:
         self,
         format: str = "openai",
         *,
-        mode: Literal["auto", "all", "search"] = "auto",
+        mode: Mode = "auto",
         query: str | None = None,
         strict: bool = False,
     ) -> Any:
         """Plain data, ready to be that SDK's `tools` argument."""
         style, snapshot = formats.named(format), self._snapshot
-        if mode not in ("auto", "all", "search"):
-            raise Error(f'mode must be "auto", "all" or "search", not {mode!r}.')
+        check_mode(mode)
         if mode == "auto" and query is None and not snapshot.fits_in_a_list(style.max_tools):
             mode = "search"
         listed = list(snapshot) if query is None and mode != "search" else []
@@ -160,6 +164,8 @@ class Toolbox:
 
     def search(self, query: str, limit: int = 10) -> list[Tool]:
         """The tools that best fit a request, best first."""
+        if not isinstance(limit, int):
+            raise Error(f"limit must be a number, not {limit!r}.")
         return self._snapshot.search(str(query or ""), limit)
 
     # Calls
@@ -188,10 +194,15 @@ class Toolbox:
         caller = caller_from(options, self._snapshot, is_for_one_tool=False)
         return await self._dispatcher.run(list(calls), caller)
 
-    async def apreview(self, call: ToolCall, **options: Unpack[CallOptions]) -> PendingCall | None:
-        """What `approve` would be shown, or None if the call needs no approval. Nothing runs."""
+    async def apreview(
+        self, call: ToolCall, *, audit: bool = False, **options: Unpack[CallOptions]
+    ) -> PendingCall | None:
+        """What `approve` would be shown, or None if the call needs no approval. Nothing runs.
+
+        With `audit`, the question goes on record.
+        """
         caller = caller_from(options, self._snapshot, is_for_one_tool=False)
-        return await self._dispatcher.preview(call, caller)
+        return await self._dispatcher.preview(call, caller, audit)
 
     def call(
         self,
@@ -218,7 +229,9 @@ class Toolbox:
         if not isinstance(count, int) or count < 1:
             raise Error(f'pages must be a number above zero or "all", not {pages!r}.')
         caller = caller_from(options, self._snapshot, is_for_one_tool=name != "call_tool")
-        return await self._dispatcher.call(ToolCall(str(name), arguments), caller, select, count)
+        return await self._dispatcher.call(
+            ToolCall(str(name), arguments), caller, select and str(select), count
+        )
 
     # Life
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
 from apibelt.converters.tool import Tool
-from apibelt.core.calls import Allow
+from apibelt.core.calls import MODES, Allow
 from apibelt.core.errors import Error, did_you_mean
 from apibelt.discovery.documents import Given
 from apibelt.executor.pipeline import Settings
@@ -69,12 +69,19 @@ def settings_from(options: ToolboxOptions) -> Settings:
         raise Error(f'allow must be "read", "write" or "all", not {settings.allow!r}.')
     if settings.approve is not None and not callable(settings.approve):
         raise Error("approve must be a function.")
+    if not (callable(audit := options.get("audit") or "") or isinstance(audit, str | os.PathLike)):
+        raise Error("audit must be a path or a function.")
     _check_number("timeout", settings.timeout, (int, float), 1e-3)
     _check_number("retries", settings.retries, (int,), 0)
     _check_number("max_result_chars", settings.max_result_chars, (int,), MIN_RESULT_CHARS)
     if options.get("watch"):
         _check_number("watch", options.get("watch"), (int, float), 1e-3)
     return settings
+
+
+def check_mode(mode: object) -> None:
+    if mode not in MODES:
+        raise Error(f'mode must be "auto", "all" or "search", not {mode!r}.')
 
 
 def as_sequence(value: Any) -> list[Any]:

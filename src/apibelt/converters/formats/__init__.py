@@ -10,7 +10,7 @@ from apibelt.converters.formats.gemini import GenerateContent, Interactions
 from apibelt.converters.formats.mcp import Mcp
 from apibelt.converters.formats.openai import Chat, Functions, Responses
 from apibelt.converters.formats.prompt import Prompt
-from apibelt.converters.formats.replies import Turn, unwrap
+from apibelt.converters.formats.replies import Output, unwrap
 from apibelt.converters.formats.stops import refuse_unfinished, refuse_withdrawn
 from apibelt.core.calls import ToolCall
 from apibelt.core.errors import Error, did_you_mean
@@ -47,7 +47,9 @@ def read_reply(reply: object, format: str | None = None) -> tuple[Format, list[T
     """The calls in a response or an assistant message, and the format to answer them in."""
     wanted = None if format is None else named(format)
     reads_text = isinstance(wanted, Prompt)
-    turn = Turn("prompt", (), content=reply) if reads_text and type(reply) is str else unwrap(reply)
+    turn = (
+        Output("prompt", (), content=reply) if reads_text and type(reply) is str else unwrap(reply)
+    )
     found = _FORMATS[turn.format]
     calls = found.calls(turn.items)
     if calls:

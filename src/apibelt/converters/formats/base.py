@@ -127,3 +127,7 @@ def base64_of(image: Image) -> str:
 def text_of(result: Result) -> str:
     """The result's text for formats that reject a blank text block."""
     return result.content if result.content.strip() else "(empty)"
+
+
+def data_url_of(image: Image) -> str:
+    return f"data:{image.media_type};base64,{base64_of(image)}"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from apibelt.converters.formats.base import (
     ForeignCall,
     Format,
-    base64_of,
+    data_url_of,
     foreign_call,
     function_call,
     images_of,
@@ -76,8 +76,7 @@ class Responses(Format):
         if isinstance(call, ForeignCall):
             return self._decline(call, result.content)
         images = [
-            {"type": "input_image", "image_url": f"data:{each.media_type};base64,{base64_of(each)}"}
-            for each in images_of(result)
+            {"type": "input_image", "image_url": data_url_of(each)} for each in images_of(result)
         ]
         text = result.content
         output = [{"type": "input_text", "text": text}, *images] if images else text

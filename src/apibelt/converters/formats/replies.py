@@ -16,7 +16,7 @@ _UNTYPED_BLOCKS = (
 )
 
 
-class Turn(NamedTuple):
+class Output(NamedTuple):
     """What a model produced in one go."""
 
     format: str
@@ -28,38 +28,40 @@ class Turn(NamedTuple):
     """The text, where a format keeps it apart from the items."""
 
 
-def unwrap(reply: object) -> Turn:
+def unwrap(reply: object) -> Output:
     turn = _bare_items(reply) if isinstance(reply, (list, tuple)) else _response(reply)
-    if turn is None:
+    if turn is None or any(map(_is_foreign_call, [reply, *turn.items])):
         raise Error(_not_a_reply(reply))
     return turn
 
 
-def _response(reply: object) -> Turn | None:
+def _response(reply: object) -> Output | None:
     if isinstance(choices := get(reply, "choices"), list):
-        return _choice(choices[0]) if choices else Turn("openai", ())
+        return _choice(choices[0]) if choices else Output("openai", ())
     if get(reply, "role") == "assistant":
         return _message(reply, get_text(reply, "stop_reason"))
     if isinstance(output := get(reply, "output"), list):
         reason = get_text(get(reply, "incomplete_details"), "reason")
-        return Turn("openai-responses", output, reason or get_text(reply, "status"))
+        return Output("openai-responses", output, reason or get_text(reply, "status"))
     if (message := get(output, "message")) is not None:
         stop = get_text(reply, "stopReason", "stop_reason")
-        return Turn("bedrock", get_list(message, "content"), stop)
+        return Output("bedrock", get_list(message, "content"), stop)
     if isinstance(get(reply, "steps"), list) or hasattr(reply, "previous_interaction_id"):
-        return Turn("gemini-interactions", get_list(reply, "steps"), get_text(reply, "status"))
+        return Output("gemini-interactions", get_list(reply, "steps"), get_text(reply, "status"))
     if candidates := get_list(reply, "candidates"):
-        return _candidate(candidates[0]) or Turn("gemini", ())
+        return _candidate(candidates[0]) or Output("gemini", ())
     if get(reply, "candidates", "prompt_feedback", "promptFeedback") is not None:
-        return Turn("gemini", ())
+        return Output("gemini", ())
     if get(reply, "method") == "tools/call":
         return _call_parameters(get(reply, "params"))
+    if get(reply, "type") == "message" and get(reply, "role") is None:
+        return _message(reply, get_text(reply, "stop_reason"))
     if isinstance(get(reply, "type"), str):
         return _bare_items([reply])
     return _choice(reply) or _candidate(reply) or _call_parameters(reply) or _bare_items([reply])
 
 
-def _choice(choice: object) -> Turn | None:
+def _choice(choice: object) -> Output | None:
     """A Chat choice, or Ollama's native response, which has the same shape."""
     message = get(choice, "message")
     if get(message, "role", "tool_calls", "function_call", "content") is None:
@@ -67,39 +69,39 @@ def _choice(choice: object) -> Turn | None:
     return _message(message, get_text(choice, "finish_reason", "done_reason"))
 
 
-def _message(message: object, stop: str) -> Turn:
+def _message(message: object, stop: str) -> Output:
     content = get(message, "content")
     if calls := get_list(message, "tool_calls"):
-        return Turn("openai", calls, stop, content)
+        return Output("openai", calls, stop, content)
     if (call := get(message, "function_call")) is not None:
-        return Turn("openai-functions", [call], stop, content)
+        return Output("openai-functions", [call], stop, content)
     if isinstance(content, (list, tuple)):
-        return Turn(_format_of_calls(content) or "anthropic", content, stop)
-    return Turn("openai", (), stop, content)
+        return Output(_format_of_calls(content) or "anthropic", content, stop)
+    return Output("openai", (), stop, content)
 
 
-def _candidate(candidate: object) -> Turn | None:
+def _candidate(candidate: object) -> Output | None:
     """A Gemini candidate, or just its content."""
     content = get(candidate, "content") or candidate
     parts, stop = get_list(content, "parts"), get_text(candidate, "finish_reason", "finishReason")
     role = get(content, "role")
     if role == "model" or (role is None and (parts or stop.isupper())):
-        return Turn("gemini", parts, stop)
+        return Output("gemini", parts, stop)
     return None
 
 
-def _call_parameters(params: object) -> Turn | None:
+def _call_parameters(params: object) -> Output | None:
     if isinstance(params, Mapping):
         fits = _CALL_PARAMETERS.issuperset(params)
     else:
         fits = hasattr(params, "arguments")
-    return Turn("mcp", [params]) if fits and get_text(params, "name") else None
+    return Output("mcp", [params]) if fits and get_text(params, "name") else None
 
 
-def _bare_items(items: Sequence[object]) -> Turn | None:
+def _bare_items(items: Sequence[object]) -> Output | None:
     if format := _format_of_calls(items):
-        return Turn(format, items)
-    return Turn("openai-responses", items) if all(map(_is_block, items)) else None
+        return Output(format, items)
+    return Output("openai-responses", items) if all(map(_is_block, items)) else None
 
 
 def _format_of_calls(items: Sequence[object]) -> str | None:
@@ -120,6 +122,11 @@ def _format_of_calls(items: Sequence[object]) -> str | None:
     return None
 
 
+def _is_foreign_call(item: object) -> bool:
+    """An agent framework's own kind of call, which must not pass for a reply with no calls."""
+    return get(item, "type") in ("tool_call", "ai") or get(item, "part_kind") == "tool-call"
+
+
 def _is_block(item: object) -> bool:
     """Whether this is a piece of content, as opposed to a stream's event or a whole message."""
     if kind := get_text(item, "type"):
@@ -136,5 +143,5 @@ def _not_a_reply(reply: object) -> str:
     return (
         f"This {type(reply).__name__} is not a model's response or assistant message. "
         "If it is a stream or a piece of one, read the stream to its end and pass the final "
-        "response."
+        "response. An agent framework's messages go through apibelt.integrations."
     )

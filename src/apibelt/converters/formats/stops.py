@@ -1,7 +1,7 @@
 """Which calls may run, given why the model stopped."""
 
 from apibelt.converters.formats.fields import spoken_text
-from apibelt.converters.formats.replies import Turn
+from apibelt.converters.formats.replies import Output
 from apibelt.core.calls import ToolCall
 
 CUT_OFF = (
@@ -23,7 +23,7 @@ _WITHDRAWN = frozenset(
 )
 
 
-def refuse_unfinished(calls: list[ToolCall], turn: Turn) -> None:
+def refuse_unfinished(calls: list[ToolCall], turn: Output) -> None:
     """In a reply that was cut off, only a call that something follows is known to be whole.
 
     Well-formed arguments prove nothing, since servers close the open brackets themselves.
@@ -32,7 +32,7 @@ def refuse_unfinished(calls: list[ToolCall], turn: Turn) -> None:
         calls[-1].refusal = CUT_OFF
 
 
-def refuse_withdrawn(calls: list[ToolCall], turn: Turn) -> None:
+def refuse_withdrawn(calls: list[ToolCall], turn: Output) -> None:
     """No call runs from a reply that the provider itself found faulty or blocked."""
     if (stop := turn.stop.lower()) in _WITHDRAWN:
         for call in calls:

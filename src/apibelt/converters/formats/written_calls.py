@@ -23,6 +23,8 @@ _LANDMARK = re.compile(
     _FLAGS,
 )
 _PADDING = re.compile(r"(?:[\s,\[\]]|```\w*)*+")
+_LEAD_IN = re.compile(r"(?:^|[}>:]|```\w*|\[TOOL_CALLS\])[\s,\[]*$")
+_LEAD_OUT = re.compile(r"[\s,\].]*(?:$|[{<]|```)")
 _BRACE = re.compile(rf"{_STRING} | [{{}}] | </?{_TAG}", _FLAGS)
 _SLIP = re.compile(rf"{_STRING} | ,(?=\s*[\]}}]) | \b(?:True|False|None)\b", _FLAGS)
 _MENDED = {",": "", "True": "true", "False": "false", "None": "null", "\\'": "'", '"': '\\"'}
@@ -39,7 +41,7 @@ def calls_in(text: str) -> list[ToolCall]:
     while landmark := _LANDMARK.search(text, position):
         passed, position = text[position : landmark.start()], landmark.end()
         match landmark.lastgroup:
-            case "invention":
+            case "invention" if tagged or bare or _starts_line(text, landmark.start()):
                 break  # the rest builds on a result that the model made up
             case "thought":  # some templates open the reasoning in the prompt
                 tagged, bare, opened_at = [], [], None
@@ -56,12 +58,26 @@ def calls_in(text: str) -> list[ToolCall]:
                 source = text[landmark.start() : position]
                 is_cut_off = not is_whole and position == len(text)
                 if opened_at is None:
-                    bare += _read(source, False, is_cut_off)
+                    is_mentioned = not _stands_alone(text, landmark.start(), position)
+                    bare += [] if is_mentioned else _read(source, False, is_cut_off)
                 elif _PADDING.fullmatch(passed):
                     tagged += _read(source, True, is_cut_off)
                 else:  # as in `describe({"name": "erase"})`, these are some call's arguments
                     tagged.append(ToolCall("", source, refusal=_UNREADABLE))
+    if opened_at == len(tagged) and re.match(r"\s*[\w.-]+\(", text[position:]):  # `name(...)`
+        tagged.append(ToolCall("", "", refusal=_UNREADABLE))
     return tagged or bare
+
+
+def _starts_line(text: str, place: int) -> bool:
+    return not text[max(place - 80, 0) : place].rpartition("\n")[2].strip()
+
+
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    """JSON inside a sentence is being talked about, as in "I could call {...} but will not"."""
+    before = text[max(start - 80, 0) : start].rpartition("\n")[2]
+    after = text[end : end + 80].partition("\n")[0]
+    return bool(_LEAD_IN.search(before) and _LEAD_OUT.match(after))
 
 
 def _end_of_object(text: str, start: int) -> tuple[int, bool]:

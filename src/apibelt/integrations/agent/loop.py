@@ -7,11 +7,11 @@ import weakref
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from contextlib import aclosing
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from apibelt.converters import formats
 from apibelt.converters.formats.fields import spoken_text
-from apibelt.core.calls import Result, ToolCall
+from apibelt.core.calls import Mode, Result, ToolCall
 from apibelt.core.errors import Error
 from apibelt.core.jsontext import JsonObject
 from apibelt.core.prose import clip
@@ -22,6 +22,7 @@ from apibelt.integrations.agent.events import Answer, CallFinished, CallStarted,
 from apibelt.integrations.agent.model import EndpointName, Model
 from apibelt.toolbox.callers import CallOptions
 from apibelt.toolbox.facade import Toolbox
+from apibelt.toolbox.options import check_mode
 
 Question = str | list[JsonObject]
 """Text, or content parts as the endpoint spells them."""
@@ -42,7 +43,7 @@ class Agent:
         endpoint: EndpointName | None = None,
         instructions: str | None = None,
         max_steps: int = 10,
-        mode: Literal["auto", "all", "search"] = "auto",
+        mode: Mode = "auto",
         strict: bool = False,
         approve: Callable[[PendingCall], Any] | None = None,
         auth: Any = None,
@@ -54,6 +55,11 @@ class Agent:
             raise Error(f"max_steps must be a number above zero, not {max_steps!r}.")
         if not isinstance(context, Mapping | None):
             raise Error('An agent\'s context must be a dict, such as {"user": "ann"}.')
+        if not isinstance(api, Toolbox):
+            raise Error("Give the toolbox first, and then the model's name.")
+        if taken := (context or {}).keys() & {"turn", "question", "step"}:
+            raise Error(f"An agent sets {min(taken)!r} in its context itself. Use another key.")
+        check_mode(mode)
         self._api = api
         self._model = Model(model, client, endpoint, **model_options)
         self._format = formats.named(self._model.endpoint.format)

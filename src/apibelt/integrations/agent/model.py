@@ -19,7 +19,7 @@ from apibelt.integrations.agent.events import Delta
 
 EndpointName = Literal["chat", "responses"]
 
-_OWN_OPTIONS = ("messages", "input", "tools", "stream", "previous_response_id", "conversation")
+OWN_OPTIONS = ("messages", "input", "tools", "stream", "previous_response_id", "conversation")
 
 
 class ModelError(Error):
@@ -44,6 +44,8 @@ class Model:
         self, model: str, client: Any = None, endpoint: EndpointName | None = None, **options: Any
     ) -> None:
         self._client = client or client_for()
+        if not isinstance(model, str) or not hasattr(self._client, "chat"):
+            raise Error("Give a model's name, and as client an openai.OpenAI or AsyncOpenAI.")
         # OpenAI's reasoning models call tools only through Responses, which most others lack.
         is_openai = self._client.base_url.host == "api.openai.com"
         endpoint = endpoint or ("responses" if is_openai else "chat")
@@ -96,7 +98,7 @@ class Model:
 def _check_options(options: Mapping[str, Any], known: Mapping[str, inspect.Parameter]) -> None:
     takes_any = any(each.kind is each.VAR_KEYWORD for each in known.values())
     for name in options:
-        if name in _OWN_OPTIONS:
+        if name in OWN_OPTIONS:
             raise Error(f"{name} is not a model option here: the agent keeps the conversation.")
         if name not in known and not takes_any:
             hint = did_you_mean(name, known)

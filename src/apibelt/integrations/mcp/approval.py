@@ -60,10 +60,7 @@ class Tickets:
         return is_new and time.time() < int(stub.partition(".")[0])
 
     def _signature(self, stub: str, pending: PendingCall, call: object) -> str:
-        # A reload can send the same arguments elsewhere, so the route is signed too. The body and
-        # headers are not: a multipart boundary or an idempotency key differs each time.
-        route = pending.request and (pending.request.method, pending.request.url)
-        signed = [_QUESTION, stub, pending.tool.name, pending.arguments, route, call]
+        signed = [_QUESTION, stub, pending.fingerprint, call]
         return hmac.new(
             self._key, json.dumps(signed, sort_keys=True).encode(), "sha256"
         ).hexdigest()

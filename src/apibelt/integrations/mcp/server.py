@@ -13,12 +13,12 @@ from mcp.server.subscriptions import ListenHandler
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from apibelt.converters import formats
-from apibelt.core.calls import Result, ToolCall
+from apibelt.core.calls import Mode, Result, ToolCall
 from apibelt.core.errors import Error
 from apibelt.core.jsontext import JsonObject
 from apibelt.executor.policy import PendingCall
 from apibelt.integrations.mcp import approval
-from apibelt.integrations.mcp.catalogue import Catalogue, Mode
+from apibelt.integrations.mcp.listing import Listing
 from apibelt.toolbox.callers import CallOptions
 from apibelt.toolbox.facade import Toolbox
 
@@ -39,16 +39,16 @@ class ToolServer(Server[Any]):
     def __init__(
         self, toolbox: Toolbox, *, mode: Mode = "auto", signing_key: str | None = None
     ) -> None:
-        catalogue = Catalogue(toolbox, mode)
+        listing = Listing(toolbox, mode)
         self.toolbox = toolbox
         self.stopping = asyncio.Event()
-        self._listens = ListenHandler(catalogue)
+        self._listens = ListenHandler(listing)
         self._tickets = approval.Tickets(signing_key)
         self._format = formats.named("mcp")
         super().__init__(
             "apibelt",
             version=version("apibelt"),
-            on_list_tools=catalogue.page,
+            on_list_tools=listing.page,
             on_subscriptions_listen=self._listens,
             # No schema has `x-mcp-header`. Without this the SDK lists every tool on each call.
             get_tool_input_schema=lambda _: None,
@@ -56,7 +56,7 @@ class ToolServer(Server[Any]):
         self.middleware.clear()  # a tracing span for each message
         self.add_request_handler("tools/call", types.CallToolRequestParams, self._call)
         self.add_notification_handler(
-            "notifications/initialized", types.NotificationParams, catalogue.announce_to_session
+            "notifications/initialized", types.NotificationParams, listing.announce_to_session
         )
 
     def create_initialization_options(

@@ -13,8 +13,8 @@ from apibelt.converters.tool import Tool
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject, as_list, as_object, as_text
 from apibelt.core.messages import origin_of
-from apibelt.integrations.logs.evidence import Case
-from apibelt.integrations.logs.rewriting import Wording
+from apibelt.integrations.improving.evidence import Case
+from apibelt.integrations.improving.rewriting import Wording
 from apibelt.openapi.document import Document, Operation
 
 Place = tuple[str | int, ...]

@@ -8,7 +8,7 @@ from apibelt.core import jsontext
 from apibelt.core.jsontext import as_object, as_text
 from apibelt.core.prose import brief
 from apibelt.integrations.agent.model import Model
-from apibelt.integrations.logs.evidence import Case
+from apibelt.integrations.improving.evidence import Case
 
 _MAX_ARGUMENT_CHARS = 240
 _INSTRUCTIONS = f"""\

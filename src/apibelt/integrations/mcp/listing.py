@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 from mcp import MCPError, types
 from mcp.server import ServerRequestContext
 from mcp.server.subscriptions import ServerEvent, ToolsListChanged
 
+from apibelt.core.calls import Mode
 from apibelt.core.jsontext import JsonObject
 from apibelt.core.threads import in_thread
 from apibelt.toolbox.changes import Changes
@@ -16,10 +17,8 @@ from apibelt.toolbox.facade import Toolbox
 # The SDK checks and encodes a page on the event loop, so its size bounds the stall.
 PAGE_TOOLS = 1000
 
-Mode = Literal["auto", "all", "search"]
 
-
-class Catalogue:
+class Listing:
     """Also the SDK's `SubscriptionBus`, fed by the toolbox's changes."""
 
     def __init__(self, toolbox: Toolbox, mode: Mode) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from apibelt.core.jsontext import as_object, scalar_text
-from apibelt.integrations.logs.records import Record
+from apibelt.reports.records import Record
 
 _WITHIN_A_CONVERSATION = ("turn", "question", "step")
 

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from apibelt.integrations.logs.records import Outcome
+from apibelt.reports.records import Outcome
 
 _INDEX = re.compile(r"\[\d+\]")
 

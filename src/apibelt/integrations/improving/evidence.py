@@ -9,9 +9,9 @@ from apibelt.converters.tool import Tool
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject, as_text
 from apibelt.core.prose import brief, clip
-from apibelt.integrations.logs.figures import wrong_names
-from apibelt.integrations.logs.records import Record
-from apibelt.integrations.logs.scrubbing import scrub, scrub_schema
+from apibelt.integrations.improving.scrubbing import scrub, scrub_schema
+from apibelt.reports.figures import wrong_names
+from apibelt.reports.records import Record
 
 # Failures that better words could prevent, unlike a missing key or a server that is down.
 _MISTAKE_STATUSES = (400, 404, 409, 422)

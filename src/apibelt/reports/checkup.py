@@ -10,9 +10,9 @@ from apibelt.converters.tool import Tool
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject
 from apibelt.executor.contract import document_problems
-from apibelt.integrations.pairing import merge_rules
 from apibelt.openapi.document import Document
 from apibelt.openapi.flaws import flaws_of
+from apibelt.reports.pairing import merge_rules
 from apibelt.toolbox.facade import Toolbox
 
 # openapi-core takes about a second for each megabyte.

@@ -1,1 +1,0 @@
-"""Reads the audit log: conversations, figures per tool, and better descriptions."""
