@@ -19,8 +19,9 @@ def needing_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
+        missing = str(error.name).partition(".")[0]
         raise Error(
-            f"This needs the {extra} extra ({str(error.name).partition('.')[0]} is missing or too old): "
+            f"This needs the {extra} extra ({missing} is missing or too old): "
             f'run pip install ".[{extra}]" in a clone of apibelt.'
         ) from None
 

@@ -123,7 +123,7 @@ class Authorizer:
         access, operation = endpoint.access, endpoint.tool.operation
         fetch_token = partial(self._token, access, job.deadline)
         job.grant = await grant(
-            given.auth, operation.security, operation.document.schemes, fetch_token
+            given.auth, endpoint.tool.signature.security, operation.document.schemes, fetch_token
         )
         job.secrets |= Secrets(
             secret for client, _ in job.grant.tokens for secret in client.secrets

@@ -13,6 +13,7 @@ from apibelt.core.errors import Refusal
 from apibelt.core.jsontext import JsonObject, scalar_text
 from apibelt.core.media import charset_of, essence, kind_of
 from apibelt.executor import styles
+from apibelt.executor.xml import to_xml
 from apibelt.openapi.bodies import FILE
 from apibelt.openapi.model import Body, Style
 from apibelt.openapi.schemas import Schemas
@@ -33,7 +34,7 @@ def encode_body(value: Any, body: Body, schemas: Schemas) -> tuple[bytes, str]:
         is_offered = given and any(fnmatchcase(essence(given), each) for each in body.offered_types)
         return _file_content("body", value), given if is_offered else body.media_type
     if body.kind == "multipart":
-        return _multipart(_fields(value), body)
+        return _multipart(_fields(value), body, schemas)
     if isinstance(value, str):
         text = value
     elif body.kind == "form":
@@ -43,8 +44,6 @@ def encode_body(value: Any, body: Body, schemas: Schemas) -> tuple[bytes, str]:
         items = value if isinstance(value, list) else [value]
         text = "".join(f"{start}{jsontext.dumps(item)}\n" for item in items)
     elif body.kind == "xml":
-        from apibelt.executor.xml import to_xml
-
         text = to_xml(value, body.schema, schemas, charset_of(body.media_type) or "utf-8")
     else:
         text = scalar_text(value)
@@ -70,11 +69,11 @@ def _fields(value: Any) -> JsonObject:
     return value
 
 
-def _multipart(fields: JsonObject, body: Body) -> tuple[bytes, str]:
+def _multipart(fields: JsonObject, body: Body, schemas: Schemas) -> tuple[bytes, str]:
     boundary = os.urandom(16).hex()
     pieces = []
     for name, value in fields.items():
-        for part_name, filename, content_type, content in _parts(name, value, body):
+        for part_name, filename, content_type, content in _parts(name, value, body, schemas):
             head = f'--{boundary}\r\nContent-Disposition: form-data; name="{_quoted(part_name)}"'
             head += f'; filename="{_quoted(filename)}"' if filename else ""
             head += f"\r\nContent-Type: {_checked_type(content_type)}" if content_type else ""
@@ -83,19 +82,24 @@ def _multipart(fields: JsonObject, body: Body) -> tuple[bytes, str]:
     return b"".join([*pieces, f"--{boundary}--\r\n".encode()]), f"{media_type}; boundary={boundary}"
 
 
-def _parts(name: str, value: Any, body: Body) -> Iterator[Part]:
+def _parts(name: str, value: Any, body: Body, schemas: Schemas) -> Iterator[Part]:
+    node = schemas.read(body.schema).get("properties", {}).get(name)
+    is_described = not schemas.read(node).keys().isdisjoint(("properties", "anyOf"))
     style = body.styles.get(name)
     declared = style.media_type if style and "*" not in (style.media_type or "") else None
-    if style and not style.media_type and name not in body.files:
+    is_file = name in body.files or (node is None and "*" in body.files)
+    if style and not style.media_type and not is_file:
         fields = [] if value is None else styles.form_fields(name, value, style)
         yield from ((key, None, None, text.encode()) for key, text in fields)
         return
-    is_json = kind_of(declared or "") == "json" and name not in body.files
+    is_json = kind_of(declared or "") == "json" and not is_file
     for item in value if isinstance(value, list) and not is_json else [value]:
-        if isinstance(item, dict) and (name in body.files or _looks_like_file(item)):
+        if isinstance(item, dict) and (is_file or (not is_described and _looks_like_file(item))):
             filename = item.get("filename") or name
             content_type = item.get("content_type") or declared or _guess_type(filename)
             yield name, filename, content_type, _file_content(name, item)
+        elif isinstance(item, dict) and kind_of(declared or "") == "xml":
+            yield name, None, declared, to_xml(item, node, schemas, "utf-8", name).encode()
         elif isinstance(item, dict | list):
             yield name, None, declared or "application/json", jsontext.encode(item)
         elif item is not None:
@@ -107,8 +111,8 @@ def _looks_like_file(value: JsonObject) -> bool:
     is_shaped = value.keys() <= FILE["properties"].keys() and len(value.keys() & {"text", "base64"})
     return (
         bool(is_shaped)
-        and "filename" in value
         and all(type(each) is str for each in value.values())
+        and "filename" in value
     )
 
 

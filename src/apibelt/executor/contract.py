@@ -97,7 +97,7 @@ def _located(start: str, error: Any) -> str:
 
 def _not_checked(error: Exception) -> str:
     cause = error if isinstance(error, Error) else f"openapi-core failed ({type(error).__name__})"
-    return f"Not checked: {cause}."
+    return f"Not checked: {str(cause).rstrip('.')}."
 
 
 def _one_line(message: str) -> str:

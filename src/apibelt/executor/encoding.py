@@ -23,7 +23,8 @@ class Encoder:
     ) -> None:
         self._method = operation.method
         self._signature = signature
-        self._headers = headers | {"Accept": operation.accept}
+        self._media_types = operation.inputs.media_types
+        self._headers = headers | {"Accept": self._media_types.get("accept") or operation.accept}
         base, _, base_query = base_url.partition("?")
         self._base = quote(base.rstrip("/"), safe=_PATH_SAFE + "[]")
         path, _, query = operation.path.partition("#")[0].partition("?")
@@ -32,10 +33,14 @@ class Encoder:
         pairs = [_template(pair) for pair in f"{base_query}&{query}".split("&") if pair]
         # `?q={q}` has no variable of its own where `q` is also declared as a query parameter.
         self._query = [pair for pair in pairs if in_path.issuperset(pair[1::2])]
-        hidden = (
+        hidden = [
             each for name, each in signature.parameters.items() if name not in signature.offered
-        )
-        self._reserved = signature.credential_names | {each.name for each in hidden}
+        ]
+        self._reserved = {
+            place: signature.credential_names(place)
+            | {each.name for each in hidden if each.location == place}
+            for place in ("query", "cookie")
+        }
 
     def encode(self, arguments: JsonObject) -> Request:
         in_path: dict[str, str] = {}
@@ -66,6 +71,8 @@ class Encoder:
         if self._signature.body and "body" in arguments:
             encoded = encode_body(arguments["body"], self._signature.body, self._signature.schemas)
             request.body, request.headers["Content-Type"] = encoded
+            if self._signature.body.kind == "json" and "content-type" in self._media_types:
+                request.headers["Content-Type"] = self._media_types["content-type"]
         return request
 
     def _url(self, in_path: dict[str, str], query: list[str]) -> str:
@@ -89,8 +96,9 @@ class Encoder:
 
     def _guard(self, parameter: Parameter, pairs: list[tuple[str, str]]) -> None:
         """An exploded object's keys must not stand in for a credential or a fixed argument."""
+        reserved = self._reserved["cookie" if parameter.location == "cookie" else "query"]
         for key, _ in pairs:
-            if unquote(key) in self._reserved and unquote(key) != parameter.name:
+            if unquote(key) in reserved and unquote(key) != parameter.name:
                 raise Refusal(f"Nothing was sent: {parameter.name} cannot set {unquote(key)}.")
 
 

@@ -134,7 +134,15 @@ class _Mender:
         def knows_all(choice: JsonObject) -> bool:
             return all(name in choice.get("properties", ()) for name in value)
 
-        for test in (has_tags, has_required, knows_all):
+        def has_types(choice: JsonObject) -> bool:
+            fields = choice.get("properties", {})
+            given = (each for each in value.items() if each[0] in fields and each[1] is not None)
+            return all(
+                has_type(member, types_of(self._schemas.read(fields[name])))
+                for name, member in given
+            )
+
+        for test in (has_tags, has_required, knows_all, has_types):
             if len(choices) > 1:
                 choices = list(filter(test, choices)) or choices
         return choices

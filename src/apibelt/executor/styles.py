@@ -27,15 +27,18 @@ def escape(text: str) -> str:
 
 def path_value(name: str, value: Any, style: Style) -> str:
     def escape_piece(text: str) -> str:
-        if not text or _DOT_SEGMENT.search(text):
+        if not text.strip("/" * style.allow_reserved) or _DOT_SEGMENT.search(text):
             raise Refusal(
                 f'Nothing was sent: {name} cannot be empty or have "." or ".." as a part.'
             )
         return quote(text, safe="/:@!$&'()*+,;=") if style.allow_reserved else escape(text)
 
     value = _as_document(value, style)
-    if not isinstance(value, list | dict) or not value:
-        value = escape_piece(scalar_text(value) if value not in ([], {}) else "")
+    members = (
+        value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+    )
+    if members is None or all(each is None for each in members):
+        value = escape_piece(scalar_text(value) if members is None else "")
         return {"label": ".", "matrix": f";{escape(name)}="}.get(style.name, "") + str(value)
     if style.name == "matrix":
         return "".join(f";{key}={text}" for key, text in _pairs(name, value, style, escape_piece))
@@ -127,7 +130,15 @@ def _joined(value: Any, style: Style, escape_value: Escape, delimiter: str) -> s
             if member is not None
         )
     items = value if isinstance(value, list) else [value]
-    return delimiter.join(escape_value(scalar_text(item)) for item in items if item is not None)
+    inner = _DELIMITERS.get(style.inner, ",")
+    inner = inner if inner == "," else escape_value(inner)
+    return delimiter.join(
+        _joined(item, Style(explode=False), escape_value, inner)
+        if isinstance(item, list)
+        else escape_value(scalar_text(item))
+        for item in items
+        if item is not None
+    )
 
 
 def _as_document(value: Any, style: Style, *, ascii: bool = False) -> Any:
@@ -135,7 +146,7 @@ def _as_document(value: Any, style: Style, *, ascii: bool = False) -> Any:
     if style.media_type is None:
         return value
     if kind_of(style.media_type) != "json":
-        return scalar_text(value)
+        return value if isinstance(value, list) else scalar_text(value)
     return json.dumps(value, separators=(",", ":")) if ascii else jsontext.dumps(value)
 
 

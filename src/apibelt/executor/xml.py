@@ -2,28 +2,42 @@
 
 from typing import Any
 
-import xmltodict
-
 from apibelt.core.errors import Refusal
-from apibelt.core.jsontext import JsonObject, as_text, scalar_text
-from apibelt.openapi.schemas import Schemas
+from apibelt.core.jsontext import JsonObject, as_object, as_text, scalar_text
+from apibelt.openapi.schemas import Schemas, name_in
 
 
-def to_xml(value: Any, node: Any, schemas: Schemas, charset: str) -> str:
-    schema = schemas.read(node)
-    name = schema["identity"].name if "identity" in schema else "root"
+def to_xml(value: Any, node: Any, schemas: Schemas, charset: str, name: str = "root") -> str:
+    import xmltodict
+
+    schema = _read(node, schemas)
+    if reference := as_text(as_object(node).get("$ref")):
+        name = name_in(reference)
     document: JsonObject = {}
-    is_own_root = (
-        isinstance(value, dict) and len(value) == 1 and not schema.keys() & {"identity", "xml"}
-    )
-    if is_own_root and isinstance(next(iter(value.values())), dict):
+    # A schema with no name and one field is often that field's element itself.
+    may_be_wrapper = not (reference or "xml" in schema or len(schema.get("properties", ())) > 1)
+    if may_be_wrapper and [type(each) for each in as_object(value).values()] == [dict]:
         document = _content(value, schema, schemas)
     else:
+        name = schema["identity"].name if "identity" in schema and not reference else name
         _put(document, name, value, schema, schemas, must_wrap=True)
     try:
         return str(xmltodict.unparse(document, encoding=charset))
     except (ValueError, LookupError) as error:
         raise Refusal(f"Nothing was sent: the body cannot be written as XML ({error}).") from None
+
+
+def _read(node: Any, schemas: Schemas) -> JsonObject:
+    """A choice between one schema and null is that schema."""
+    schema = schemas.read(node)
+    choices = [
+        each for each in map(schemas.read, schema.get("anyOf", ())) if each.get("type") != "null"
+    ]
+    return (
+        choices[0] | {key: schema[key] for key in schema.keys() & {"xml"}}
+        if len(choices) == 1
+        else schema
+    )
 
 
 def _put(
@@ -45,8 +59,10 @@ def _put(
         parent |= {f"@{tag}": scalar_text(value), **(xmlns if prefix else {})}
     elif kind in ("text", "cdata"):
         parent["#text"] = scalar_text(value)
+    elif kind == "none" and isinstance(value, dict):
+        parent |= _content(value, schema, schemas)
     elif isinstance(value, list):
-        items = schemas.read(schema.get("items"))
+        items = _read(schema.get("items"), schemas)
         holder = parent
         if must_wrap or hints.get("wrapped") is True or kind == "element":
             holder = dict(xmlns)
@@ -75,5 +91,5 @@ def _content(value: Any, schema: JsonObject, schemas: Schemas) -> JsonObject:
         if name.startswith(("@", "#")):
             element[name] = scalar_text(value[name])
         elif value[name] is not None:
-            _put(element, name, value[name], schemas.read(fields.get(name)), schemas)
+            _put(element, name, value[name], _read(fields.get(name), schemas), schemas)
     return element

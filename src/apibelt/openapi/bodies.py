@@ -19,6 +19,7 @@ FILE: JsonObject = {
     "additionalProperties": False,
 }
 _PREFERENCE = ("json", "form", "multipart", "lines", "text", "xml", "binary", "events")
+_KEPT_BESIDE_FILES = ("description", "minItems", "maxItems")
 _FORM = "application/x-www-form-urlencoded"
 
 
@@ -94,6 +95,10 @@ def _concrete(written: str, schema: Any, schemas: Schemas) -> str:
     name = essence(written)
     if "json-patch" in name and schemas.read(schema).get("type") == "object":
         return "application/merge-patch+json"
+    if name == "application/form-data":
+        return "multipart/form-data"
+    if kind_of(name) == "binary" and "json" not in name and schemas.read(schema).get("properties"):
+        return "application/json"  # a generator's default label on what is plainly an object
     if "*" not in name and "/" in name and written.isascii() and written.isprintable():
         return " ".join(written.split())
     if name.startswith(("text/", "multipart/")):
@@ -120,6 +125,8 @@ def _fit_schema(body: Body, schemas: Schemas) -> None:
             body.schema, body.files = with_files, frozenset(files)
             if body.kind == "form":
                 body.kind, body.media_type = "multipart", "multipart/form-data"
+    elif body.kind == "binary" and "properties" in top:
+        body.kind = "json"
     elif body.kind in ("binary", "events"):
         body.kind, body.schema = "binary", FILE
     elif not is_structured and (body.kind == "text" or top.get("format") == "binary"):
@@ -136,6 +143,8 @@ def _mark_files(node: Any, schemas: Schemas, body: Body, files: set[str], depth:
     for name, written in fields.items():
         field = schemas.read(written)
         part_type = body.styles.get(name, Style()).media_type
+        if "contentEncoding" in field or (body.kind == "form" and "contentMediaType" in field):
+            continue  # it is sent as the text that it is
         if body.kind == "multipart" and part_type and kind_of(part_type) == "binary":
             shape = {"items": FILE} if field.get("type") == "array" else FILE
         elif choices := field.get("anyOf"):
@@ -146,7 +155,10 @@ def _mark_files(node: Any, schemas: Schemas, body: Body, files: set[str], depth:
             shape = _as_file(field, schemas)
         if shape and "readOnly" not in field:
             files.add(name)
-            fields[name] = shape | {key: field[key] for key in field.keys() & {"description"}}
+            fields[name] = shape | {key: field[key] for key in _KEPT_BESIDE_FILES if key in field}
+    if _is_file(schemas.read(form.get("additionalProperties"))):
+        files.add("*")
+        form["additionalProperties"] = FILE
     return form
 
 

@@ -19,8 +19,8 @@ def choices_of(schema: JsonObject, schemas: Schemas) -> list[JsonObject]:
     for choice in pending:
         key = "anyOf" if "anyOf" in choice else "allOf" if "allOf" in choice else None
         if key is None:
-            is_object = "properties" in choice and "type" not in choice
-            choices.append(choice | {"type": "object"} if is_object else choice)
+            implied = None if "type" in choice else implied_type(choice)
+            choices.append(choice | {"type": implied} if implied else choice)
         elif len(pending) + len(choice[key]) > MAX_BRANCHES:
             choices.append(choice)
         else:
@@ -29,6 +29,10 @@ def choices_of(schema: JsonObject, schemas: Schemas) -> list[JsonObject]:
             groups = [[part] for part in parts] if key == "anyOf" else [parts]
             pending += [schemas.merge([shared, *group]) for group in groups]
     return choices
+
+
+def implied_type(schema: JsonObject) -> str | None:
+    return "array" if "items" in schema else "object" if "properties" in schema else None
 
 
 def fields_of(schema: JsonObject, schemas: Schemas) -> dict[str, list[Any]]:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from apibelt.core.jsontext import JsonObject
-from apibelt.openapi.choices import BRANCHING, is_tangled
+from apibelt.openapi.choices import BRANCHING, implied_type, is_tangled
 from apibelt.openapi.keywords import types_of
 from apibelt.openapi.schemas import ANNOTATIONS, Identity, Schemas
 
@@ -60,6 +60,7 @@ class Expansion(ABC):
         if "pattern" in written and not self.keeps_pattern(written["pattern"]):
             self.losses += 1
             del written["pattern"]
+        self.losses += "format" in written  # it is never checked
         if not NESTING.isdisjoint(schema):
             self._write_subschemas(schema, written, level, required)
         declared = written.get("type")
@@ -70,7 +71,7 @@ class Expansion(ABC):
     def _write_subschemas(
         self, schema: JsonObject, written: JsonObject, level: int, required: bool
     ) -> None:
-        if "type" not in written and "anyOf" not in schema and (implied := _implied_type(schema)):
+        if "type" not in written and "anyOf" not in schema and (implied := implied_type(schema)):
             written["type"] = implied
         for key, node in schema.items():
             if key not in NESTING:
@@ -101,6 +102,7 @@ class Expansion(ABC):
         fields = written["properties"] = {}
         for name, node in schema["properties"].items():
             if (field := self.field(name, node, level, name in required)) is None:
+                self.losses += 1
                 required.discard(name)
             else:
                 fields[name] = field
@@ -133,10 +135,6 @@ class Expansion(ABC):
 
     def _expand(self, node: Any, level: int, required: bool) -> JsonObject:
         return self.write(self.schemas.read(node), level, required)
-
-
-def _implied_type(schema: JsonObject) -> str | None:
-    return "array" if "items" in schema else "object" if "properties" in schema else None
 
 
 def beside(parent: JsonObject, branch: JsonObject, schemas: Schemas) -> JsonObject:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from apibelt.core import jsontext
-from apibelt.core.jsontext import JsonObject, as_list, as_object
+from apibelt.core.jsontext import JsonObject, as_list, as_object, as_text
+from apibelt.core.media import kind_of
 from apibelt.openapi.bodies import read_body, read_swagger_body
 from apibelt.openapi.model import Body, Inputs, Parameter, Scheme, Style
 from apibelt.openapi.parameters import read_parameter
@@ -40,7 +41,9 @@ class InputReader:
         self._schemas = schemas
         self._follow = schemas.references.follow
         self._note = schemas.references.note
-        self._credentials = {_place(each.location, each.parameter) for each in schemes.values()}
+        self._credentials = {
+            _place(each.location, each.parameter): each for each in schemes.values()
+        }
         self._parameters: dict[bytes, tuple[Place, Parameter | JsonObject]] = {}
         self._bodies: dict[bytes, Body | None] = {}
 
@@ -58,12 +61,25 @@ class InputReader:
                     body_parts[place] = found
         parameters = self._in_path(variables, declared, node)
         parameters += [each for place, each in declared.items() if self._is_usable(place, node)]
+        inputs = Inputs(parameters, None)
         if "requestBody" in node:
-            return Inputs(parameters, self._body(node["requestBody"]))
-        parts = list(body_parts.values())
-        return Inputs(
-            parameters, read_swagger_body(parts, consumes, self._schemas) if parts else None
-        )
+            inputs.body = self._body(node["requestBody"])
+        elif body_parts:
+            inputs.body = read_swagger_body(list(body_parts.values()), consumes, self._schemas)
+        if len(parameters) < len(declared) + len(variables):
+            self._note_hidden(declared, inputs)
+        return inputs
+
+    def _note_hidden(self, declared: dict[Place, Parameter], inputs: Inputs) -> None:
+        """A required parameter that is not offered must still be sent."""
+        for place, parameter in declared.items():
+            if parameter.required and place in self._credentials:
+                inputs.credentials.append(self._credentials[place])
+            elif parameter.required and place in (("header", "accept"), ("header", "content-type")):
+                schema = self._schemas.read(parameter.schema)
+                value = as_text(schema.get("default", schema.get("enum", [None])[0]))
+                if kind_of(value) == "json" and value.isprintable():
+                    inputs.media_types[place[1]] = value
 
     def _parameter(self, written: Any) -> tuple[Place, Parameter | JsonObject]:
         """A parameter, or the node itself where 2.0 describes the body that way."""

@@ -45,7 +45,7 @@ _KEPT: dict[str, type] = {
     **dict.fromkeys(("anyOf", "prefixItems", "enum"), list),
 }
 _REWRITTEN = (_COUNT_KEYWORDS | _BOUNDS).union(
-    ("type", "required", "const", "default", "example", "examples", "x-example", "x-nullable"),
+    ("type", "required", "default", "example", "examples", "x-example", "x-nullable"),
     ("additionalProperties", "unevaluatedProperties", "dependentRequired", "items"),
 )
 
@@ -66,6 +66,8 @@ def read_keywords(node: JsonObject, note: Note) -> JsonObject:
     if "pattern" in schema and (literal := re.fullmatch(r"/(\^.*)/([a-z]*)", schema["pattern"])):
         note(node, "a pattern written as a /.../ literal was unwrapped")
         schema["pattern"] = ("(?i)" if "i" in literal[2] else "") + literal[1]
+    if "const" in node:
+        schema["enum"] = [node["const"]]
     if "enum" in schema:
         _mend_enum(node, schema, note)
     if "default" in schema or "examples" in schema:
@@ -118,8 +120,6 @@ def _rewrite(key: str, value: Any, node: JsonObject, schema: JsonObject, note: N
             schema[key] = names
     elif key in _BOUNDS or key in _COUNT_KEYWORDS:
         _read_bound(key, value, node, schema, note)
-    elif key == "const":
-        schema["enum"] = [value]
     elif value is None:
         pass
     elif key == "default":
@@ -134,6 +134,8 @@ def _rewrite(key: str, value: Any, node: JsonObject, schema: JsonObject, note: N
         schema["additionalProperties"] = value
     elif key == "dependentRequired" and type(value) is dict:
         schema[key] = {name: _names(value[name]) for name in value}
+    elif key == "items" and value is False and as_list(node.get("prefixItems")):
+        schema["maxItems"] = len(node["prefixItems"])
     elif key == "items" and as_list(value):
         note(node, "a list of `items` was read as alternatives")
         schema[key] = value[0] if len(value) == 1 else {"anyOf": value}

@@ -17,6 +17,8 @@ class Style:
     allow_reserved: bool = False
     media_type: str | None = None
     """Set when the value is sent as a document of this type rather than by a style."""
+    inner: str = "form"
+    """The style of lists within the list, which 2.0 can declare."""
 
 
 @dataclass(slots=True, eq=False)
@@ -47,7 +49,7 @@ class Body:
     styles: dict[str, Style] = field(default_factory=dict)
     """For the fields of a form that declare their own encoding."""
     files: frozenset[str] = frozenset()
-    """The fields of a multipart form that take files."""
+    """The fields of a multipart form that take files; `*` for all undeclared ones."""
     offered_types: tuple[str, ...] = ()
     """Every declared media type or range, of which a file may name any."""
     described: dict[str, Any] | None = None
@@ -60,6 +62,10 @@ class Inputs:
 
     parameters: list[Parameter]
     body: Body | None
+    credentials: list["Scheme"] = field(default_factory=list)
+    """The schemes that stand behind required parameters."""
+    media_types: dict[str, str] = field(default_factory=dict)
+    """What a required `accept` or `content-type` parameter must be."""
 
 
 @dataclass(frozen=True, slots=True)

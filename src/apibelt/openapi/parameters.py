@@ -80,7 +80,12 @@ def _read_style(node: JsonObject, location: str) -> Style:
         explode = written == "multi" and known[0] == "form"
         if node.get("type") != "array" and not written:
             explode = known[0] == "form"
-        return Style(_COLLECTION_FORMATS.get(written, known[0]), explode, allow_reserved)
+        inner = _COLLECTION_FORMATS.get(
+            as_text(as_object(node.get("items")).get("collectionFormat")), "form"
+        )
+        return Style(
+            _COLLECTION_FORMATS.get(written, known[0]), explode, allow_reserved, inner=inner
+        )
     name = node["style"] if node.get("style") in known else known[0]
     explode = node.get("explode", name in ("form", "cookie")) in (True, "true")
     return Style(name, explode, allow_reserved)

@@ -7,7 +7,8 @@ from typing import Any
 
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject, as_list, as_object, as_text
-from apibelt.openapi.keywords import read_keywords, types_of
+from apibelt.core.shapes import get_at
+from apibelt.openapi.keywords import convert, read_keywords, types_of
 from apibelt.openapi.nodes import as_reference, mapping_of, pointer
 from apibelt.openapi.parsing import member
 from apibelt.openapi.references import BrokenReference, References
@@ -82,7 +83,7 @@ class Schemas:
             return {}
         schema = self._combine(node, (*chain, id(node)))
         if "identity" not in schema:
-            schema = {**schema, "identity": Identity(_name_in(reference))}
+            schema = {**schema, "identity": Identity(name_in(reference))}
         return self._read.setdefault(id(node), (node, schema))[1]
 
     def _combine(self, node: JsonObject, chain: tuple[int, ...]) -> JsonObject:
@@ -104,6 +105,8 @@ class Schemas:
         schema = dict(shaped[0]) if len(shaped) == 1 else self.merge(shaped)
         for part in (*parts, own):
             schema |= {key: value for key, value in part.items() if key in ANNOTATIONS}
+        if node.get("readOnly") is False:
+            schema.pop("readOnly", None)
         return schema
 
     def _read_target(self, reference: str, node: JsonObject, chain: tuple[int, ...]) -> JsonObject:
@@ -142,7 +145,9 @@ class Schemas:
                         merged.setdefault(key, value)
                 elif key not in merged or merged[key] is value:
                     merged[key] = value
-                elif key in ("anyOf", "not", "if"):
+                elif key in ("anyOf", "not", "if") or (
+                    key in ("pattern", "multipleOf") and merged[key] != value
+                ):
                     together = ("if", "then", "else") if key == "if" else (key,)
                     extra = AlreadyRead({name: part[name] for name in together if name in part})
                     gathered["allOf"].append([extra])
@@ -208,24 +213,35 @@ class Schemas:
         if not field or not branches or ("anyOf" not in own and len(branches) > MAX_SUBTYPES):
             return
         tagged = [
-            self._tag(branch, field, values.get(id(self._target(branch)))) for branch in branches
+            self._tag(each, node, field, values.get(id(self._target(each)))) for each in branches
         ]
         if "anyOf" not in own:  # the parent itself remains a valid choice
             taken = [value for names in values.values() for value in names]
-            tagged.append({"properties": {field: {"not": {"enum": taken}}}} if taken else {})
+            taken = taken or [name_in(each["$ref"]) for each in branches]
+            tagged.append({"properties": {field: {"not": {"enum": taken}}}})
         own["anyOf"] = tagged
 
-    def _tag(self, branch: Any, field: str, values: list[str] | None) -> Any:
+    def _tag(self, branch: Any, parent: JsonObject, field: str, values: list[str] | None) -> Any:
         reference = as_text(as_object(branch).get("$ref"))
-        if not reference:
+        subtype = as_object(self._target(branch))
+        holders = (subtype, *as_list(subtype.get("allOf")), parent)
+        *own, inherited = (self._scalar(get_at(each, ("properties", field))) for each in holders)
+        if not reference or any("enum" in each for each in own):
             return branch
-        # Without a mapping the schema's name is only a hint: real APIs often spell it otherwise.
-        tag = (
-            {"enum": values}
-            if values
-            else {"description": f"Names the type, {_name_in(reference)}."}
-        )
-        return {**branch, "properties": {field: tag}}
+        if not values:  # then the schema's name is only a hint: real APIs often spell it otherwise
+            return {
+                **branch,
+                "properties": {field: {"description": f"Names the type, {name_in(reference)}."}},
+            }
+        types = [name for each in (*own, inherited) for name in types_of(each)]
+        return {
+            **branch,
+            "properties": {field: {"enum": [convert(each, types) for each in values]}},
+        }
+
+    def _scalar(self, node: Any) -> JsonObject:
+        """Without `read`, which could come back to the schema that is being read."""
+        return read_keywords(as_object(self._target(node) or node), self.references.note)
 
     @cached_property
     def _subtypes(self) -> dict[int, list[JsonObject]]:
@@ -244,6 +260,6 @@ def _same_type(first: JsonObject, second: JsonObject) -> bool:
     return first.get("type") == second.get("type")
 
 
-def _name_in(reference: str) -> str:
+def name_in(reference: str) -> str:
     last = re.sub(r"\.(json|ya?ml)$", "", reference.rstrip("#/").rpartition("/")[2])
     return re.sub(r"[^A-Za-z0-9_.-]+", "_", last)[:64] or "Schema"

@@ -8,7 +8,7 @@ from apibelt.core.jsontext import JsonObject
 from apibelt.core.rules import Rule
 from apibelt.openapi.document import Operation
 from apibelt.openapi.keywords import is_sample_of, types_of
-from apibelt.openapi.model import Parameter
+from apibelt.openapi.model import Parameter, Scheme
 from apibelt.openapi.naming import name_parameters
 from apibelt.openapi.schemas import AlreadyRead
 
@@ -22,6 +22,7 @@ class Signature:
         self.document = operation.document
         self.schemas = operation.document.schemas
         self.body = operation.inputs.body
+        self._operation = operation
         self.parameters = name_parameters(operation.inputs.parameters, self.body is not None)
         """Everything that can be sent, by argument name."""
         self.offered: dict[str, JsonObject] = {}
@@ -43,8 +44,20 @@ class Signature:
             self._apply(rule)
 
     @property
-    def credential_names(self) -> set[str]:
-        return {scheme.parameter for scheme in self.document.schemes.values()}
+    def security(self) -> list[tuple[Scheme, ...]] | None:
+        """The operation's alternatives, each with the keys that it demands as parameters."""
+        declared, demanded = self._operation.security, self._operation.inputs.credentials
+        if declared is None or not demanded:
+            return declared
+        merged = (
+            {(each.location, each.parameter.lower()): each for each in (*demanded, *own)}
+            for own in declared or [()]
+        )
+        return [tuple(each.values()) for each in merged]
+
+    def credential_names(self, location: str) -> set[str]:
+        schemes = self.document.schemes.values()
+        return {scheme.parameter for scheme in schemes if scheme.location == location}
 
     def path_to(self, name: str) -> tuple[str, ...] | None:
         """Where a rule's `symbol`, `filter[id]` or `body.currency` lies in the arguments."""

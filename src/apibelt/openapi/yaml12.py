@@ -55,6 +55,8 @@ def _build(parser: Any) -> Any:
             value = event.value
             if event.implicit[0] and (key is not _NO_KEY or type(container) is list):
                 value = _scalar(value)
+                if type(value) is float and _may_be_version(event.value, key, parents):
+                    value = event.value
             if event.anchor:
                 anchors.values[event.anchor] = value
         elif kind is events.MappingStartEvent or kind is events.SequenceStartEvent:
@@ -94,6 +96,12 @@ def _scalar(text: str) -> Any:
     if text[0] in "0123456789-+." and (number := _NUMBER.fullmatch(text)):
         return int(text, 0) if number["int"] else float(text)
     return text
+
+
+def _may_be_version(text: str, key: object, parents: list[tuple[Any, Any, str | None]]) -> bool:
+    """As a number, 2.10 would be sent as 2.1. The schema's type settles which it is."""
+    name = parents[-1][1] if key is _NO_KEY and parents else key
+    return name in ("default", "enum") and re.fullmatch(r"\d+\.\d+0", text) is not None
 
 
 def _key_text(key: object, event: Any) -> str:

@@ -152,7 +152,7 @@ class Pager:
         except ValueError:
             return
         before, after = (parse_qs(each.query, keep_blank_values=True) for each in (old, new))
-        for name in self._signature.credential_names:
+        for name in self._signature.credential_names("query"):
             before.pop(name, None)
             after.pop(name, None)
         changed = {name: values for name, values in after.items() if before.get(name) != values}
