@@ -119,7 +119,7 @@ def checked(kind: type[T], given: object, subject: str) -> T:
             where, message = ".".join(map(str, problem["loc"])), problem["msg"]
             if problem["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
                 message = "no such setting." + did_you_mean(where, kind.__annotations__)
-            problems.append(f"{where}: {message}" if where else "it must be a mapping of settings")
+            problems.append(f"{where}: {message}" if where else "It must be a mapping of settings.")
         raise Error(f"{subject} is not valid. " + "; ".join(problems)) from None
 
 

@@ -81,9 +81,9 @@ class Http:
 
     async def _exchange(self, request: Request, deadline: float) -> Response:
         if self._transport is None:
-            from apibelt.net.pooled import Pooled  # slow to import, and files need no transport
-
-            self._transport = self._transport or Pooled()
+            started, transport = time.monotonic(), await threads.in_thread(_default_transport)
+            self._transport = self._transport or transport
+            deadline += time.monotonic() - started  # our own start-up is not the server's time
         receiver = Receiver(request.url, deadline)
         is_whole = True
         try:
@@ -113,6 +113,12 @@ class Http:
         public_only = request.public_only or request.pinned or host_of(url) != host_of(request.url)
         headers = STOCK_HEADERS | accept
         return Request(request.method, url, headers, public_only=public_only, anonymous=True)
+
+
+def _default_transport() -> Transport:
+    from apibelt.net.pooled import Pooled  # slow, and a document in a file needs no transport
+
+    return Pooled()
 
 
 def resolve_link(base: str, link: str, secret_query: str = "") -> str:

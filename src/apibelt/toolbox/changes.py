@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from apibelt.converters.tool import Tool
+from apibelt.core.collector import collector_paused
 from apibelt.core.errors import Error
 from apibelt.core.threads import Portal
 from apibelt.toolbox.snapshot import Snapshot
@@ -83,6 +84,7 @@ async def _logged(outcome: Awaitable[object]) -> None:
         _log.exception("A change callback raised.")
 
 
+@collector_paused()
 def compare(old: Snapshot, new: Snapshot, errors: dict[str, str]) -> Changes:
     changes = Changes(errors=errors)
     for name, service in new.services.items():
@@ -101,12 +103,14 @@ def compare(old: Snapshot, new: Snapshot, errors: dict[str, str]) -> Changes:
 
 def _differs(new: Tool, old: Tool, has_same_parts: bool) -> bool:
     """Whether a model would see it differently, or its requests would go elsewhere."""
-    if has_same_parts and (new.path, new.rule, new.operation.item) == (
+    is_alike = (new.method, new.path, new.rule, new.is_terse) == (
+        old.method,
         old.path,
         old.rule,
-        old.operation.item,
-    ):
-        return new.method != old.method
+        old.is_terse,
+    )
+    if has_same_parts and is_alike and new.operation.item == old.operation.item:
+        return False
     if new.fault or old.fault:
         return new.fault != old.fault
     return _traits(new) != _traits(old)

@@ -1,11 +1,13 @@
 """Checks the names in rules and filters. A misspelt one would silently switch off a safeguard."""
 
 from apibelt.converters.tool import Tool
+from apibelt.core.collector import collector_paused
 from apibelt.core.errors import Error, did_you_mean
 from apibelt.core.rules import matches
 from apibelt.toolbox.service import Selection, Service
 
 
+@collector_paused()
 def check_patterns(services: list[Service], selection: Selection) -> None:
     labelled = [(each, tool, each.labels(tool)) for each in services for tool in each.all_tools]
     labels = {label for *_, own in labelled for label in own}

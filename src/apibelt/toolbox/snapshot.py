@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from apibelt.converters.tool import Tool
+from apibelt.core.collector import collector_paused
 from apibelt.core.errors import Error, did_you_mean
 from apibelt.toolbox.service import Service
 
@@ -61,7 +62,8 @@ class Snapshot:
     def index(self) -> "Index[Tool]":
         from apibelt.discovery.search import Index
 
-        return Index(list(self.tools.values()))
+        with collector_paused():
+            return Index(list(self.tools.values()))
 
     def why_unknown(self, name: str) -> str:
         if tool := self.tools.get(name):
