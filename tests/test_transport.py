@@ -109,6 +109,7 @@ def test_an_endless_stream_gives_what_arrived(media_type, chunk, first, load, se
         ("deflate", zlib.compress(b"[1,2]")),
         ("deflate", zlib.compress(b"[1,2]", wbits=-15)),
     ],
+    ids=["gzip", "zlib", "raw"],
 )
 def test_compressed_bodies(coding, packed, load, server):
     server.answer = Reply(packed, headers={"Content-Encoding": coding})
