@@ -249,3 +249,43 @@ def test_times_and_writes_are_not_taken_for_paging(route, start, schema, load, s
     parameters = [parameter("start", schema=schema), *[LIMIT] * route.startswith("GET")]
     api = load(document({route: operation("rows", *parameters)}), allow="write")
     assert json.loads(api.call("rows", {"start": start}).content) == server.answer
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "joined"),
+    [
+        ("id\n1\n", "id\n2\n", "id\n1\n2\n"),
+        ({"by_id": {"a": {}}}, {"by_id": {"b": {}}}, {"by_id": {"a": {}, "b": {}}}),
+        ({"links": [{"id": 1}]}, {"links": [{"id": 2}]}, {"links": [{"id": 1}, {"id": 2}]}),
+        (
+            {"a": {"b": {"c": {"d": [1]}}}},
+            {"a": {"b": {"c": {"d": 2}}}},
+            {"a": {"b": {"c": {"d": [1, 2]}}}},
+        ),
+        ({"values": [0, 0]}, {"values": [0, 0]}, {"values": [0, 0, 0, 0]}),
+    ],
+)
+def test_no_shape_of_page_loses_data_when_joined(first, second, joined, paged, server):
+    server.answer_in_turn(
+        Reply(first, headers={"Link": '<?page=2>; rel="next"'}),
+        Reply(second, headers={"Link": '<?page=1>; rel="prev"'}),
+    )
+    assert paged.call("rows", pages="all").data == joined
+
+
+def by_next_offset(seen):
+    rows, following = at(start := int(seen.params.get("offset", 0)))
+    return {"items": rows, "offset": start + len(rows), "has_more": bool(following)}
+
+
+def by_sevens(seen):
+    return {"items": ROWS[int(seen.params.get("offset", 0)) :][:7]}
+
+
+@pytest.mark.parametrize("answer", [by_next_offset, by_sevens])
+def test_offsets_that_say_little_reach_every_item(answer, load, server):
+    server.answer = answer
+    assert (
+        load(document({"GET /rows": STYLES[by_offset]})).call("rows", pages="all").data["items"]
+        == ROWS
+    )

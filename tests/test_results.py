@@ -40,6 +40,7 @@ def typed(body, media_type, status=200):
         ),
         (typed(r'{"a": NaN, "b": "\ud83d"}', "application/json"), '{"a":"NaN","b":"?"}'),
         (typed('{"v": 1.10,\n "v": 2}', "text/plain"), '{"v": 1.10,\n "v": 2}'),
+        (typed("朱镕基".encode("gbk"), "text/plain; charset=gb2312"), "朱镕基"),
         (typed("--- a", "application/vnd.github.diff"), "--- a"),
         (typed("1\n2\n", "application/x-ndjson"), "[1,2]"),
         (

@@ -109,7 +109,7 @@ class Dispatcher:
         try:
             reading, page = await self._read(job, snapshot)
             size = job.size
-            if pages > 1 and page.has_more and job.endpoint.is_read:
+            if pages > 1 and (page.has_more or page.untried) and job.endpoint.is_read:
                 fetch = partial(self._fetch_page, snapshot)
                 page, size = await add_pages(job, reading, page, pages, fetch)
             return await self._presenter.present(

@@ -27,18 +27,19 @@ async def add_pages(
     joined, size, fruitless = Joined(reading.data), job.size, 0
     asked: set[str] = set()
     for _ in range(pages - 1):
-        target = repr((page.arguments, page.url))
-        if not (page.arguments or page.url) or target in asked or size > MAX_RESPONSE_BYTES:
+        arguments = page.arguments or page.untried
+        target = repr((arguments, page.url))
+        if not (arguments or page.url) or target in asked or size > MAX_RESPONSE_BYTES:
             break
         asked.add(target)
-        call = replace(job.call, arguments=page.arguments or job.given)
+        call = replace(job.call, arguments=arguments or job.given)
         job = Job(call, job.caller, job.endpoint, page.url)
         following, next_page = await fetch(job)
         if job.is_error:
             cause = status_text(job.response.status) if job.response else job.error
             reading.notes["incomplete"] = job.secrets.mask(f"A later page failed: {cause}")
             break
-        joined.add(following.data)
+        joined.add(following.data, is_new=page.is_certain)
         reading.notes = following.notes | reading.notes
         page, size = replace(next_page, total=next_page.total or page.total), size + job.size
         fruitless = 0 if joined.has_grown else fruitless + 1

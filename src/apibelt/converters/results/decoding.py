@@ -53,6 +53,8 @@ def decode(body: bytes, content_type: str, *, is_error: bool, is_whole: bool) ->
         return _binary(body, content_type)
     if not charset and (declared := _DECLARATION.search(body, 0, 1024)) and "ml" in content_type:
         charset = charset_of(f"charset={declared[1].decode()}")
+    if (charset or "").lower() in ("gb2312", "gbk"):  # servers say these for their superset
+        charset = "gb18030"
     text = body.decode(charset or json.detect_encoding(body), "replace")
     text = text.removeprefix("\ufeff")
     if "\0" in text or text.count("\ufffd", 0, 1000) > max(min(len(text), 1000) // 3, 2):

@@ -1,43 +1,66 @@
 """Joins pages into what one long page would have been."""
 
+import re
 from typing import Any
 
-from apibelt.core.shapes import LINK_KEYS
+from apibelt.core.jsontext import as_object
+from apibelt.core.shapes import LINK_KEYS, find_items
+
+_POSITION_KEY = re.compile(r"next|cursor|token|more|after|contin", re.IGNORECASE)
+_MAX_DEPTH = 8
 
 
 class Joined:
     """Every list grows, except one that each page merely repeats, such as a table's columns."""
 
     def __init__(self, first_page: Any) -> None:
-        self._latest: dict[tuple[str, ...], list[Any]] = {}
+        self._main = find_items(first_page)
+        self._latest: dict[tuple[str, ...], Any] = {}
+        self._is_new = False
         self.has_grown = False
         """Whether the latest page brought anything new."""
         self.data = self._join(None, first_page, ())
 
-    def add(self, page: Any) -> None:
-        self.has_grown = False
+    def add(self, page: Any, *, is_new: bool) -> None:
+        """`is_new` says that the server itself pointed here, so equal values are no repeat."""
+        self.has_grown, self._is_new = False, is_new
         self.data = self._join(self.data, page, ())
 
     def _join(self, old: Any, new: Any, path: tuple[str, ...]) -> Any:
-        if isinstance(new, dict) and len(path) < 3:
-            old = old if isinstance(old, dict) else {}
-            # Scalars come from the latest page alone, so that no stale cursor stays behind.
-            kept = {key: value for key, value in old.items() if _holds_items(key, value)}
+        if isinstance(old, list) or isinstance(new, list):
+            return self._join_lists(old, new, path)
+        if isinstance(new, dict) and len(path) < _MAX_DEPTH:
+            old = as_object(old)
+            self.has_grown |= any(isinstance(new[key], dict) for key in new.keys() - old.keys())
+            # No stale cursor may stay behind.
+            kept = {key: value for key, value in old.items() if not _POSITION_KEY.search(key)}
             return kept | {
-                key: value if key in LINK_KEYS else self._join(old.get(key), value, (*path, key))
+                key: value
+                if _is_links(key, value)
+                else self._join(old.get(key), value, (*path, key))
                 for key, value in new.items()
             }
-        if not isinstance(new, list):
-            is_missing = isinstance(old, list) or (old and not path)
-            return old if is_missing else new
-        items = old if isinstance(old, list) else []
-        if new and new != self._latest.get(path):
-            items += new
-            self._latest[path], self.has_grown = new, True
+        if path or old is None:
+            return old if new is None and isinstance(old, dict) else new
+        if not (isinstance(old, str) and isinstance(new, str)):
+            return old
+        heading = old.partition("\n")[0] + "\n"  # as each page of CSV has
+        self.has_grown = True
+        return old.removesuffix("\n") + "\n" + new.removeprefix(heading)
+
+    def _join_lists(self, old: Any, new: Any, path: tuple[str, ...]) -> list[Any]:
+        # In XML, a list of one looks like the item itself.
+        items, more = (
+            each if isinstance(each, list) else [each] * bool(each) for each in (old, new)
+        )
+        may_recur = self._is_new and path == self._main and not any(map(as_object, more))
+        if more and (may_recur or more != self._latest.get(path)):
+            self._latest[path], self.has_grown = more, True
+            items += more
         return items
 
 
-def _holds_items(key: str, value: Any) -> bool:
-    if isinstance(value, dict):
-        return key not in LINK_KEYS and any(isinstance(each, list) for each in value.values())
-    return isinstance(value, list) and key not in LINK_KEYS
+def _is_links(key: str, value: Any) -> bool:
+    """Links to other pages, as opposed to items that are links."""
+    first = as_object(value[0]) if isinstance(value, list) and value else {"rel": ""}
+    return key in LINK_KEYS and not first.keys().isdisjoint(("rel", "relation"))

@@ -36,6 +36,8 @@ class Page:
     """For the same tool's call that fetches the next page."""
     url: str | None = None
     """The next page, where no arguments can express it."""
+    untried: JsonObject | None = None
+    """Arguments for a page that nothing suggests, but that a caller who wants all should try."""
     is_certain: bool = True
     has_more: bool = False
 
@@ -129,8 +131,9 @@ class Pager:
             )
         elif offset_place:
             place = offset_place
-            start = self._value("offset", arguments) if facts.offset is None else facts.offset
-            following = (start or 0) + page.count
+            sent = self._value("offset", arguments) or 0
+            is_next = facts.offset == sent + page.count and "startindex" not in facts.values
+            following = (sent if facts.offset is None or is_next else facts.offset) + page.count
             seen = following - ("startindex" in facts.values)  # SCIM counts from 1
             has_more = None if page.total is None else seen < page.total
         else:
@@ -140,6 +143,8 @@ class Pager:
         if has_more is None:  # nothing is said, but a full page is seldom the last
             is_full = page.count == size or (page.count >= 10 and page.count % 5 == 0)
             has_more, page.is_certain = is_full and following < 10**8, False
+            if page.count and not (has_more or size or following >= 10**8):
+                page.untried = self._moved(arguments, place, following)
         if has_more and page.count:
             self._advance(page, arguments, place, following)
 
@@ -175,8 +180,12 @@ class Pager:
         page.arguments, page.url = following, None
 
     def _advance(self, page: Page, arguments: JsonObject, place: Place, value: Any) -> None:
-        page.arguments, page.has_more = jsontext.copy(arguments), True
-        set_at(page.arguments, place[0], self._typed(value, place[1]))
+        page.arguments, page.has_more = self._moved(arguments, place, value), True
+
+    def _moved(self, arguments: JsonObject, place: Place, value: Any) -> JsonObject:
+        moved: JsonObject = jsontext.copy(arguments)
+        set_at(moved, place[0], self._typed(value, place[1]))
+        return moved
 
     def _typed(self, value: Any, schema: JsonObject) -> Any:
         return convert(value, [name for each in self._choices(schema) for name in types_of(each)])
