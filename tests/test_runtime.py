@@ -1,6 +1,7 @@
 """Sync and async use: loops, threads, forks and the process's exit."""
 
 import asyncio
+import gc
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -29,6 +30,13 @@ def test_sixteen_threads_at_once(load, server):
             lambda n: api.call("getNote", {"id": str(n)}, auth=f"u{n}").data, range(320)
         )
     assert list(results) == [[f"/notes/{n}", f"Bearer u{n}"] for n in range(320)]
+
+
+def test_the_collector_is_on_again_whatever_threads_do(load):
+    api = load()
+    with ThreadPoolExecutor(16) as pool:
+        assert all(pool.map(lambda _: api.tools(), range(20_000)))
+    assert gc.isenabled()
 
 
 def test_one_toolbox_serves_many_loops(load):
