@@ -127,6 +127,21 @@ def test_per_call_credentials_replace_the_services_and_do_not_linger(load, serve
     assert sent == [(["Bearer ann"], ["b"]), (["Bearer service"], ["a"])]
 
 
+@pytest.mark.parametrize(
+    ("service", "caller"),
+    [
+        ({"headers": {"X-Key": "service"}}, {"auth": "ann"}),
+        ({"auth": {"k": "service"}}, {"headers": {"Authorization": "Bearer ann"}}),
+    ],
+)
+def test_the_services_login_never_goes_beside_the_callers(service, caller, load, server):
+    load(secured(token=BEARER, k=key("header", "X-Key")), **service).call("me", **caller)
+    assert (server.last.headers["authorization"], server.last.headers["x-key"]) == (
+        "Bearer ann",
+        None,
+    )
+
+
 def test_a_tool_can_insist_on_the_callers_own_credential(load, server):
     api = load(
         auth="service", headers={"X-Api-Key": "k"}, rules={"listNotes": {"own_credentials": True}}

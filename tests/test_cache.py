@@ -47,7 +47,7 @@ def test_a_cached_result_states_its_age_and_is_a_copy(load, server):
 
 
 def test_entries_expire_and_errors_are_not_kept(load, server):
-    server.answer_in_turn(Reply("", 500, FRESH), {"n": 1}, {"n": 2})
+    server.answer_in_turn(Reply("", 404, FRESH), {"n": 1}, {"n": 2})
     api = load(rules={"*": {"cache": 0.05}})
     assert api.call("listNotes").is_error
     assert api.call("listNotes").data == {"n": 1}

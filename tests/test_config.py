@@ -70,6 +70,18 @@ def test_editing_the_file_does_not_let_a_document_move_credentials(config, serve
     assert (len(server.seen), other_server.seen) == (1, [])
 
 
+def test_an_edit_does_not_drop_the_last_good_tools_of_a_broken_file(config):
+    (folder := config.with_name("apis")).mkdir()
+    for name in "ab":
+        (folder / f"{name}.json").write_text(json.dumps(NOTES))
+    config.write_text("services: [{source: apis}]")
+    with Toolbox.from_config(config) as api:
+        (folder / "b.json").write_text("{")
+        config.write_text("services: [{source: apis, concurrency: 8}]")
+        assert api.reload().removed == []
+        assert api.services == ["a", "b"]
+
+
 def test_a_list_of_services_needs_no_names_and_code_overrides_the_file(config):
     config.write_text("allow: all\nservices:\n  - {source: notes.json, base_url: '${API_URL}'}")
     with Toolbox.from_config(config, allow="read") as api:

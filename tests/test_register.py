@@ -145,6 +145,14 @@ def test_a_models_own_validators_aliases_and_defaults_apply(api, server):
     assert server.seen == []
 
 
+def test_a_function_can_take_its_model_whole_and_return_bytes(api):
+    def visit(place: Place):
+        return {"city": place.city, "raw": b"\xff"}
+
+    api.register(visit, Place, risk="read")
+    assert api.call("visit", {"city": "Rome"}).data == {"city": "Rome", "raw": "_w=="}
+
+
 def test_free_form_bodies_and_alternatives(api, server):
     api.register("POST", server.url, {"type": "object"}, name="put", risk="read")
     api.call("put", {"body": {"any": 1}})

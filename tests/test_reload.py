@@ -185,11 +185,15 @@ async def test_a_source_that_hangs_holds_up_no_other_and_cancelling_loses_nothin
     [
         ({"exclude": "a"}, operation("a2", parameter("tenant"))),
         ({"rules": {"*": {"fixed": {"tenant": "ours"}}}}, operation("a", parameter("tenant_id"))),
+        ({"exclude": "admin"}, operation("a", parameter("tenant"), tags=["Admin API"])),
+        ({"rules": {"admin": {"risk": "destructive"}}}, operation("a", parameter("tenant"))),
         ({"include": lambda tool: {"a": True}[tool.name]}, operation("a2")),
     ],
 )
 def test_a_rename_cannot_slip_out_of_a_safeguard(options, renamed, file, load):
-    file.write_text(json.dumps(document({"GET /a": operation("a", parameter("tenant"))})))
+    file.write_text(
+        json.dumps(document({"GET /a": operation("a", parameter("tenant"), tags=["admin"])}))
+    )
     api = load(file, **options)
     before = api.tools()
     file.write_text(json.dumps(document({"GET /a": renamed})))

@@ -8,7 +8,7 @@ import pytest
 from tests.documents import document, operation, parameter, reply
 from tests.servers import HANG_UP, Reply
 
-PASSING = [HANG_UP, Reply("", 429), Reply("", 503)]
+PASSING = [HANG_UP, Reply("", 429), Reply("", 500), Reply("", 503)]
 
 
 @pytest.mark.parametrize("fault", PASSING)
@@ -20,7 +20,7 @@ def test_a_read_is_retried_twice(fault, load, server):
     assert len(server.seen) == 6
 
 
-@pytest.mark.parametrize("fault", [*PASSING, Reply("", 500)])
+@pytest.mark.parametrize("fault", PASSING)
 def test_a_write_is_never_sent_again(fault, load, server):
     server.answer = fault
     result = load(allow="write").call("createNote")

@@ -128,6 +128,14 @@ def test_another_api_at_the_root_is_not_taken_for_one_that_fails(answer, server)
         apibelt.load(f"{server.url}/admin")
 
 
+def test_a_failing_root_hides_no_document_and_a_mistyped_name_finds_none(server):
+    server.answer = Reply("", 404)
+    server.files = {"/": Reply("", 500), "/openapi.json": {"tags": ["linkset"]} | NOTES}
+    assert "listNotes" in names(apibelt.load(server.url))
+    with pytest.raises(apibelt.Error, match="no OpenAPI document"):
+        apibelt.load(f"{server.url}/billing/api-docz/swagger")
+
+
 def test_a_page_is_asked_again_when_its_document_has_moved(server):
     server.answer, server.files = Reply("", 404), {"/ui": "<redoc spec-url=/1>", "/1": one("a")}
     api = apibelt.load(f"{server.url}/ui")

@@ -45,12 +45,19 @@ class Function:
 
     async def call(self, arguments: JsonObject) -> Any:
         if isinstance(self.model, type):
-            fields = dict(as_model(self.model, arguments))
-            arguments = {self._keywords.get(key, key): value for key, value in fields.items()}
+            checked = as_model(self.model, arguments)
+            arguments = {self._keywords.get(key, key): value for key, value in checked}
+            names = list(inspect.signature(self._function).parameters.values())
+            if len(names) == 1 and names[0].annotation in (self.model, self.model.__name__):
+                arguments = {names[0].name: checked}
         call = partial(self._function, **arguments)
         value = call() if inspect.iscoroutinefunction(call) else await in_thread(call)
         value = await value if inspect.isawaitable(value) else value
-        return value if isinstance(value, bytes) else to_jsonable_python(value, fallback=str)
+        return (
+            value
+            if isinstance(value, bytes)
+            else to_jsonable_python(value, fallback=str, bytes_mode="base64")
+        )
 
     def _model_of(self, routine: Any) -> type[pydantic.BaseModel]:
         scope = vars(sys.modules.get(getattr(routine, "__module__", ""), sys))

@@ -1,5 +1,6 @@
 """Finds the document behind a service's address or its documentation page."""
 
+import re
 from contextlib import suppress
 from urllib.parse import parse_qsl, urlsplit
 
@@ -24,7 +25,9 @@ _MAX_TRIES = 120
 
 
 def looks_like_catalog(data: bytes) -> bool:
-    return b'"linkset"' in data[:2000] and not viewers.is_page(data)
+    return b'"linkset"' in data[:2000] and not (
+        viewers.is_page(data) or viewers.mentions_version(data)
+    )
 
 
 async def locate(url: str, shelf: Shelf, *, public_only: bool, only_beneath: bool) -> str:
@@ -34,10 +37,11 @@ async def locate(url: str, shelf: Shelf, *, public_only: bool, only_beneath: boo
     try:
         held = await shelf.read(url, public_only=public_only)
     except Unreadable as error:
-        if names_file or not 400 <= (error.status or 500) < 500:
+        path = urlsplit(url).path.strip("/")
+        if names_file or error.status is None or (path and error.status >= 500):
             raise
-        # Behind a login there may be another API than the one at the root.
-        only_beneath |= error.status in (401, 403)
+        # Behind a login, or a mistyped name, there may be another API than the one at the root.
+        only_beneath |= error.status != 404 or bool(re.search("openapi|swagger|api-docs", path))
     else:
         if names_file and not viewers.is_page(held.data):
             return url

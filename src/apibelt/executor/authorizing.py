@@ -77,7 +77,9 @@ class Authorizer:
 
     async def fetch(self, access: Access | None, request: Request, deadline: float) -> Response:
         """Fetches a document, before its schemes are known, with the service's credentials."""
-        auth = access.auth if access and not isinstance(access.auth, Mapping) else None
+        auth = access.auth if access else None
+        if isinstance(auth, Mapping):  # of several, nothing tells which one is meant
+            auth = next(iter(auth.values())) if len(auth) == 1 else None
         auth = await credentials.provided(auth or self._http.client_auth)
         if isinstance(auth, OAuth2) and not auth.token_url:
             auth = None
@@ -105,9 +107,13 @@ class Authorizer:
                     "credential, and none came with this call. Ask the user to sign in."
                 )
             headers = _without(headers, _secret_headers(headers, schemes))
-        elif auth is not None:
+        elif auth is not None or (
+            own_headers and _logins(endpoint) & _secret_headers(own_headers, {})
+        ):
             # Otherwise a server might go by the service's login and not by the caller's.
-            headers = _without(headers, {"authorization"})
+            headers = _without(headers, _logins(endpoint))
+            is_combined = any(len(each) > 1 for each in endpoint.tool.signature.security or ())
+            auth = access.auth if auth is None and is_combined else auth
         else:
             auth = self._http.client_auth if access.auth is None else access.auth
         auth = await credentials.provided(auth)
@@ -134,6 +140,15 @@ class Authorizer:
 
     async def _token(self, access: Access, deadline: float, client: OAuth2, scheme: Scheme) -> str:
         return await client.token(await access.token_endpoint(client, scheme), self._http, deadline)
+
+
+def _logins(endpoint: Endpoint) -> set[str]:
+    """The headers of which each is enough to log in."""
+    alone = (each[0] for each in endpoint.tool.signature.security or () if len(each) == 1)
+    return {
+        "authorization",
+        *(each.parameter.lower() for each in alone if each.location == "header"),
+    }
 
 
 def _secret_headers(headers: Mapping[str, Any], schemes: Mapping[str, Scheme]) -> set[str]:

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import logging
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -18,6 +19,7 @@ from apibelt.core.secrets import Secrets, digest
 from apibelt.core.threads import Gate, call_back
 from apibelt.net.http import STOCK_HEADERS, Http
 
+_log = logging.getLogger("apibelt")
 _FORM = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
 
 
@@ -132,4 +134,10 @@ class OAuth2:
         if self._refresh_token and rotated not in ("", self._refresh_token):
             self._refresh_token = rotated
             if self._on_refresh:
-                await call_back(self._on_refresh, rotated)
+                try:
+                    await call_back(self._on_refresh, rotated)
+                except Exception as error:
+                    _log.error(
+                        "on_refresh raised %s, so the new token may be unsaved.",
+                        type(error).__name__,
+                    )

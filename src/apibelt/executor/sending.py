@@ -14,7 +14,7 @@ from apibelt.executor.job import Endpoint, Job
 from apibelt.executor.store import Store
 from apibelt.net.http import Http
 
-_PASSING_STATUSES = frozenset({408, 429, 502, 503, 504})
+_PASSING_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
 # A gateway gave up, but the server behind it may still be at work.
 _DOUBTFUL_STATUSES = (502, 504)
 _FIRST_BACKOFF_SECONDS = 0.25

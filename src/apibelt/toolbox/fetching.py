@@ -18,8 +18,9 @@ class Fetcher:
         self._origin = origin_of(url)
         self._headers = checked_headers(source_headers)
         self._executor = executor
-        if (login := login_of(url)) and not self._headers:
-            self._headers = {"Authorization": f"Basic {basic_token(':'.join(login))}"}
+        if login := login_of(url):
+            basic = {"Authorization": f"Basic {basic_token(':'.join(login))}"}
+            self._headers = with_headers(basic, self._headers)
         self.hide(Secrets(secrets_of(login, self._headers, {}) + secrets_in_query(url)))
 
     def shelf(self, access: Access | None) -> Shelf:

@@ -68,7 +68,7 @@ class Member:
 
 def _check_whole(new: Service, old: Service) -> None:
     """A file that was cut short can still parse, but it loses what its operations refer to."""
-    if old.all_tools and not new.all_tools:
+    if old.all_tools and not new.all_tools and new.document.root.get("paths") != {}:
         raise Error("it has no operations any more")
     working = {(method, tool.path) for tool in old.tools.values() for method in (tool.method, "*")}
     for each in new.document.skipped:

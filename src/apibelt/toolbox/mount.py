@@ -102,7 +102,8 @@ class Mount:
             raise Error(self._fetcher.explain(error, self.label)) from None
         await self.scan()
         self._earlier, services, errors = None, self.services, self.errors
-        if errors and not services:
+        lost = {each.name for each in earlier.services} & errors.keys() if earlier else set()
+        if lost or (errors and not services):
             raise Error("\n".join(list(errors.values())[:5]))
         if self._kind != "document":
             self._check_keyed(sorted(service.name for service in services))
@@ -221,7 +222,15 @@ class Mount:
         for option in ("auth", "headers", "base_url"):
             given = self._options.get(option)
             unknown = sorted(given.keys() - known) if isinstance(given, Mapping) else []
-            if unknown or not (isinstance(given, Mapping | None) or option == "base_url"):
+            # A credential may wait for a service that is yet to come; a stray base_url is a slip.
+            is_waiting = (
+                option != "base_url"
+                and isinstance(given, Mapping)
+                and (not known or given.keys() & known)
+            )
+            if (unknown and not is_waiting) or not (
+                isinstance(given, Mapping | None) or option == "base_url"
+            ):
                 wrong = f", not {unknown[0]!r}" if unknown else ""
                 raise Error(
                     f"{self.label} holds several services, so {option} must be a dict by service "

@@ -6,6 +6,8 @@ from apibelt.core.errors import Error, did_you_mean
 from apibelt.core.rules import matches
 from apibelt.toolbox.service import Selection, Service
 
+_SAFEGUARDS = {"risk", "fixed", "allowed", "own_credentials"}
+
 
 @collector_paused()
 def check_patterns(services: list[Service], selection: Selection) -> None:
@@ -47,23 +49,35 @@ def _check_merge(service: Service, tool: Tool, pattern: str) -> None:
 def check_still_apply(new: Service, old: Service, selection: Selection) -> None:
     """A new version must not slip out of an exclusion or a rule by renaming something."""
     excluded = selection.exclude if isinstance(selection.exclude, list) else []
-    names = [each for each in (*excluded, *selection.rules.settings) if not _has_wildcard(each)]
-    if not (names or selection.rules.settings):
+    rules = selection.rules.settings
+    guards = excluded + [pattern for pattern in rules if rules[pattern].keys() & _SAFEGUARDS]
+    if not guards:
         return
-    earlier = {(tool.method, tool.path): tool for tool in old.all_tools}
+    by_route = {(tool.method, tool.path): tool for tool in old.all_tools}
+    by_id = {tool.operation.id: tool for tool in old.all_tools if tool.operation.id}
     for tool in new.tools.values():
-        if (before := earlier.get((tool.method, tool.path))) is None or tool.fault:
+        before = by_route.get((tool.method, tool.path)) or by_id.get(tool.operation.id)
+        if before is None:
             continue
-        own_names = set(old.labels(before)[:3]) - set(new.labels(tool))
-        lost = [each for each in names if each in own_names]
-        for name in () if before.fault else (*before.rule.fixed, *before.rule.allowed):
-            was_set = before.signature.path_to(name) and not tool.signature.path_to(name)
-            has_new = tool.signature.parameters.keys() - before.signature.parameters.keys()
-            lost += [name] if was_set and (has_new or "." in name) else []
+        was, now = old.labels(before), new.labels(tool)
+        lost = [
+            each
+            for each in guards
+            if was != now and matches([each], was) and not matches([each], now)
+        ]
+        for name in (*before.rule.fixed, *before.rule.allowed):
+            lost += [name] if _was_renamed(name, tool, before) else []
         if lost:
-            raise Error(
-                f"{lost[0]!r} no longer applies to {tool.method} {tool.path}; update the options"
-            )
+            route = f"{tool.method} {tool.path}"
+            raise Error(f"{lost[0]!r} no longer applies to {route}; update the options")
+
+
+def _was_renamed(argument: str, new: Tool, old: Tool) -> bool:
+    if new.fault or old.fault or new.signature.path_to(argument):
+        return False
+    path = old.signature.path_to(argument)
+    has_others = new.signature.parameters.keys() - old.signature.parameters.keys()
+    return bool(path and (has_others or len(path) > 1))
 
 
 def _has_wildcard(pattern: str) -> bool:
