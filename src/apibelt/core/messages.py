@@ -117,6 +117,11 @@ def _cookies(earlier: str, later: str) -> str:
     return "; ".join([*kept, later])
 
 
+def conditions_for(headers: Mapping[str, str]) -> dict[str, str]:
+    """The request headers that ask whether a response with these headers still holds."""
+    return {CONDITIONS[name]: headers[name] for name in CONDITIONS if name in headers}
+
+
 def parse_date(text: str) -> float | None:
     """An HTTP date as seconds since the epoch."""
     from email.utils import mktime_tz, parsedate_tz

@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Annotated, Any, get_type_hints
 
@@ -47,9 +47,8 @@ class Function:
         if isinstance(self.model, type):
             checked = as_model(self.model, arguments)
             arguments = {self._keywords.get(key, key): value for key, value in checked}
-            names = list(inspect.signature(self._function).parameters.values())
-            if len(names) == 1 and names[0].annotation in (self.model, self.model.__name__):
-                arguments = {names[0].name: checked}
+            if self._model_parameter:
+                arguments = {self._model_parameter: checked}
         call = partial(self._function, **arguments)
         value = call() if inspect.iscoroutinefunction(call) else await in_thread(call)
         value = await value if inspect.isawaitable(value) else value
@@ -58,6 +57,13 @@ class Function:
             if isinstance(value, bytes)
             else to_jsonable_python(value, fallback=str, bytes_mode="base64")
         )
+
+    @cached_property
+    def _model_parameter(self) -> str | None:
+        """The function's only parameter, if that takes the whole model."""
+        names = list(inspect.signature(self._function).parameters.values())
+        is_whole = len(names) == 1 and names[0].annotation in (self.model, self.model.__name__)
+        return names[0].name if is_whole else None
 
     def _model_of(self, routine: Any) -> type[pydantic.BaseModel]:
         scope = vars(sys.modules.get(getattr(routine, "__module__", ""), sys))

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from apibelt.core.errors import Error
-from apibelt.core.messages import CONDITIONS, Request, Response, shown, status_text
+from apibelt.core.messages import Request, Response, conditions_for, shown, status_text
 from apibelt.core.threads import in_thread
 from apibelt.openapi.parsing import MAX_DOCUMENT_BYTES, check_size
 
@@ -83,7 +83,7 @@ class Shelf:
 
     async def _get_url(self, request: Request, old: Held | None) -> Held:
         known = old.headers if old else {}
-        conditions = {CONDITIONS[name]: known[name] for name in CONDITIONS if name in known}
+        conditions = conditions_for(known)
         if "etag" in known or known.get("last-modified") == known.get("date"):
             conditions.pop("If-Modified-Since", None)  # whole seconds can hide a quick second edit
         response = await self._fetch(replace(request, headers={"Accept": _ACCEPT, **conditions}))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import msgspec
 
-from apibelt.core.messages import CONDITIONS, Request, Response, parse_date
+from apibelt.core.messages import CONDITIONS, Request, Response, conditions_for, parse_date
 from apibelt.core.secrets import digest
 from apibelt.executor.job import Endpoint, Job
 from apibelt.executor.store import Store
@@ -79,7 +79,7 @@ def _wants_fresh(headers: dict[str, str]) -> bool:
 def _conditions(stored: Response, request: Request) -> dict[str, str]:
     if any(name.lower().startswith("if-") for name in request.headers):
         return {}  # the caller asks its own question
-    return {CONDITIONS[name]: stored.headers[name] for name in CONDITIONS if name in stored.headers}
+    return conditions_for(stored.headers)
 
 
 def _storable(

@@ -14,9 +14,9 @@ from apibelt.core.secrets import Secrets, digest, is_secret_name, is_secret_pair
 from apibelt.core.threads import call_back
 from apibelt.executor.oauth import OAuth2
 from apibelt.executor.styles import checked_header
+from apibelt.openapi.inputs import HTTP_TOKEN
 from apibelt.openapi.model import Scheme
 
-_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 # These differ from call to call without changing who is asking.
 _TRACING_HEADERS = re.compile(
     r"traceparent|tracestate|baggage|b3|x-b3-\w+|sentry-trace|idempotency-key"
@@ -83,7 +83,7 @@ def checked_headers(headers: Any) -> dict[str, str]:
     if not isinstance(headers, Mapping | None):
         raise Error("headers must be a dict of names and values.")
     for name, value in (headers or {}).items():
-        if not _HEADER_NAME.fullmatch(str(name)) or not isinstance(value, str | int):
+        if not HTTP_TOKEN.fullmatch(str(name)) or not isinstance(value, str | int):
             raise Error("Each header needs a legal name, and text as its value.")
     return {
         name: checked_header(name, str(value).strip()) for name, value in (headers or {}).items()

@@ -12,8 +12,9 @@ from apibelt.core.errors import Refusal
 from apibelt.core.jsontext import JsonObject
 from apibelt.core.messages import with_headers
 from apibelt.core.prose import printable
-from apibelt.core.secrets import MASK, digest, is_secret_name
+from apibelt.core.secrets import MASK, digest
 from apibelt.core.threads import call_back
+from apibelt.executor.credentials import is_credential_header
 from apibelt.executor.job import Endpoint, Job
 
 ALLOWED_RISKS: dict[Allow, tuple[Risk, ...]] = {
@@ -80,11 +81,9 @@ def pending(job: Job, endpoint: Endpoint) -> PendingCall:
     request, mask = job.request, job.secrets.mask
     shown = None
     if request and job.grant:
-        schemes = {
-            scheme.parameter.lower() for scheme in endpoint.tool.operation.document.schemes.values()
-        }
+        schemes = endpoint.tool.operation.document.schemes
         added = {
-            name: MASK if is_secret_name(name) or name.lower() in schemes else value
+            name: MASK if is_credential_header(name, schemes) else value
             for name, value in job.grant.headers.items()
         }
         keys = [f"{pair.partition('=')[0]}={MASK}" for pair in job.grant.query.split("&") if pair]

@@ -22,13 +22,13 @@ class TooLarge(Failure):
 class Receiver:
     """A transport calls `start` once, then `feed` with the body as it came over the wire."""
 
-    __slots__ = ("_chunks", "_size", "deadline", "response")
+    __slots__ = ("_chunks", "deadline", "response", "size")
 
     def __init__(self, url: str, deadline: float) -> None:
         self.response = Response(url=url)
         self.deadline = deadline
         self._chunks: list[bytes] = []
-        self._size = 0
+        self.size = 0
 
     def start(self, status: int, raw_headers: Iterable[tuple[bytes, bytes]]) -> None:
         self.response.status = status
@@ -38,8 +38,8 @@ class Receiver:
             headers[name] = f"{headers[name]}, {value}" if name in headers else value
 
     def feed(self, chunk: bytes) -> None:
-        self._size += len(chunk)
-        if self._size > MAX_RESPONSE_BYTES:
+        self.size += len(chunk)
+        if self.size > MAX_RESPONSE_BYTES:
             raise TooLarge
         self._chunks.append(chunk)
         if time.monotonic() > self.deadline:  # a worker thread cannot be cancelled from outside
@@ -52,13 +52,9 @@ class Receiver:
 
     @property
     def is_compressed(self) -> bool:
-        return self._size > 0 and self.response.headers.get("content-encoding", "").lower() in (
+        return self.size > 0 and self.response.headers.get("content-encoding", "").lower() in (
             ("gzip", "x-gzip", "deflate", "br", "zstd")
         )
-
-    @property
-    def size(self) -> int:
-        return self._size
 
     def finish(self, *, is_whole: bool) -> Response:
         response = self.response

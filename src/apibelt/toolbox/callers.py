@@ -7,7 +7,7 @@ from apibelt.core.errors import Error
 from apibelt.executor.credentials import check_auth, checked_headers
 from apibelt.executor.job import Caller
 from apibelt.executor.policy import PendingCall
-from apibelt.toolbox.options import check_names
+from apibelt.toolbox.options import check_approver, check_names
 from apibelt.toolbox.snapshot import Snapshot
 
 
@@ -22,8 +22,7 @@ def caller_from(options: CallOptions, snapshot: Snapshot, *, is_for_one_tool: bo
     if not options:
         return Caller()
     check_names(options, CallOptions)
-    if options.get("approve") is not None and not callable(options.get("approve")):
-        raise Error("approve must be a function.")
+    check_approver(options.get("approve"))
     auth = _by_service("auth", options.get("auth"), snapshot, is_for_one_tool)
     headers = _by_service("headers", options.get("headers") or None, snapshot, is_for_one_tool)
     for each in auth.values():
@@ -44,8 +43,9 @@ def _by_service(
             isinstance(each, Mapping | None) for each in given.values()
         )
         # A key for a service that a reload has just removed must not fail the whole turn.
-        if is_nested and (not given or given.keys() & {*services, *snapshot.removed_services}):
-            for name in given.keys() - {*services, *snapshot.removed_services}:
+        known = {*services, *snapshot.removed_services}
+        if is_nested and (not given or given.keys() & known):
+            for name in given.keys() - known:
                 raise Error(f"{option} names no service {name!r}. There is: {', '.join(remote)}.")
             return {name: each for name, each in given.items() if each is not None}
     if len(remote) > 1 and not is_for_one_tool:

@@ -222,15 +222,14 @@ class Mount:
         for option in ("auth", "headers", "base_url"):
             given = self._options.get(option)
             unknown = sorted(given.keys() - known) if isinstance(given, Mapping) else []
-            # A credential may wait for a service that is yet to come; a stray base_url is a slip.
-            is_waiting = (
-                option != "base_url"
-                and isinstance(given, Mapping)
-                and (not known or given.keys() & known)
-            )
-            if (unknown and not is_waiting) or not (
-                isinstance(given, Mapping | None) or option == "base_url"
-            ):
+            if option == "base_url":
+                is_right = not unknown
+            elif isinstance(given, Mapping):
+                # A credential may wait for a service that is yet to come.
+                is_right = not (unknown and known and known.isdisjoint(given))
+            else:
+                is_right = given is None
+            if not is_right:
                 wrong = f", not {unknown[0]!r}" if unknown else ""
                 raise Error(
                     f"{self.label} holds several services, so {option} must be a dict by service "

@@ -67,8 +67,7 @@ def settings_from(options: ToolboxOptions) -> Settings:
     )
     if settings.allow not in list(ALLOWED_RISKS):
         raise Error(f'allow must be "read", "write" or "all", not {settings.allow!r}.')
-    if settings.approve is not None and not callable(settings.approve):
-        raise Error("approve must be a function.")
+    check_approver(settings.approve)
     if not (callable(audit := options.get("audit") or "") or isinstance(audit, str | os.PathLike)):
         raise Error("audit must be a path or a function.")
     _check_number("timeout", settings.timeout, (int, float), 1e-3)
@@ -77,6 +76,11 @@ def settings_from(options: ToolboxOptions) -> Settings:
     if options.get("watch"):
         _check_number("watch", options.get("watch"), (int, float), 1e-3)
     return settings
+
+
+def check_approver(approve: object) -> None:
+    if approve is not None and not callable(approve):
+        raise Error("approve must be a function.")
 
 
 def check_mode(mode: object) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from apibelt.core.jsontext import JsonObject, as_object
-from apibelt.core.shapes import get_at
+from apibelt.core.shapes import LINK_KEYS, get_at
 
 # These are plain names, best first.
 NEXT_KEYS = (
@@ -38,7 +38,7 @@ class Facts:
         for holder in holders:
             for key, value in holder.items() if len(holder) < 200 else ():
                 if isinstance(value, list):
-                    self._read_links(value if key in ("link", "links", "_links") else ())
+                    self._read_links(value if key in LINK_KEYS else ())
                 elif not isinstance(value, dict):
                     self.values.setdefault(plain_name(key), value)
                 elif key == "total":  # Elasticsearch
