@@ -35,6 +35,8 @@ SPEC = document(
         "GET /report": operation("getReport"),
     }
 )
+# One write that a busy machine makes time out would pause the cache for the rest of the run.
+PATIENT_WRITES = {name: {"timeout": 30} for name in ("saveItem", "bumpItem")}
 ANSWERED_FAULTS = [
     Reply({"error": "slow down"}, 429, {"Retry-After": "0"}),
     Reply("<html><h1>Oops</h1></html>", 500, {"Content-Type": "text/html"}),
@@ -187,8 +189,8 @@ async def measure(calls, seed):
         async with apibelt.Toolbox(
             allow="write", timeout=TIMEOUT, audit=log, max_result_chars=2000
         ) as api:
-            for name in ("calm", "rough"):
-                await api.aadd(SPEC, name=name, base_url=f"{server.url}/{name}")
+            await api.aadd(SPEC, name="calm", base_url=f"{server.url}/calm", rules=PATIENT_WRITES)
+            await api.aadd(SPEC, name="rough", base_url=f"{server.url}/rough")
             run = Run(server, api, seed)
             await run.until(calls // 10)
             tracemalloc.start()
