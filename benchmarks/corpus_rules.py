@@ -117,7 +117,7 @@ class FormatChecker:
         self._seen = set()
 
     def problems(self, tools, counts):
-        fresh = [tool.outline() for tool in tools if self._is_new(tool)]
+        fresh = [tool for tool in tools if self._is_new(tool)]
         counts["distinct schemas checked in every format"] += len(fresh)
         for style in map(formats.named, formats.NAMES):
             step = style.max_tools or 128

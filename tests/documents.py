@@ -1,6 +1,7 @@
 """Short ways to write documents and replies."""
 
 import json
+from types import SimpleNamespace
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 
@@ -32,6 +33,17 @@ def fields(*required, **properties):
 
 def ref(name):
     return {"$ref": f"#/components/schemas/{name}"}
+
+
+def define(parameters, name="tool", risk="read"):
+    """A tool with exactly this schema, as a format sees it."""
+    return SimpleNamespace(
+        name=name,
+        description="Does it.",
+        parameters=parameters,
+        risk=risk,
+        idempotent=risk == "read",
+    )
 
 
 def reply(*calls):

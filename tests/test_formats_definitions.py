@@ -5,8 +5,8 @@ import jsonschema
 import pytest
 
 from apibelt.converters import formats
-from apibelt.core.calls import Definition
 from apibelt.core.errors import Error
+from tests.documents import define
 from tests.provider_rules import violations
 
 TEXT = {"type": "string"}
@@ -19,10 +19,6 @@ def obj(required=(), **fields):
 
 def nested(levels):
     return obj(["a"], a=nested(levels - 1)) if levels else TEXT
-
-
-def define(parameters, name="tool", risk="read"):
-    return Definition(name, "Does it.", parameters, risk, risk == "read")
 
 
 def declared(format, parameters, strict=True):

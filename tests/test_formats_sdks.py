@@ -16,7 +16,8 @@ from openai.types.chat import ChatCompletionToolMessageParam
 from openai.types.responses.response_input_param import FunctionCallOutput
 
 from apibelt.converters import formats
-from apibelt.core.calls import Definition, Image, Result
+from apibelt.core.calls import Image, Result
+from tests.documents import define
 
 PNG = b"\x89PNG\r\n\x1a\n\xfb\xff\xfe"
 PNG_BASE64 = base64.b64encode(PNG).decode()
@@ -32,7 +33,7 @@ PARAMETERS = {
 
 
 def tools(format, strict=False):
-    definition = Definition("get_map", "Get a city's map.", PARAMETERS, "read", True)
+    definition = define(PARAMETERS, "get_map")
     return formats.named(format).tools([definition], strict=strict)
 
 

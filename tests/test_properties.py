@@ -218,3 +218,45 @@ def test_mutated_documents_give_tools_or_an_error(seed, server):
             use_fully(api)
             loaded += 1
     assert loaded and server.seen
+
+
+def definitions_of(spec):
+    try:
+        with apibelt.load(spec, base_url="http://127.0.0.1") as api:
+            return api.tools(mode="all"), len(api.skipped)
+    except apibelt.Error as error:
+        return str(error)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_document_means_the_same_when_it_is_decoded_in_pieces(seed):
+    chance = random.Random(seed)
+    for _ in range(30):
+        spec = mutated(chance.choice([MODERN, SWAGGER]), chance)
+        assert definitions_of(spec | {"x-padding": "x" * 10**6}) == definitions_of(spec)
+
+
+def linked_schemas(chance, count):
+    """They share parts, loop, and are often too large to be shown whole."""
+
+    def field():
+        target = ref(f"S{chance.randrange(count)}")
+        said = {"description": "Some words, " * chance.randint(1, 12)}
+        scalars = [STRING | said, INTEGER, {"enum": list(range(50))}, STRING | {"pattern": "^a"}]
+        links = [target, {"type": "array", "items": target}, {"allOf": [target, said]}]
+        return chance.choice(links if chance.random() < 0.15 else scalars)
+
+    sizes = [chance.randint(1, 25) for _ in range(count)]
+    return {
+        f"S{number}": fields("f0", **{f"f{n}": field() for n in range(size)})
+        for number, size in enumerate(sizes)
+    }
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_definition_does_not_depend_on_those_written_before_it(seed, load):
+    schemas = linked_schemas(random.Random(seed), 12)
+    operations = {f"PUT /{name}": operation(name, body=ref(name)) for name in schemas}
+    spec = document(operations, components={"schemas": schemas})
+    together = {tool.name: tool.parameters for tool in load(spec)}
+    assert together == {name: load(spec).tool(name).parameters for name in schemas}

@@ -11,6 +11,8 @@ from apibelt.openapi.naming import mark, shorten
 BUILT_IN_NAMES = frozenset({"read_result", "search_tools", "describe_tool", "call_tool"})
 LEGAL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}")
 
+_THREE_LETTERS = re.compile(r"(?:[^a-zA-Z]*+[a-zA-Z]){3}")
+
 OperationKey = tuple[str, str, str]
 
 
@@ -52,7 +54,7 @@ def _base(operation: Operation) -> str:
     if LEGAL_NAME.fullmatch(operation.id):
         return operation.id
     name = slug(operation.id)
-    if sum(map(str.isalpha, name)) < 3:
+    if not _THREE_LETTERS.match(name):
         return _route(operation)
     return name if name[0].isalpha() else f"{slug(operation.method).lower()}_{name}"
 

@@ -1,12 +1,12 @@
 """The parameter schema that a model is shown: inlined, plain, and within a size budget."""
 
 import json
-from typing import NamedTuple
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from apibelt.converters.formats.base import MAX_DEFINITION_BYTES
-from apibelt.converters.view import Detail, Memory, ModelView, OverBudget
+from apibelt.converters.memory import Key, Memory
+from apibelt.converters.view import Detail, ModelView, OverBudget
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject
 from apibelt.openapi.choices import fields_of
@@ -15,7 +15,9 @@ from apibelt.openapi.schemas import Schemas
 from apibelt.openapi.signature import Signature
 
 # Room for the name and any provider's wrapping.
-_WRAPPING_BYTES = 400
+_WRAPPING_BYTES = 350
+# A character of two bytes is sent as six.
+_MOST_GROWTH = 3
 # "The account owner of the repository" adds little to `owner` in a path.
 _IDENTIFIER_SLACK = 3
 # From all there is down to the least. A terse tool starts at the second.
@@ -26,15 +28,15 @@ _DETAILS = (
     *(Detail(2, 40, levels) for levels in (4, 3, 2, 1)),
     Detail(1, 20, 1, 2),
     Detail(1, 20, 1, 1, has_branches=False),
-    Detail(0, 0, 1, 1, has_branches=False),
+    Detail(0, 0, 1, 1, has_branches=False, has_patterns=False),
 )
 
 
-class _Argument(NamedTuple):
-    written: Raw
-    definitions: dict[str, Raw]
-    size: int
-    """As `json.dumps` writes it by default, since that is how SDKs may send it."""
+class _Argument(Struct):
+    schema: JsonObject
+    """Held, so that its id is never reused."""
+    written: Raw | None = None
+    definitions: dict[str, Raw] = {}
 
 
 class ParameterWriter:
@@ -42,67 +44,67 @@ class ParameterWriter:
 
     def __init__(self, schemas: Schemas) -> None:
         self._memory = Memory(schemas)
-        # Each entry holds on to its schema, so that the id in its key is never reused.
-        self._arguments: dict[tuple[object, ...], tuple[JsonObject, _Argument | None]] = {}
+        self._arguments: dict[Key, _Argument] = {}
 
     def write(self, signature: Signature, description: str, *, is_terse: bool) -> bytes:
         """The schema as JSON, in as much detail as fits."""
         budget = MAX_DEFINITION_BYTES - _WRAPPING_BYTES - len(json.dumps(description))
         for detail in _DETAILS[is_terse:]:
-            if root := self._root(signature, detail, budget):
-                return jsontext.encode(root)
+            text = self._root(signature, detail, budget)
+            if text and _fits(text, budget):
+                return text
         return jsontext.encode(_bare_names(signature, budget))
 
-    def _root(self, signature: Signature, detail: Detail, budget: int) -> JsonObject | None:
+    def _root(self, signature: Signature, detail: Detail, budget: int) -> bytes | None:
         fields: JsonObject = {}
         root: JsonObject = {"type": "object", "properties": fields}
         if signature.required:
             root["required"] = signature.required
-        required = set(signature.required)
         for name, schema in signature.offered.items():
-            key = id(schema), name, name in required, detail
-            if key not in self._arguments:
-                self._arguments[key] = schema, self._argument(signature, *key[1:])
-            argument = self._arguments[key][1]
-            if argument is None or (budget := budget - argument.size) < 0:
+            if NESTING.isdisjoint(schema):
+                key: Key = id(schema), name, detail.of_scalar(schema, 0)
+            else:
+                key = id(schema), name, name in signature.required, detail
+            if (argument := self._arguments.get(key)) is None:
+                argument = self._arguments[key] = self._argument(signature, name, detail)
+            if argument.written is None or (budget := budget - len(argument.written)) < 0:
                 return None
             fields[name] = argument.written
             if argument.definitions:
                 root["$defs"] = root.get("$defs", {}) | argument.definitions
-        return root
+        return jsontext.encode(root)
 
-    def _argument(
-        self, signature: Signature, name: str, is_required: bool, detail: Detail
-    ) -> _Argument | None:
+    def _argument(self, signature: Signature, name: str, detail: Detail) -> _Argument:
         schema, parameter = signature.offered[name], signature.parameters.get(name)
         is_identifier = parameter and parameter.location == "path" and NESTING.isdisjoint(schema)
         slack = _IDENTIFIER_SLACK if is_identifier else 0
         view = ModelView(self._memory, detail, f"{name}." if parameter else "", slack)
         try:
-            written = view.write(schema, 0, is_required or name == "body", name)
+            written = view.write(schema, 0, name == "body" or name in signature.required, name)
         except (OverBudget, RecursionError):
-            return None
-        text = jsontext.encode(written)
-        size = _sent_size(text) + (len(name) + 6) * (1 + is_required)
-        definitions = {}
+            return _Argument(schema)
+        argument = _Argument(schema, Raw(jsontext.encode(written)))
         for key, definition in view.definitions.items():
-            definitions[key] = Raw(encoded := jsontext.encode(definition))
-            size += _sent_size(encoded) + len(key) + 6
-        return _Argument(Raw(text), definitions, size)
+            argument.definitions[key] = Raw(jsontext.encode(definition))
+        return argument
 
 
-def _sent_size(compact: bytes) -> int:
-    """At least the size with a space after each separator, and with non-ASCII text escaped."""
-    size = len(compact) + compact.count(b",") + compact.count(b'":')
+def _fits(compact: bytes, budget: int) -> bool:
+    """Even as SDKs may send it: a space after each separator, and non-ASCII text escaped."""
+    size = len(compact)
+    if size * _MOST_GROWTH <= budget:
+        return True
+    size += compact.count(b",") + compact.count(b'":')
     if not compact.isascii():
         size += 5 * (len(compact.decode()) - len(compact.decode("ascii", "ignore")))
         size += 3 * compact.count(b"\xf0")
-    return size
+    return size <= budget
 
 
 def _bare_names(signature: Signature, budget: int) -> JsonObject:
     """For an operation with so many inputs that even their types do not fit."""
     required, read = set(signature.required), signature.schemas.read
+    budget -= len('{"type": "object", "properties": {}, "required": []}')
     body = signature.offered.get("body", {}) if signature.body else {}
     in_body = fields_of(body, signature.schemas)
     arguments: JsonObject = {}

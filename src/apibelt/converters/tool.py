@@ -9,7 +9,7 @@ from apibelt.converters.descriptions import describe
 from apibelt.converters.parameters import ParameterWriter
 from apibelt.converters.risk import risk_of
 from apibelt.core import jsontext
-from apibelt.core.calls import Definition, Risk
+from apibelt.core.calls import Risk
 from apibelt.core.errors import Error
 from apibelt.core.jsontext import JsonObject
 from apibelt.core.prose import clip
@@ -64,6 +64,10 @@ class Tool:
         return self.rule.risk or risk_of(self.operation)
 
     @property
+    def idempotent(self) -> bool:
+        return self.risk == "read" or self.method in ("PUT", "DELETE")
+
+    @property
     def parameters(self) -> JsonObject:
         """The arguments' JSON Schema: a fresh copy each time."""
         parameters: JsonObject = jsontext.decode(self.parameters_json)
@@ -90,17 +94,13 @@ class Tool:
 
     def definition(self, format: str = "openai", *, strict: bool = False) -> Any:
         """This tool alone, in one provider's format."""
-        return formats.named(format).definition(self.outline(), strict=strict)
+        return formats.named(format).definition(self, strict=strict)
 
     def in_full(self) -> "Tool":
         """The same tool with its texts at their usual length."""
         return Tool(
             self.name, self.service, self.operation, self.rule, self._writer, self._given_headers
         )
-
-    def outline(self) -> Definition:
-        idempotent = self.risk == "read" or self.method in ("PUT", "DELETE")
-        return Definition(self.name, self.description, self.parameters, self.risk, idempotent)
 
     def __eq__(self, other: object) -> bool:
         # Otherwise `call.tool != "deleteRepo"` in an approver would be true of that very tool.

@@ -1,16 +1,17 @@
 """A model's view of one argument's schema, in a given amount of detail."""
 
 import re
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from apibelt.converters.formats.base import MAX_DEFINITION_BYTES
+from apibelt.converters.memory import Key, Memory, Piece
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject
 from apibelt.core.prose import brief, gist
 from apibelt.openapi.choices import fields_of
 from apibelt.openapi.expansion import NESTING, Expansion, beside, or_null
-from apibelt.openapi.schemas import Identity, Schemas
+from apibelt.openapi.schemas import Identity
 
 _DESCRIPTION_CHARS = (300, 240, 160)  # for arguments, body fields, and anything deeper
 _GIST_CHARS = (140, 100, 90)
@@ -37,38 +38,23 @@ class Detail:
     """Whether descriptions are cut to their gist."""
     has_branches: bool = True
     """If not, an object lists the fields of all its alternatives together."""
+    has_patterns: bool = True
 
-    @property
-    def of_scalars(self) -> tuple[int, int, bool]:
-        return self.described_levels, self.longest_enum, self.is_terse
+    def of_scalar(self, schema: JsonObject, level: int) -> Key:
+        """The little of this that shapes a schema without subschemas."""
+        said = (level if level < 2 else 2) if level < self.described_levels else None
+        return said, self.is_terse, self.has_patterns, "enum" in schema and self.longest_enum
 
 
 class OverBudget(Exception):
     """The schema cannot fit in a definition in this much detail."""
 
 
-class _Field(NamedTuple):
-    written: JsonObject | None
-    spent: int
-    losses: int
-    identities: list[Identity]
-
-
-@dataclass
-class Memory:
-    """What the views of one document's schemas share."""
-
-    schemas: Schemas
-    texts: dict[tuple[Any, ...], str] = field(default_factory=dict)
-    read: dict[bytes, JsonObject] = field(default_factory=dict)
-    patterns: dict[str, bool] = field(default_factory=dict)
-    fields: dict[tuple[Any, ...], _Field] = field(default_factory=dict)
-
-
 class ModelView(Expansion):
     def __init__(self, memory: Memory, detail: Detail, prefix: str, slack: int = 0) -> None:
         super().__init__(memory.schemas)
         self._memory = memory
+        self.read = memory.read
         self._detail = detail
         self._prefix = prefix
         self._slack = slack
@@ -86,37 +72,23 @@ class ModelView(Expansion):
         known = self._memory.patterns
         if pattern not in known:
             known[pattern] = _is_portable(pattern)
-        return known[pattern] and self._detail.described_levels > 0
+        return known[pattern] and self._detail.has_patterns
 
     def fit_branch(self, branch: JsonObject, parent: JsonObject) -> JsonObject:
         fitted = _without_inherited(beside(parent, branch, self.schemas), parent)
         return branch if fitted is branch else fitted | {"identity": None}
 
     def field(self, name: str, node: Any, level: int, required: bool) -> JsonObject | None:
-        """Documents repeat their fields, so one that is free of recursion is written once."""
-        # Merged fields share their parts, so the text of an `allOf` can be exponentially long.
-        if type(node) is not dict or "allOf" in node or level > 6:
-            return self._write_field(name, node, level, required)
-        text = jsontext.encode(node)
-        if (schema := self._memory.read.get(text)) is None:
-            schema = self._memory.read[text] = self.schemas.read(node)
+        schema = self.read(node)
         if "readOnly" in schema:
             return None
-        key: tuple[Any, ...] = text, name, level, required, len(self._open), self._detail
-        if NESTING.isdisjoint(schema):  # then little of that matters
-            key = text, name, min(level, 2), self._detail.of_scalars
-        known = self._memory.fields.get(key)
-        if known and not (known.identities and self._is_inside_any(known.identities)):
-            self.losses += known.losses
-            self._met += known.identities
-            self._spend(known.spent)
-            return known.written
-        spent, losses, met = self._spent, self.losses, len(self._met)
-        written = self.write(schema, level, required, name)
-        identities = self._met[met:]
-        if not identities or self._recursive.isdisjoint(identities):
-            known = _Field(written, self._spent - spent, self.losses - losses, identities)
-            self._memory.fields[key] = known
+        if not NESTING.isdisjoint(schema):
+            return self.write(schema, level, required, name)
+        key = id(schema), name, self._detail.of_scalar(schema, level)
+        if (written := self._recall(key)) is None:
+            start = self._spent, self.losses, len(self._met)
+            written = self.write(schema, level, required, name)
+            self._remember(key, schema, written, *start)
         return written
 
     def write(self, schema: JsonObject, level: int, required: bool, name: str = "") -> JsonObject:
@@ -135,12 +107,33 @@ class ModelView(Expansion):
         self._spend(len(name) + 16 * len(written) + len(written.get("description", "")) + 2)
         return written
 
-    def _write_field(self, name: str, node: Any, level: int, required: bool) -> JsonObject | None:
-        schema = self.schemas.read(node)
-        return None if "readOnly" in schema else self.write(schema, level, required, name)
+    def _recall(self, key: Key) -> JsonObject | None:
+        """What was written before, unless it is a part of a recursion here."""
+        piece = self._memory.pieces.get(key)
+        if piece is None or (
+            piece.identities and not self._recursive.union(self._open).isdisjoint(piece.identities)
+        ):
+            return None
+        if piece.written is not None or self._spent + piece.spent > MAX_DEFINITION_BYTES:
+            self.losses += piece.losses
+            self._met += piece.identities
+            self._spend(piece.spent)
+        return piece.written
 
-    def _is_inside_any(self, identities: list[Identity]) -> bool:
-        return not self._recursive.union(self._open).isdisjoint(identities)
+    def _remember(
+        self,
+        key: Key,
+        schema: JsonObject,
+        written: JsonObject | None,
+        spent: int,
+        losses: int,
+        met: int,
+    ) -> None:
+        identities = self._met[met:]
+        if self._recursive.isdisjoint(identities):
+            self._memory.pieces[key] = Piece(
+                schema, written, self._spent - spent, self.losses - losses, identities
+            )
 
     def _spend(self, size: int) -> None:
         self._spent += size
@@ -155,22 +148,34 @@ class ModelView(Expansion):
             self.losses += 1
             declared = schema.get("type", "object" if is_object and "anyOf" not in schema else None)
             return self.structure({"type": declared} if declared else {}, level, required)
-        if identity:
+        if identity and (identity in self._recursive or identity in self._open):
             self._met.append(identity)
-            if identity in self._recursive or identity in self._open:
-                self._recursive.add(identity)
+            self._recursive.add(identity)
+            return self.reference_to(identity)
+        key = identity or id(schema), level, required, len(self._open), detail
+        if (written := self._recall(key)) is None:
+            start = self._spent, self.losses, len(self._met)
+            try:
+                written = self._write_inside(schema, level, required)
+            finally:
+                self._remember(key, schema, written, *start)
+        if identity and identity in self._recursive:
+            self.definitions[self.name_of(identity)] = written
+            if self._open:
                 return self.reference_to(identity)
-        if not detail.has_branches and "anyOf" in schema:
+        return dict(written)
+
+    def _write_inside(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
+        if identity := schema.get("identity"):
+            self._met.append(identity)
+        if not self._detail.has_branches and "anyOf" in schema:
             schema = self._without_branches(schema)
         self._open.append(identity)
         written = self.structure(schema, level, required)
         self._open.pop()
         if "anyOf" in written:
             _tidy_branches(written)
-        if identity is None or identity not in self._recursive:
-            return written
-        self.definitions[self.name_of(identity)] = written
-        return self.reference_to(identity) if self._open else dict(written)
+        return written
 
     def _without_branches(self, schema: JsonObject) -> JsonObject:
         self.losses += 1

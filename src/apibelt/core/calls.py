@@ -1,7 +1,7 @@
 """A tool as a model sees it, a call on its way in, and its result on the way out."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Protocol, get_args
 
 Risk = Literal["read", "write", "destructive"]
 Allow = Literal["read", "write", "all"]
@@ -9,16 +9,21 @@ Mode = Literal["auto", "all", "search"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 
 
-@dataclass(slots=True)
-class Definition:
-    """A tool before it is put in a provider's format."""
+class Definition(Protocol):
+    """What a provider's format needs to know of a tool."""
 
-    name: str
-    description: str
-    parameters: dict[str, Any]
-    """JSON Schema 2020-12 with an object root. A fresh copy, which a format may change."""
-    risk: Risk
-    idempotent: bool
+    @property
+    def name(self) -> str: ...
+    @property
+    def description(self) -> str: ...
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """JSON Schema 2020-12 with an object root. A fresh copy, which a format may change."""
+
+    @property
+    def risk(self) -> Risk: ...
+    @property
+    def idempotent(self) -> bool: ...
 
 
 @dataclass(slots=True)

@@ -3,6 +3,7 @@
 import html
 import re
 import unicodedata
+from operator import itemgetter
 
 _TAGS = (
     "a|b|i|u|p|br|hr|em|strong|code|pre|tt|span|div|ul|ol|li|dl|dt|dd|h[1-6]|table|thead|tbody|"
@@ -13,6 +14,7 @@ _INLINE_TAG = re.compile(r"</?(?:a|b|i|u|em|strong|code|tt|span)(?:\s[^<>]*)?>",
 _LINK = re.compile(r"\[([^\[\]]*)\]\([^()\s]*(?:\([^()]*\)[^()\s]*)?(?: \"[^\"]*\")?\)")
 _LINE_MARK = re.compile(r"\n[ \t]*(?:#{1,6} |> ?(?:\[![A-Z]+\])?|[-=|: ]{3,}(?=\n)|```\w*)")
 _EMPHASIS = re.compile(r"\*\*(?=\w)(.+?)(?<=[^\s/])\*\*")
+_INNER = itemgetter(1)  # as a replacement, several times faster than r"\1"
 _SENTENCE_ENDS = (". ", "! ", "? ", "。", "！", "？")
 _SENTENCE_BREAK = re.compile(
     r"\. (?<!\.[A-Za-z]\. )(?<!\bvs\. )(?<!\betc\. )(?<!\b[eE]g\. )(?<!\bex\. )"
@@ -44,12 +46,12 @@ def plain(text: str) -> str:
         text = _HTML_TAG.sub(" ", _INLINE_TAG.sub("", text))
     if "&" in text:
         text = html.unescape(text)
-    if "](" in text:
-        text = _LINK.sub(r"\1", text.replace("![", "["))
+    if "]" in text and "](" in text:
+        text = _LINK.sub(_INNER, text.replace("![", "["))
     if "\n" in text or text.startswith(("#", ">")):
         text = _LINE_MARK.sub("\n", "\n" + text)
-    if "**" in text:
-        text = _EMPHASIS.sub(r"\1", text)
+    if "*" in text:
+        text = _EMPHASIS.sub(_INNER, text)
     text = text.replace("`", "")
     if text.isprintable() and "  " not in text:
         return text.strip()
@@ -68,15 +70,14 @@ def gist(text: str, limit: int, name: str, slack: int = 0) -> str:
     lead = "" if _restates(first, name, slack) else first
     if lead.startswith(("The ", "A ", "An ")):
         lead = lead.partition(" ")[2]
-    if not lead and later and not _is_aside(later[0].lower()) and not slack:
+    if not lead and later and not slack and not _has_any(later[0].lower(), _ASIDES):
         lead = later.pop(0)
     return with_rules(lead, later, limit).strip().removesuffix(".")
 
 
 def sentences(text: str, limit: int) -> list[str]:
     """The plain sentences from which `limit` characters might be chosen."""
-    *whole, last = _SENTENCE_BREAK.split(plain(text[: limit * 2 + 100]))
-    return [*(f"{sentence}." for sentence in whole), last]
+    return _SENTENCE_BREAK.sub(".\n", plain(text[: limit * 2 + 100])).split("\n")
 
 
 def with_rules(lead: str, later: list[str], limit: int) -> str:
@@ -84,13 +85,16 @@ def with_rules(lead: str, later: list[str], limit: int) -> str:
     for sentence in later:
         if len(lead) + len(sentence) < limit and sentence.endswith("."):
             lower = sentence.lower()
-            if any(map(lower.__contains__, _RULES)) and not _is_aside(lower):
+            if _has_any(lower, _RULES) and not _has_any(lower, _ASIDES):
                 lead = f"{lead} {sentence}"
     return _cut(lead, limit)
 
 
-def _is_aside(sentence: str) -> bool:
-    return any(map(sentence.__contains__, _ASIDES))
+def _has_any(sentence: str, marks: tuple[str, ...]) -> bool:
+    for mark in marks:  # noqa: SIM110 - `any` takes half as long again
+        if mark in sentence:
+            return True
+    return False
 
 
 def _restates(text: str, name: str, slack: int) -> bool:
@@ -100,10 +104,17 @@ def _restates(text: str, name: str, slack: int) -> bool:
     """
     if len(text) > len(name) + 60:
         return False
-    name = name.lower()
-    said = {*_LETTERS.findall(text.lower().replace("'s", ""))} - _FILLER
-    news = [word for word in said if word not in name and not word.startswith(name or " ")]
-    return len(news) <= (slack if len(news) < len(said) else 0)
+    name, is_mentioned, news = name.lower(), False, set()
+    for found in _LETTERS.finditer(text.lower().replace("'s", "")):
+        if (word := found[0]) in _FILLER:
+            continue
+        if word in name or word.startswith(name or " "):
+            is_mentioned = True
+        else:
+            news.add(word)
+            if len(news) > slack:
+                return False
+    return is_mentioned or not news
 
 
 def _cut(text: str, limit: int) -> str:
@@ -132,7 +143,7 @@ def printable(text: str) -> str:
 
 def words(identifier: str) -> list[str]:
     """The lower-case words of `listUserRepos`, `list_user_repos` or `/user/repos`."""
-    return [word.lower() for word in _WORD.findall(identifier)]
+    return " ".join(_WORD.findall(identifier)).lower().split()
 
 
 def slug(text: str) -> str:

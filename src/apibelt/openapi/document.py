@@ -218,8 +218,9 @@ class Operation:
 
     def _media_types(self, key: str) -> list[str]:
         written = self._node.get(key) or self.document.root.get(key)
-        names = as_list(written) or [written]
-        return [name for name in names if type(name) is str] if written else []
+        return (
+            [name for name in as_list(written) or [written] if type(name) is str] if written else []
+        )
 
 
 def _decoded_in_place(node: JsonObject) -> JsonObject:
@@ -229,8 +230,12 @@ def _decoded_in_place(node: JsonObject) -> JsonObject:
 
 
 def _variables(path: str) -> list[Variable]:
+    if "{" not in path:
+        return []
     route, _, query = path.partition("#")[0].partition("?")
-    places = [("", route), *(pair.partition("=")[::2] for pair in query.split("&") if pair)]
+    places = [("", route)]
+    if query:
+        places += [pair.partition("=")[::2] for pair in query.split("&")]
     return [
         Variable(name, name + after, bool(before or after), key)
         for key, text in places

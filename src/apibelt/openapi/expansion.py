@@ -1,6 +1,7 @@
 """Writes schemas out as self-contained JSON Schema 2020-12."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 from apibelt.core.jsontext import JsonObject
@@ -20,6 +21,7 @@ class Expansion(ABC):
 
     def __init__(self, schemas: Schemas) -> None:
         self.schemas = schemas
+        self.read: Callable[[Any], JsonObject] = schemas.read
         self.definitions: JsonObject = {}
         self.losses = 0
         """How many constraints were left out so far."""
@@ -39,7 +41,7 @@ class Expansion(ABC):
 
     def field(self, name: str, node: Any, level: int, required: bool) -> JsonObject | None:
         """One of an object's fields, or None if it is not to be sent."""
-        schema = self.schemas.read(node)
+        schema = self.read(node)
         return None if "readOnly" in schema else self.write(schema, level, required)
 
     def reference_to(self, identity: Identity) -> JsonObject:
@@ -56,7 +58,10 @@ class Expansion(ABC):
 
     def structure(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
         """All of a schema's constraints, without its annotations."""
-        written = {key: schema[key] for key in schema if key not in _NOT_COPIED}
+        written = {}
+        for key in schema:
+            if key not in _NOT_COPIED:
+                written[key] = schema[key]
         if "pattern" in written and not self.keeps_pattern(written["pattern"]):
             self.losses += 1
             del written["pattern"]
@@ -117,7 +122,7 @@ class Expansion(ABC):
         self, key: str, schema: JsonObject, written: JsonObject, level: int, required: bool
     ) -> None:
         def branch(node: Any, *, is_fitted: bool = False) -> JsonObject:
-            part = self.schemas.read(node)
+            part = self.read(node)
             if not BRANCHING.isdisjoint(part) and is_tangled(part, self.schemas):
                 self.losses += 1
                 return {}
@@ -134,7 +139,7 @@ class Expansion(ABC):
             written[key] = part
 
     def _expand(self, node: Any, level: int, required: bool) -> JsonObject:
-        return self.write(self.schemas.read(node), level, required)
+        return self.write(self.read(node), level, required)
 
 
 def beside(parent: JsonObject, branch: JsonObject, schemas: Schemas) -> JsonObject:

@@ -1,8 +1,10 @@
 """Reads what a request for an operation can carry, and mends what does not fit its path."""
 
 import re
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject, as_list, as_object, as_text
@@ -22,9 +24,11 @@ _OWNED_HEADERS = frozenset(
 )
 
 Place = tuple[str, str]
+Placed = tuple[Place, Parameter | JsonObject]
+"""A parameter, or the node itself where 2.0 describes the body that way."""
 
 
-class Variable(NamedTuple):
+class Variable(Struct):
     """A `{name}` in a path."""
 
     name: str
@@ -44,7 +48,9 @@ class InputReader:
         self._credentials = {
             _place(each.location, each.parameter): each for each in schemes.values()
         }
-        self._parameters: dict[bytes, tuple[Place, Parameter | JsonObject]] = {}
+        self._lists: dict[bytes, list[Placed]] = {}
+        self._parameters: dict[bytes, Placed] = {}
+        self._usable: set[Place] = set()
         self._bodies: dict[bytes, Body | None] = {}
 
     def read(
@@ -53,14 +59,16 @@ class InputReader:
         declared: dict[Place, Parameter] = {}
         body_parts: dict[Place, JsonObject] = {}
         for holder in (item, node):
-            for written in as_list(self._follow(elements(holder.get("parameters")))):
-                place, found = self._parameter(written)
+            for place, found in self._list(holder["parameters"]) if "parameters" in holder else ():
                 if isinstance(found, Parameter):
                     declared[place] = found
                 elif found:
                     body_parts[place] = found
         parameters = self._in_path(variables, declared, node)
-        parameters += [each for place, each in declared.items() if self._is_usable(place, node)]
+        for place, parameter in declared.items():
+            if place in self._usable or self._is_usable(place, node):
+                self._usable.add(place)
+                parameters.append(parameter)
         inputs = Inputs(parameters, None)
         if "requestBody" in node:
             inputs.body = self._body(node["requestBody"])
@@ -81,14 +89,19 @@ class InputReader:
                 if kind_of(value) == "json" and value.isprintable():
                     inputs.media_types[place[1]] = value
 
-    def _parameter(self, written: Any) -> tuple[Place, Parameter | JsonObject]:
-        """A parameter, or the node itself where 2.0 describes the body that way."""
+    def _list(self, written: Any) -> list[Placed]:
+        text = jsontext.encode(written)
+        if text not in self._lists:
+            self._lists[text] = list(map(self._parameter, as_list(self._follow(elements(written)))))
+        return self._lists[text]
+
+    def _parameter(self, written: Any) -> Placed:
         text = jsontext.encode(written)
         if text not in self._parameters:
             self._parameters[text] = self._placed(as_object(self._follow(decoded(written))))
         return self._parameters[text]
 
-    def _placed(self, node: JsonObject) -> tuple[Place, Parameter | JsonObject]:
+    def _placed(self, node: JsonObject) -> Placed:
         if node.get("in") == "formData":
             return ("formData", str(node.get("name"))), node
         if node.get("in") == "body" or not node:
@@ -107,18 +120,19 @@ class InputReader:
     ) -> list[Parameter]:
         """One parameter for each variable. They are taken out of `declared`."""
         found: dict[str, Parameter] = {}
-        for name, spelling, keeps_slashes, query_key in variables:
+        for variable in variables:
+            name, spelling = variable.name, variable.spelling
             parameter = declared.pop(("path", name), None) or declared.pop(("path", spelling), None)
-            if name in found or ("query", query_key) in declared:
+            if name in found or ("query", variable.query_key) in declared:
                 continue
             if parameter is None:
                 self._note(node, f"the undeclared path variable {name} was added")
                 parameter = Parameter(
                     name, "path", True, {"type": "string"}, Style("simple", False)
                 )
-            if keeps_slashes:
+            if variable.keeps_slashes:
                 style = replace(parameter.style, allow_reserved=True)
-                parameter = replace(parameter, name=name, style=style)
+                parameter = replace(parameter, name=name, style=style, described=None)
             found[name] = parameter
         return list(found.values())
 

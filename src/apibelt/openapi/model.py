@@ -1,15 +1,16 @@
 """The one form that every OpenAPI version is read into."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 from apibelt.core.media import Kind
 
 Location = Literal["path", "query", "querystring", "header", "cookie"]
 
 
-@dataclass(slots=True)
-class Style:
+class Style(Struct):
     """How one value is written into a URL, header, cookie or form."""
 
     name: str = "form"
@@ -21,8 +22,7 @@ class Style:
     """The style of lists within the list, which 2.0 can declare."""
 
 
-@dataclass(slots=True, eq=False)
-class Parameter:
+class Parameter(Struct, eq=False):
     name: str
     location: Location
     required: bool
@@ -35,12 +35,11 @@ class Parameter:
     """For a `querystring` form whose fields declare their own encoding."""
     carries_token: bool = False
     """Whether it is one more way to send a bearer token."""
-    described: dict[str, Any] | None = field(default=None, init=False)
+    described: dict[str, Any] | None = None
     """The schema as an argument, kept because many operations share one parameter."""
 
 
-@dataclass(slots=True)
-class Body:
+class Body(Struct):
     media_type: str
     kind: Kind
     required: bool
@@ -56,8 +55,7 @@ class Body:
     """As for a parameter."""
 
 
-@dataclass(slots=True)
-class Inputs:
+class Inputs(Struct):
     """Everything that a request for an operation can carry."""
 
     parameters: list[Parameter]

@@ -38,6 +38,8 @@ def name_parameters(parameters: list[Parameter], has_body: bool) -> dict[str, Pa
     names = [_clean(parameter.name) for parameter in parameters]
     for rename in (_spell_signs, _add_location, _add_mark):
         uses = Counter([*names, *["body"] * has_body])
+        if len(uses) == len(names) + has_body:
+            break
         places = Counter(
             (name, each.location) for name, each in zip(names, parameters, strict=True)
         )

@@ -23,7 +23,7 @@ _STYLES = {
 _COLLECTION_FORMATS = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
 _TOKEN_NAMES = ("access_token", "oauth_token")
 _TOKEN_DESCRIPTIONS = ("authentication token", "auth token")
-_KEEPS_SLASHES = ("allowReserved", "x-multi-segment", "x-ms-skip-url-encoding")
+_KEEPS_SLASHES = frozenset({"allowReserved", "x-multi-segment", "x-ms-skip-url-encoding"})
 
 
 def read_parameter(node: JsonObject, references: References) -> Parameter:
@@ -36,11 +36,11 @@ def read_parameter(node: JsonObject, references: References) -> Parameter:
     style = _read_style(node, location)
     # A 2.0 parameter is its own schema.
     schema = node.get("schema", node)
-    media: JsonObject = {}
-    if content := as_object(node.get("content")):
+    field_styles = {}
+    if "content" in node and (content := as_object(node["content"])):
         style.media_type = next(iter(content))
         media = as_object(references.follow(content[style.media_type]))
-        schema = media.get("schema", {})
+        schema, field_styles = media.get("schema", {}), read_field_styles(media)
     references.follow(schema)  # raises if the reference leads nowhere
     description = as_text(node.get("description"))
     required = location == "path" or node.get("required") in (True, "true")
@@ -54,7 +54,7 @@ def read_parameter(node: JsonObject, references: References) -> Parameter:
         style=style,
         description=description,
         example=_example(node),
-        field_styles=read_field_styles(media),
+        field_styles=field_styles,
         carries_token=is_token and location != "path",
     )
 
@@ -74,7 +74,9 @@ def read_field_styles(media: JsonObject) -> dict[str, Style]:
 
 def _read_style(node: JsonObject, location: str) -> Style:
     known = _STYLES.get(location, _STYLES["query"])
-    allow_reserved = any(node.get(key) is True for key in _KEEPS_SLASHES)
+    allow_reserved = not _KEEPS_SLASHES.isdisjoint(node) and any(
+        node.get(key) is True for key in _KEEPS_SLASHES
+    )
     if "collectionFormat" in node or ("type" in node and "style" not in node):
         written = as_text(node.get("collectionFormat"))
         explode = written == "multi" and known[0] == "form"
@@ -92,7 +94,7 @@ def _read_style(node: JsonObject, location: str) -> Style:
 
 
 def _example(node: JsonObject) -> Any:
-    if "example" in node:
-        return node["example"]
-    first = as_object(next(iter(as_object(node.get("examples")).values()), None))
+    if "example" in node or "examples" not in node:
+        return node.get("example")
+    first = as_object(next(iter(as_object(node["examples"]).values()), None))
     return first.get("dataValue", first.get("value"))

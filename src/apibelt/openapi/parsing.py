@@ -9,15 +9,20 @@ import msgspec
 
 from apibelt.core import jsontext
 from apibelt.core.errors import Error
+from apibelt.core.jsontext import as_object
 
 MAX_DOCUMENT_BYTES = 100_000_000
 METHODS = frozenset({"get", "put", "post", "delete", "options", "head", "patch", "trace", "query"})
 
 _JSON_START = re.compile(rb'\s*(?:\{\s*["}/]|\[|/[/*])')
-_LAZY_FROM_BYTES = 1_000_000
+_LAZY_FROM_BYTES = 200_000
 _BULKY = frozenset({"parameters", "requestBody", "responses"})
 _split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_NoObject = list[Any] | str | int | float | bool | None
+_split_three_deep = msgspec.json.Decoder(
+    dict[str, dict[str, dict[str, msgspec.Raw] | _NoObject] | _NoObject]
+).decode
 
 
 def parse(data: bytes, *, lazily: bool = False) -> Any:
@@ -74,36 +79,35 @@ def elements(value: Any) -> Any:
 
 
 def _parse_in_pieces(data: bytes) -> dict[str, Any]:
-    """Many small decodes also let other threads, such as an event loop's, run in between."""
     if not data.isascii():  # what is put off must not turn out to be unreadable later
         chunks = (data[start : start + 65536] for start in range(0, len(data), 65536))
         deque(codecs.iterdecode(chunks, "utf-8"), maxlen=0)
-    root: dict[str, Any] = _split(data)
-    for key, raw in root.items():
+    root: dict[str, Any] = _split_three_deep(data)
+    for key, section in root.items():
         if key == "paths":
-            root[key] = {path: _without_bulk(item, 1) for path, item in _members(raw).items()}
-        elif key == "components":
-            root[key] = {kind: _members(section) for kind, section in _members(raw).items()}
+            for item in as_object(section).values():
+                _decode_but_bulk(as_object(item))
         elif key == "definitions":
-            root[key] = _members(raw)
-        elif key not in ("webhooks", "x-webhooks"):
-            root[key] = jsontext.decode(raw)
+            root[key] = {name: _joined(node) for name, node in as_object(section).items()}
+        elif key in ("webhooks", "x-webhooks"):
+            root[key] = _joined(section)
+        elif key != "components":
+            root[key] = jsontext.copy(section)
     return root
 
 
-def _without_bulk(raw: msgspec.Raw, levels: int) -> Any:
-    """A path item, or with no `levels` left an operation, whose bulky members stay undecoded."""
-    if memoryview(raw)[0] != ord("{"):
-        return jsontext.decode(raw)
-    node: dict[str, Any] = _split(raw)
-    for key in node.keys() - _BULKY:
-        is_operation = levels and key in METHODS
-        node[key] = _without_bulk(node[key], 0) if is_operation else jsontext.decode(node[key])
+def _joined(pieces: Any) -> msgspec.Raw:
+    return msgspec.Raw(jsontext.encode(pieces))
+
+
+def _decode_but_bulk(node: dict[str, Any], *, is_operation: bool = False) -> dict[str, Any]:
+    """For a path item, and the operations in it."""
+    for key, raw in node.items():
+        if key in METHODS and not is_operation and memoryview(raw)[0] == ord("{"):
+            node[key] = _decode_but_bulk(_split(raw), is_operation=True)
+        elif key not in _BULKY:
+            node[key] = jsontext.decode(raw)
     return node
-
-
-def _members(raw: msgspec.Raw) -> dict[str, msgspec.Raw]:
-    return _split(raw) if memoryview(raw)[0] == ord("{") else {}
 
 
 def _explain(error: BaseException, data: bytes) -> str:

@@ -104,7 +104,9 @@ class References:
         node = self.files.get(file, Error("its file was not read"))
         if isinstance(node, Error):
             raise BrokenReference(f"cannot follow the reference {reference}: {node}")
-        steps = [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")]
+        steps = pointer.split("/")
+        if "~" in pointer:
+            steps = [step.replace("~1", "/").replace("~0", "~") for step in steps]
         try:
             for step in steps if steps[0] else steps[1:]:
                 if isinstance(node, list):

@@ -20,6 +20,8 @@ MAX_MERGED_FIELDS = 50_000
 ANNOTATIONS = frozenset(
     {"description", "default", "examples", "deprecated", "nullable", "readOnly", "writeOnly", "xml"}
 )
+MERGED = "x-apibelt-merged"
+"""Marks a node that shares its parts with others, so its text can be exponentially long."""
 _COMBINATORS = frozenset({"$ref", "allOf", "oneOf", "discriminator"})
 
 
@@ -27,7 +29,11 @@ _COMBINATORS = frozenset({"$ref", "allOf", "oneOf", "discriminator"})
 class Identity:
     """Marks a schema that can be reached again, which is how recursion is noticed."""
 
-    name: str
+    reference: str
+
+    @property
+    def name(self) -> str:
+        return name_in(self.reference)
 
 
 class AlreadyRead(dict[str, Any]):
@@ -83,7 +89,7 @@ class Schemas:
             return {}
         schema = self._combine(node, (*chain, id(node)))
         if "identity" not in schema:
-            schema = {**schema, "identity": Identity(name_in(reference))}
+            schema = {**schema, "identity": Identity(reference)}
         return self._read.setdefault(id(node), (node, schema))[1]
 
     def _combine(self, node: JsonObject, chain: tuple[int, ...]) -> JsonObject:
@@ -104,7 +110,8 @@ class Schemas:
             shaped = [part for part in shaped if part is not own or not _same_type(*shaped)]
         schema = dict(shaped[0]) if len(shaped) == 1 else self.merge(shaped)
         for part in (*parts, own):
-            schema |= {key: value for key, value in part.items() if key in ANNOTATIONS}
+            for key in ANNOTATIONS.intersection(part):
+                schema[key] = part[key]
         if node.get("readOnly") is False:
             schema.pop("readOnly", None)
         return schema
@@ -194,7 +201,7 @@ class Schemas:
             return first
         key = id(first), id(second)
         if key not in self._pairs and len(self._pairs) < MAX_MERGED_FIELDS:
-            self._pairs[key] = {"allOf": [first, second]}
+            self._pairs[key] = {"allOf": [first, second], MERGED: True}
         return self._pairs.get(key, second)
 
     def _discriminate(self, node: JsonObject, own: JsonObject) -> None:

@@ -43,7 +43,7 @@ class WholeSchema(Expansion):
         fitted = beside(parent, branch, self.schemas)
         if fitted is not branch and (identity := branch.get("identity")):
             key = identity, *((name, id(node)) for name, node in fitted["properties"].items())
-            fitted["identity"] = self._fitted.setdefault(key, Identity(identity.name))
+            fitted["identity"] = self._fitted.setdefault(key, Identity(identity.reference))
         return fitted
 
     def write(self, schema: JsonObject, level: int, required: bool) -> JsonObject:

@@ -160,7 +160,7 @@ class Toolbox:
         listed += snapshot.search(str(query), 10) if query is not None else []
         own = ("search_tools", "describe_tool", "call_tool") if mode == "search" else ()
         listed += map(self._dispatcher.built_in, (*own, "read_result"))
-        return style.tools([tool.outline() for tool in listed], strict=strict)
+        return style.tools(listed, strict=strict)
 
     def search(self, query: str, limit: int = 10) -> list[Tool]:
         """The tools that best fit a request, best first."""
