@@ -153,6 +153,12 @@ def _convert(value: Any, types: list[str]) -> Any:
     if not isinstance(value, str):
         types = [name for name in types if name != "string"] or ["null"]
     converted = convert(value, types)
+    is_inexact = type(converted) is float and abs(converted) >= 2**53
+    if is_inexact and "integer" in types and "number" not in types:
+        raise Refusal(
+            f"Nothing was sent: {converted} may have lost digits. "
+            "Write a large integer in full, with no point or exponent."
+        )
     _refuse_if_deep(converted)
     return converted
 

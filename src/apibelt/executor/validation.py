@@ -21,7 +21,7 @@ from apibelt.openapi.whole import WholeSchema
 
 _MAX_PROBLEMS = 12
 # Valid arguments may still hold a null to drop, or an integer that is written 5.0 or 5e3.
-_MAY_NEED_MENDING = re.compile(rb"null|\.0|\d[eE]")
+_MAY_NEED_MENDING = re.compile(rb"null|\.0|\d[eE]|\d{16}\.")
 _ASK = "If a required value is not known, ask the user for it; do not make one up."
 
 Problem = tuple[tuple[str | int, ...], str]
