@@ -1,5 +1,6 @@
 """Requests, responses and the ways an exchange can fail."""
 
+import base64
 import re
 import time
 from collections.abc import Mapping
@@ -84,6 +85,10 @@ def host_of(url: str) -> str:
 def login_of(url: str) -> tuple[str, str] | None:
     parts = urlsplit(url)
     return (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
+
+
+def basic_token(login: str) -> str:
+    return base64.b64encode((login if ":" in login else f"{login}:").encode()).decode()
 
 
 def without_login(url: str) -> str:

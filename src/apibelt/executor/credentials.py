@@ -10,6 +10,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from apibelt.core.errors import Error, did_you_mean
+from apibelt.core.messages import basic_token
 from apibelt.core.secrets import Secrets, digest, is_secret_name, is_secret_pair
 from apibelt.core.threads import call_back
 from apibelt.executor.oauth import OAuth2
@@ -172,7 +173,3 @@ def is_pair(value: Any) -> bool:
         and len(value) == 2
         and all(type(each) is str for each in value)
     )
-
-
-def basic_token(text: str) -> str:
-    return base64.b64encode((text if ":" in text else f"{text}:").encode()).decode()

@@ -1,7 +1,6 @@
 """OAuth2 tokens by client credentials or a refresh token."""
 
 import asyncio
-import base64
 import contextlib
 import logging
 import math
@@ -13,7 +12,7 @@ from urllib.parse import parse_qsl, quote_plus, urlencode
 from apibelt.core import jsontext
 from apibelt.core.errors import Refusal
 from apibelt.core.jsontext import JsonObject, as_object, as_text
-from apibelt.core.messages import Failure, Request, Response
+from apibelt.core.messages import Failure, Request, Response, basic_token
 from apibelt.core.prose import clip
 from apibelt.core.secrets import Secrets, digest
 from apibelt.core.threads import Gate, call_back
@@ -114,7 +113,7 @@ class OAuth2:
             form |= {"client_id": self.client_id, "client_secret": self._client_secret}
         else:
             login = f"{quote_plus(self.client_id)}:{quote_plus(self._client_secret)}"
-            headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
+            headers["Authorization"] = f"Basic {basic_token(login)}"
         body = urlencode({name: value for name, value in form.items() if value}).encode()
         return replace(endpoint, headers=headers, body=body, anonymous=True)
 

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from apibelt.core.messages import with_headers
+from apibelt.core.messages import basic_token, with_headers
 from apibelt.core.secrets import is_secret_name
-from apibelt.executor.credentials import basic_token, checked_headers, is_pair, signs_requests
+from apibelt.executor.credentials import checked_headers, is_pair, signs_requests
 from apibelt.executor.oauth import OAuth2
 from apibelt.executor.styles import escape
 from apibelt.openapi.model import Scheme

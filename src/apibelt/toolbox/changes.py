@@ -27,8 +27,12 @@ class Changes:
     errors: dict[str, str] = field(default_factory=dict)
     """Why a source kept its last good tools, by service name or location."""
 
+    @property
+    def affects_tools(self) -> bool:
+        return bool(self.added or self.changed or self.removed)
+
     def __bool__(self) -> bool:
-        return bool(self.added or self.changed or self.removed or self.errors)
+        return self.affects_tools or bool(self.errors)
 
     def __add__(self, other: "Changes") -> "Changes":
         lists = self.added + other.added, self.changed + other.changed, self.removed + other.removed

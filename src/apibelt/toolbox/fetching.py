@@ -2,12 +2,12 @@
 
 import time
 
-from apibelt.core.messages import Request, Response, login_of, origin_of, with_headers
+from apibelt.core.messages import Request, Response, basic_token, login_of, origin_of, with_headers
 from apibelt.core.prose import printable
 from apibelt.core.secrets import Secrets, secrets_in_query
 from apibelt.discovery.shelf import Shelf, Unreadable
 from apibelt.executor.access import Access
-from apibelt.executor.credentials import basic_token, checked_headers, secrets_of
+from apibelt.executor.credentials import checked_headers, secrets_of
 from apibelt.executor.pipeline import Executor
 from apibelt.net.http import Http
 

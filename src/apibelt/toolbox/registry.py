@@ -153,7 +153,7 @@ class Registry:
         has_news: bool = False,
     ) -> Changes:
         changes = compare(before, after, errors or {})
-        if has_news or changes.added or changes.changed or changes.removed:
+        if has_news or changes.affects_tools:
             self.listeners.tell(changes)
         return changes
 

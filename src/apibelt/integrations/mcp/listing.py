@@ -63,7 +63,7 @@ class Listing:
             loop.call_soon_threadsafe(listener, event)
 
     def _on_change(self, changes: Changes) -> None:
-        if changes.added or changes.changed or changes.removed:
+        if changes.affects_tools:
             self._version += 1
             self._tell(ToolsListChanged())
 
