@@ -42,6 +42,9 @@ def test_three_tiers(options, methods, load, server):
     [
         ("GET /refunds", "listRefunds", "read"),
         ("GET /a", "deleteUser", "destructive"),
+        ("GET /#Action=DeleteUser", "GET_DeleteUser", "destructive"),
+        ("GET /#Action=RunInstances", "GET_RunInstances", "write"),
+        ("GET /#Action=DescribeImages", "GET_DescribeImages", "read"),
         ("POST /a", "getReport", "write"),
         ("POST /a", "purgeCache", "destructive"),
         ("POST /refunds", "create", "destructive"),
@@ -52,6 +55,19 @@ def test_a_name_can_only_raise_the_risk(route, name, risk, load):
     spec = document({route: operation(name)})
     assert [tool.risk for tool in load(spec)] == [risk]
     assert not load(spec, rules={name: {"risk": "read"}}).call(name).is_error
+
+
+@pytest.mark.parametrize(
+    ("route", "risk"),
+    [
+        ("GET /user/delete/{id}", "destructive"),
+        ("POST /user/delete/{id}/{reason}", "destructive"),
+        ("GET /refund/{id}", "read"),
+        ("PUT /payments/{id}", "write"),
+    ],
+)
+def test_without_a_name_the_path_is_judged(route, risk, load):
+    assert [tool.risk for tool in load(document({route: {}}))] == [risk]
 
 
 def test_the_approver_sees_the_exact_request_on_the_callers_thread(load, server):

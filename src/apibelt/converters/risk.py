@@ -19,6 +19,11 @@ _WRITING_VERBS = frozenset(
     | {"enable", "disable", "attach", "detach"}
 )
 _NOUNS_TOO = _MONEY_NOUNS | {"pay", "drop", "buy", "sell", "update", "add"}
+_READING_VERBS = frozenset(
+    {"get", "list", "describe", "search", "check", "validate", "estimate", "preview", "select"}
+)
+_RPC_ACTION = re.compile(r"[#?&]Action=([A-Z][A-Za-z0-9]*)")
+_VARIABLE = re.compile(r"\{[^{}]*\}")
 _NAMESPACE = re.compile(r"^.*(?:[./]|_(?=[A-Z]))")
 _HARMFUL_CHINESE = re.compile("删除|刪除|移除|销毁|清空|转账|支付|付款|退款|提现")
 # Beside one of these, a word such as `transfer` or `payment` is a topic and not a deed.
@@ -36,6 +41,8 @@ def risk_of(operation: Operation) -> Risk:
     least = risk_of_method(operation.method)
     if least == "destructive":
         return least
+    if least == "read" and (rpc := _RPC_ACTION.search(operation.path)):
+        return _risk_of_rpc(words(rpc[1]))
     if least == "read":
         return _risk_of_reading(operation.id or _action(operation.path))
     action = _action(operation.path)
@@ -47,7 +54,20 @@ def risk_of(operation: Operation) -> Risk:
 
 
 def _action(path: str) -> str:
-    return re.sub(r"\{[^{}]*\}", "", path.partition("?")[0].rstrip("/").rpartition("/")[2])
+    """The last segment, or the verb before a variable: of `/delete/{id}`, not `/refund/{id}`."""
+    route = _VARIABLE.sub("", path.partition("?")[0].rstrip("/"))
+    action = route.rstrip("/").rpartition("/")[2]
+    is_noun = route.endswith("/") and any(
+        word.removesuffix("s") in _NOUNS_TOO for word in words(action)
+    )
+    return "" if is_noun else action
+
+
+def _risk_of_rpc(name: list[str]) -> Risk:
+    """AWS's query APIs take every action by GET, so the method says nothing."""
+    if name[0] in _READING_VERBS:
+        return "read"
+    return "destructive" if _names_harm(name) else "write"
 
 
 def _risk_of_reading(name: str) -> Risk:
