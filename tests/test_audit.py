@@ -76,14 +76,16 @@ def test_a_log_that_cannot_be_written_is_a_setup_error(tmp_path):
         ("signUp", {"body": {"word": ["hunter2"]}}),
         ("signUp", {"body": '{"word": "hunter2"}', "unknown": 1}),
         ("signUp", '{"body": {"word": "hunter2'),
+        ("signUp", {"body": "{'word': 'hunter2'}"}),
+        ("signUp", {"body": "user=ann&word=hunter2"}),
+        ("signUp", {"body": {"by_user": {"ann": "hunter2"}}}),
         ("signUpp", {"password": "hunter2"}),
     ],
 )
 def test_password_fields_are_masked_everywhere(name, arguments, load, server):
     hidden, records = STRING | {"format": "password"}, []
-    spec = document(
-        {"POST /a": operation("signUp", parameter("code", schema=hidden), body=fields(word=hidden))}
-    )
+    body = fields(word=hidden, by_user={"additionalProperties": hidden})
+    spec = document({"POST /a": operation("signUp", parameter("code", schema=hidden), body=body)})
     server.answer = lambda seen: Reply(f"{seen.target} {seen.body}", 400)
     load(spec, audit=records.append, allow="write").call(name, arguments)
     assert records
@@ -96,6 +98,13 @@ def test_a_password_in_the_users_question_is_masked_too(load):
         "x", {"password": "hunter2"}, context={"question": "Use hunter2."}
     )
     assert records[0]["context"] == {"question": "Use ***."}
+
+
+@pytest.mark.parametrize("odd", ["cut \ud83d", {None: 1}, {(1, 2): 3}], ids=ascii)
+def test_no_context_costs_a_call_its_record(odd, load, tmp_path):
+    api = load(audit=tmp_path / "audit.jsonl", allow="write")
+    assert not api.call("createNote", context={"user": "ann", "odd": odd}).is_error
+    assert [each["context"]["user"] for each in records_in(tmp_path / "audit.jsonl")] == ["ann"] * 2
 
 
 def test_a_torn_line_does_not_swallow_the_next_record(load, tmp_path):

@@ -1,15 +1,17 @@
 import base64
+import html
 import json
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import parse_qsl, quote
+from urllib.parse import parse_qsl, quote, quote_plus
 
 import httpx
 import httpx2
 import pytest
 
 import apibelt
+from apibelt.core.secrets import Secrets
 from tests.documents import NOTES, contents, document, operation, parameter, reply
 from tests.servers import Reply
 
@@ -207,6 +209,12 @@ ECHOES = [
         {"Content-Type": "application/json"},
     ),
     Reply(f"bad ?k={quote(SECRET, safe='')}", 400),
+    Reply({"self": f"/me?k={quote(SECRET, safe='').lower()}"}),
+    Reply("", 302, {"Location": f"ftp://a/?next={quote(quote(SECRET, safe=''), safe='')}"}),
+    Reply(f"<html>{SECRET.replace('+', '&#x2B;')}</html>", 401, {"Content-Type": "text/html"}),
+    Reply(
+        '{\n"seen": "' + SECRET.replace("+", "\\u002B") + '"}', 200, {"Content-Type": "text/plain"}
+    ),
     Reply(f"<html><p>{SECRET}</p></html>", 500, {"Content-Type": "text/html"}),
     Reply(SECRET.encode("utf-16"), headers={"Content-Type": "text/plain; charset=utf-16"}),
     Reply(b"", 201, {"Location": f"/x/{SECRET}"}),
@@ -228,8 +236,20 @@ def test_an_echoed_secret_reaches_no_output(echo, load, server, caplog):
         [[(each.content, each.data) for each in results], records, asked, api, caplog.text]
     )
     assert asked[0].request.url == f"{server.url}/me?k=***"
-    for trace in ("3cret", "terc3", "token+42", "token%2B42"):
+    for trace in ("3cret", "terc3", "token+42", "token%2B42", "%2b42", "%252B42", "B;42", "002B42"):
         assert trace not in outputs
+
+
+@pytest.mark.parametrize(
+    "secret", ['a "b" \\ <c>\'d&e', "密码 пароль 🔑 é", "line\none/two", "a" + "\\" * 99]
+)
+def test_a_secret_is_masked_however_it_is_escaped(secret):
+    def in_json(text):
+        return json.dumps(text)[1:-1]
+
+    for escape in (str, quote, quote_plus, html.escape, in_json):
+        assert Secrets([secret]).mask(f"[{escape(secret)}]") == "[***]"
+        assert Secrets([secret]).occur_in(json.dumps(escape(secret), ensure_ascii=False).encode())
 
 
 def test_masking_leaves_short_secrets_names_and_ordinary_headers_alone(load, server):

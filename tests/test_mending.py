@@ -16,6 +16,7 @@ ORDER = fields(
     owner=fields(id=STRING | {"readOnly": True}) | {"additionalProperties": False},
     items={"type": "array", "items": ITEM},
     by_name={"type": "object", "additionalProperties": ITEM},
+    tallies={"patternProperties": {"^s": STRING}, "additionalProperties": INTEGER},
     either={"oneOf": [fields(item=ITEM, a=STRING), fields(item=ITEM, a=INTEGER)]},
 )
 SPEC = document({"POST /": operation("order", parameter("limit", schema=INTEGER), body=ORDER)})
@@ -41,6 +42,7 @@ def api(load):
         ({"count": 5, "body": {"code": "a"}}, b'{"code":"a","count":5}'),
         ({"limit": None, "body": {"code": None, "clears": None}}, b'{"clears":null}'),
         ({"body": None}, b""),
+        ({"body": {"tallies": {"s": "5", "n": "5"}}}, b'{"tallies":{"s":"5","n":5}}'),
     ],
 )
 def test_mended(given, body, api, server):

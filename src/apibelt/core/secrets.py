@@ -1,17 +1,19 @@
 """Keeps secrets out of results, logs and errors."""
 
 import hashlib
-import html
 import json
 import re
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import parse_qsl, quote, quote_plus
+from urllib.parse import parse_qsl
 
 MASK = "***"
 # Searching for anything shorter would find it in ordinary data, and corrupt that.
 MIN_SEARCHED_LENGTH = 8
 
+_NEVER_ESCAPED = re.compile(r"[A-Za-z0-9_-]+")
+_ESCAPABLE = re.compile(r"\\+|[^A-Za-z0-9_-]")
+_ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
 _SECRET_NAME = re.compile(
     r"pass(word|wd|phrase|code)|secret|credential|authorization|cookie|signature|jwt"
     r"|(api|app|access|private|subscription|license|functions|master|admin)[-_ ]?key"
@@ -45,37 +47,40 @@ def digest(*parts: object) -> str:
 
 
 class Secrets:
-    """Known secrets, in each spelling that a server might echo."""
+    """Known secrets, however a server that echoes one escapes its characters."""
 
-    __slots__ = ("_spellings",)
+    __slots__ = ("_known",)
 
     def __init__(
         self, secrets: Iterable[str] = (), least_length: int = MIN_SEARCHED_LENGTH
     ) -> None:
-        self._spellings = frozenset(
-            spelling
+        self._known = frozenset(
+            (secret, max(_NEVER_ESCAPED.findall(secret), key=len, default=""))
             for secret in secrets
             if len(secret) >= least_length
-            for spelling in _spellings(secret)
         )
+        """Each with its longest part that has one spelling, which is quick to look for."""
 
     def __or__(self, other: "Secrets") -> "Secrets":
-        if other._spellings <= self._spellings:
+        if other._known <= self._known:
             return self
         union = Secrets()
-        union._spellings = self._spellings | other._spellings
+        union._known = self._known | other._known
         return union
 
     def __bool__(self) -> bool:
-        return bool(self._spellings)
+        return bool(self._known)
 
     def occur_in(self, data: bytes) -> bool:
-        return any(spelling.encode() in data for spelling in self._spellings)
+        is_likely = any(part.encode() in data for _, part in self._known)
+        return is_likely and self.mask_data(data) != data
 
     def mask(self, text: str) -> str:
-        found = [spelling for spelling in self._spellings if spelling in text]
-        for spelling in sorted(found, key=len, reverse=True):
-            text = text.replace(spelling, MASK)
+        likely = [secret for secret, part in self._known if part in text]
+        for secret in sorted(likely, key=len, reverse=True):
+            text = text.replace(secret, MASK)
+            if len(secret) < len(text) and not _NEVER_ESCAPED.fullmatch(secret):
+                text = re.sub(_ESCAPABLE.sub(_spellings, secret), MASK, text)
         return text
 
     def mask_data(self, data: Any) -> Any:
@@ -87,14 +92,19 @@ class Secrets:
         if isinstance(data, list):
             return [self.mask_data(item) for item in data]
         if isinstance(data, bytes):
-            for spelling in sorted(self._spellings, key=len, reverse=True):
-                data = data.replace(spelling.encode(), MASK.encode())
-        return MASK if type(data) is int and str(data) in self._spellings else data
+            return self.mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        return MASK if type(data) is int and (str(data),) * 2 in self._known else data
 
 
-def _spellings(secret: str) -> set[str]:
-    if secret.isascii() and secret.replace("-", "").replace("_", "").isalnum():
-        return {secret}
-    escaped = {json.dumps(secret, ensure_ascii=flag)[1:-1] for flag in (True, False)}
-    encoded = {quote(secret, safe=""), quote(secret), quote_plus(secret), html.escape(secret)}
-    return {secret, *escaped, *encoded, *(text.replace("/", "\\/") for text in escaped)}
+def _spellings(found: re.Match[str]) -> str:
+    """A pattern for one character in a URL, HTML or JSON, also in one of those within another."""
+    char = found[0][0]
+    code = ord(char)
+    in_url = "".join(f"%(?:25)?{byte:02x}" for byte in char.encode(errors="replace"))
+    in_html = f"&(?:amp;)?(?:#0*{code}|#x0*{code:x}|{_ENTITIES.get(char, f'#{code}')});"
+    if char == "\\":  # a whole run of them at once, or matching could take for ever
+        return rf"(?i:\\|{in_url}|{in_html})+"
+    in_json = (f"\\u{code:04x}", "\\/" if char == "/" else json.dumps(char)[1:-1])
+    escapes = [re.escape(each).replace(r"\\", r"\\{1,3}") for each in in_json if each != char]
+    escapes += [in_url, in_html, *[r"\+|%2b"] * (char == " ")]
+    return f"(?:(?i:{'|'.join(dict.fromkeys(escapes))})|{re.escape(char)})"

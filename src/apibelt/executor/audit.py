@@ -102,11 +102,11 @@ def _describe(job: Job, event: str) -> JsonObject:
         "id": job.record_id,
         "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
         "context": (job.secrets | Secrets(passwords, least_length=6)).mask_data(
-            msgspec.to_builtins(job.caller.context, str_keys=True, enc_hook=str)
+            _as_data(job.caller.context)
         ),
         "service": endpoint and endpoint.access.name,
-        "tool": job.secrets.mask(job.call.name)[:200],
-        "call_id": job.call.id or None,
+        "tool": job.secrets.mask(_as_data(job.call.name))[:200],
+        "call_id": _as_data(job.call.id) or None,
         "arguments": job.secrets.mask_data(arguments),
         "risk": endpoint and endpoint.tool.risk,
         "decision": job.decision,
@@ -121,12 +121,24 @@ def _describe(job: Job, event: str) -> JsonObject:
     return record | {
         "status": response and response.status,
         "is_error": job.is_error,
-        "error": error and clip(hidden.mask(error), _MAX_ERROR_CHARS),
+        "error": error and clip(hidden.mask(_as_data(error)), _MAX_ERROR_CHARS),
         "wrong_arguments": job.secrets.mask_data(job.wrong_arguments or []),
         "duration_ms": round((time.monotonic() - job.started) * 1000, 2),
         "cache": job.cache,
         "retries": job.retries,
     }
+
+
+def _as_data(value: Any, *, is_member: bool = False) -> Any:
+    """What JSON cannot hold is described, since the record must not be lost over it."""
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    try:
+        return jsontext.decode(msgspec.json.encode(value, enc_hook=str))
+    except (TypeError, ValueError, RecursionError):
+        if is_member or not isinstance(value, dict):
+            return repr(value)
+        return {_as_data(str(key)): _as_data(each, is_member=True) for key, each in value.items()}
 
 
 def _text_of(response: Response) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from apibelt.core import jsontext
 from apibelt.core.errors import Refusal
 from apibelt.core.jsontext import JsonObject
-from apibelt.openapi.choices import MAX_BRANCHES, choices_of, fields_of
+from apibelt.openapi.choices import MAX_BRANCHES, choices_of, fields_of, member_schemas
 from apibelt.openapi.keywords import convert, depth_of, has_type, types_of
 from apibelt.openapi.schemas import Schemas
 from apibelt.openapi.signature import Signature
@@ -113,7 +113,10 @@ class _Mender:
             declared = [
                 each["properties"][name] for each in choices if name in each.get("properties", ())
             ]
-            field = self.choices(declared or [each.get("additionalProperties") for each in choices])
+            others = (
+                node for each in choices for node in member_schemas(each, name, self._schemas)
+            )
+            field = self.choices(declared or list(others))
             is_absent = member is None and declared and not any(map(_takes_null, field))
             if not is_absent or all(name in names for names in required):
                 mended[name] = self.mend(member, field)

@@ -6,6 +6,8 @@ from typing import Any
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject, scalar_text
 from apibelt.core.secrets import MASK, is_secret_name
+from apibelt.openapi.choices import member_schemas
+from apibelt.openapi.keywords import types_of
 from apibelt.openapi.schemas import Schemas
 from apibelt.openapi.signature import Signature
 
@@ -48,11 +50,13 @@ class _Finder:
             with suppress(*jsontext.NOT_JSON):
                 masked = self.mask(jsontext.decode(value), choices, depth + 1)
                 return jsontext.dumps(masked) if len(self.found) > known else value
+        # An object written in some other way cannot be searched, and may hold anything.
+        is_secret |= isinstance(value, str) and _takes_only_objects(choices)
         if isinstance(value, dict):
             return {
                 name: self.mask(
                     member,
-                    self._read([each.get("properties", {}).get(name) for each in choices]),
+                    self._member(name, choices),
                     depth + 1,
                     is_secret or is_secret_name(name),
                 )
@@ -66,5 +70,18 @@ class _Finder:
         self.found.append(scalar_text(value))
         return MASK
 
+    def _member(self, name: str, choices: list[JsonObject]) -> list[JsonObject]:
+        if not (schemas := self._schemas):
+            return []
+        return self._read(
+            [node for each in choices for node in member_schemas(each, name, schemas)]
+        )
+
     def _read(self, nodes: list[Any]) -> list[JsonObject]:
         return [self._schemas.read(node) for node in nodes[:100] if node and self._schemas]
+
+
+def _takes_only_objects(choices: list[JsonObject]) -> bool:
+    types = {name for each in choices for name in types_of(each)}
+    has_fields = any("properties" in each for each in choices)
+    return "string" not in types and ("object" in types or has_fields)

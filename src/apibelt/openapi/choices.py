@@ -44,6 +44,15 @@ def fields_of(schema: JsonObject, schemas: Schemas) -> dict[str, list[Any]]:
     return fields
 
 
+def member_schemas(schema: JsonObject, name: str, schemas: Schemas) -> list[Any]:
+    """What an object's schema says of its member `name`, as written."""
+    if name in schema.get("properties", ()):
+        return [schema["properties"][name]]
+    by_pattern = schema.get("patternProperties", {})
+    matched = [node for each, node in by_pattern.items() if schemas.matches(each, name)]
+    return matched or [schema.get("additionalProperties")]
+
+
 def is_tangled(schema: JsonObject, schemas: Schemas) -> bool:
     """Whether its branches loop or multiply, so that checking one value might never end."""
     layer, count = [schema], 0

@@ -46,7 +46,7 @@ class Schemas:
     def __init__(self, references: References) -> None:
         self.references = references
         self._read: dict[int, tuple[object, JsonObject]] = {}
-        self._patterns: dict[str, bool] = {}
+        self._patterns: dict[str, Any] = {}
         self._pairs: dict[tuple[int, int], JsonObject] = {}
 
     def read(self, node: Any, chain: tuple[int, ...] = ()) -> JsonObject:
@@ -73,11 +73,14 @@ class Schemas:
             import jsonschema_rs
 
             try:
-                jsonschema_rs.Draft202012Validator({"pattern": pattern})
-                self._patterns[pattern] = True
+                self._patterns[pattern] = jsonschema_rs.Draft202012Validator({"pattern": pattern})
             except ValueError:
-                self._patterns[pattern] = False
-        return self._patterns[pattern]
+                self._patterns[pattern] = None
+        return self._patterns[pattern] is not None
+
+    def matches(self, pattern: str, text: str) -> bool:
+        """As the validator would judge it."""
+        return self.compiles(pattern) and self._patterns[pattern].is_valid(text)
 
     def _read_once(self, node: JsonObject, reference: str, chain: tuple[int, ...]) -> JsonObject:
         if known := self._read.get(id(node)):
