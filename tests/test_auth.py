@@ -241,7 +241,7 @@ def test_an_echoed_secret_reaches_no_output(echo, load, server, caplog):
 
 
 @pytest.mark.parametrize(
-    "secret", ['a "b" \\ <c>\'d&e', "密码 пароль 🔑 é", "line\none/two", "a" + "\\" * 99]
+    "secret", ['a "b" \\ <c>\'d&e', "密码 пароль 🔑 é", "line\none/two", "a" + "\\" * 99 + "z"]
 )
 def test_a_secret_is_masked_however_it_is_escaped(secret):
     def in_json(text):

@@ -172,7 +172,7 @@ def test_totals_are_reported(paged, server):
 
 def test_a_link_to_another_origin_is_not_followed(paged, server, other_server):
     server.answer = Reply([1], headers={"Link": f'<{other_server.url}/x?state=1>; rel="next"'})
-    assert "cannot reach" in paged.call("rows", pages=5).content
+    assert "is not known" in paged.call("rows", pages=5).content
     assert other_server.seen == []
 
 
@@ -256,6 +256,12 @@ def test_times_and_writes_are_not_taken_for_paging(route, start, schema, load, s
     [
         ("id\n1\n", "id\n2\n", "id\n1\n2\n"),
         ({"by_id": {"a": {}}}, {"by_id": {"b": {}}}, {"by_id": {"a": {}, "b": {}}}),
+        ({"tokens": [1]}, {}, {"tokens": [1]}),
+        (
+            {"data": {"Baltimore": {}, "more": {}}, "next_cursor": "b"},
+            {"data": {"Denver": {}}},
+            {"data": {"Baltimore": {}, "more": {}, "Denver": {}}},
+        ),
         ({"links": [{"id": 1}]}, {"links": [{"id": 2}]}, {"links": [{"id": 1}, {"id": 2}]}),
         (
             {"a": {"b": {"c": {"d": [1]}}}},
@@ -289,3 +295,38 @@ def test_offsets_that_say_little_reach_every_item(answer, load, server):
         load(document({"GET /rows": STYLES[by_offset]})).call("rows", pages="all").data["items"]
         == ROWS
     )
+
+
+def test_an_alias_is_not_applied_again_to_a_value_from_a_link(load, server):
+    server.answer_in_turn({"rows": [1], "next": "/rows?radius=5000.0&page=2"}, {"rows": [2]})
+    spec = document({"GET /rows": operation("rows", PAGE, parameter("radius", schema=INTEGER))})
+    api = load(spec, rules={"rows": {"aliases": {"radius": lambda km: km * 1000}}})
+    api.call("rows", {"radius": 5}, pages=2)
+    assert [float(seen.params["radius"]) for seen in server.seen] == [5000, 5000]
+
+
+def test_a_fixed_page_size_counts_as_one(load, server):
+    server.answer = lambda seen: {"items": at(int(seen.params.get("start", 0)))[0], "total": 25}
+    spec = document({"GET /rows": operation("rows", parameter("start", schema=INTEGER), LIMIT)})
+    api = load(spec, rules={"rows": {"fixed": {"limit": 10}}})
+    assert api.call("rows", pages="all").data["items"] == ROWS
+
+
+def test_the_first_page_may_be_0_by_its_description(load, server):
+    server.answer = by_page_and_total
+    page = PAGE | {"description": "Zero-based page index (0..N)"}
+    api = load(document({"GET /rows": operation("rows", page)}))
+    assert api.call("rows", pages="all").data["items"] == ROWS
+
+
+def test_a_walk_that_falls_short_of_the_total_says_so(paged, server):
+    server.answer = by_page_and_total
+    assert "incomplete" in json.loads(paged.call("rows", pages="all").content)
+
+
+@pytest.mark.parametrize(
+    "signs", [{"next_cursor": "b"}, {"paging": {"pageIndex": 2, "pageSize": 10, "total": 25}}]
+)
+def test_more_pages_are_announced_even_if_no_argument_is_recognised(signs, load, server):
+    server.answer = {"items": ROWS[:10]} | signs
+    assert json.loads(load().call("listNotes").content)["more_pages"].startswith("yes")

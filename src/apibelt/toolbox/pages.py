@@ -48,4 +48,6 @@ async def add_pages(
             break
     reading.data = joined.data
     count = len(as_list(get_at(joined.data, find_items(joined.data) or ())))
+    if not page.has_more and 0 < count < (page.total or 0):
+        reading.notes.setdefault("incomplete", "The pages ended before the total was reached.")
     return replace(page, count=count), size

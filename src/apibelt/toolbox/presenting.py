@@ -141,7 +141,7 @@ class Presenter:
 
     async def _next_page(self, job: Job, page: Page) -> JsonObject:
         if not (page.arguments or page.url):
-            return {"more_pages": "yes, but this tool cannot reach them"}
+            return {"more_pages": "yes, but the call for the next one is not known"}
         call = {"tool": job.call.name, "arguments": page.arguments}
         if page.url or len(jsontext.encode(call)) > max(
             self._executor.settings.max_result_chars // 8, 100

@@ -127,7 +127,9 @@ class Service:
 
     def pager(self, tool: Tool) -> Pager:
         if tool.name not in self._pagers:
-            self._pagers[tool.name] = Pager(tool.signature, is_read=tool.risk == "read")
+            self._pagers[tool.name] = Pager(
+                tool.signature, tool.rule.aliases, is_read=tool.risk == "read"
+            )
         return self._pagers[tool.name]
 
     def bulk_tool(self, name: str) -> Tool | None:

@@ -1,12 +1,11 @@
 """Joins pages into what one long page would have been."""
 
-import re
 from typing import Any
 
-from apibelt.core.jsontext import as_object
+from apibelt.converters.results.page_facts import is_about_paging, is_sign
+from apibelt.core.jsontext import JsonObject, as_object
 from apibelt.core.shapes import LINK_KEYS, find_items
 
-_POSITION_KEY = re.compile(r"next|cursor|token|more|after|contin", re.IGNORECASE)
 _MAX_DEPTH = 8
 
 
@@ -16,6 +15,7 @@ class Joined:
     def __init__(self, first_page: Any) -> None:
         self._main = find_items(first_page)
         self._latest: dict[tuple[str, ...], Any] = {}
+        self._signs: dict[tuple[str, ...], set[str]] = {}
         self._is_new = False
         self.has_grown = False
         """Whether the latest page brought anything new."""
@@ -30,16 +30,7 @@ class Joined:
         if isinstance(old, list) or isinstance(new, list):
             return self._join_lists(old, new, path)
         if isinstance(new, dict) and len(path) < _MAX_DEPTH:
-            old = as_object(old)
-            self.has_grown |= any(isinstance(new[key], dict) for key in new.keys() - old.keys())
-            # No stale cursor may stay behind.
-            kept = {key: value for key, value in old.items() if not _POSITION_KEY.search(key)}
-            return kept | {
-                key: value
-                if _is_links(key, value)
-                else self._join(old.get(key), value, (*path, key))
-                for key, value in new.items()
-            }
+            return self._join_objects(as_object(old), new, path)
         if path or old is None:
             return old if new is None and isinstance(old, dict) else new
         if not (isinstance(old, str) and isinstance(new, str)):
@@ -47,6 +38,18 @@ class Joined:
         heading = old.partition("\n")[0] + "\n"  # as each page of CSV has
         self.has_grown = True
         return old.removesuffix("\n") + "\n" + new.removeprefix(heading)
+
+    def _join_objects(self, old: JsonObject, new: JsonObject, path: tuple[str, ...]) -> JsonObject:
+        if not path or path == (self._main or ())[:-1] or is_about_paging(path[-1]):
+            for key in self._signs.get(path, set()) - new.keys():
+                old.pop(key, None)  # no stale cursor may stay behind
+            self._signs[path] = {key for key in new if is_sign(key) and type(new[key]) is not list}
+        for key, value in new.items():
+            self.has_grown |= key not in old and isinstance(value, dict)
+            old[key] = (
+                value if _is_links(key, value) else self._join(old.get(key), value, (*path, key))
+            )
+        return old
 
     def _join_lists(self, old: Any, new: Any, path: tuple[str, ...]) -> list[Any]:
         # In XML, a list of one looks like the item itself.

@@ -21,6 +21,7 @@ _TOTAL_KEYS = (
 _PAGE_COUNT_KEYS = ("totalpages", "pagecount", "pages", "lastpage", "wptotalpages")
 _MORE_KEYS = ("hasmore", "hasnextpage", "hasnext", "more", "istruncated", "moreresults")
 _SIGN_KEYS = frozenset((*NEXT_KEYS, *_MORE_KEYS))
+_SURE_KEYS = [key for key in NEXT_KEYS if re.fullmatch("next.*(cursor|token|marker)", key)]
 _META_KEY = re.compile(r"meta|pag|link|cursor|info|^next$", re.IGNORECASE)
 _PAGING_HEADER = re.compile(r"total|next|cursor|continuation|page|more")
 
@@ -43,7 +44,7 @@ class Facts:
                     self.values.setdefault(plain_name(key), value)
                 elif key == "total":  # Elasticsearch
                     self.values.setdefault(key, value.get("value"))
-                elif len(holders) < 12 and _META_KEY.search(key):
+                elif len(holders) < 12 and is_about_paging(key):
                     link = value.get("href") or value.get("link") or value.get("url")
                     self.values.setdefault(plain_name(key), link or value)
                     holders.append(value)
@@ -51,7 +52,14 @@ class Facts:
     @property
     def has_signs(self) -> bool:
         """Whether anything here speaks of a next page."""
-        return not _SIGN_KEYS.isdisjoint(self.values)
+        return not _SIGN_KEYS.isdisjoint(self.values) or self.page_size is not None
+
+    @property
+    def implies_more(self) -> bool:
+        """Whether a next page surely exists, even if no argument is known that fetches it."""
+        has_cursor = any(self.values.get(key) for key in _SURE_KEYS)
+        seen = max(self.page_number or 1, 1) * (self.page_size or 0)
+        return bool(self.has_more or has_cursor or 0 < seen < (self.total(0) or 0))
 
     @property
     def has_more(self) -> bool | None:
@@ -78,7 +86,13 @@ class Facts:
     @property
     def page_number(self) -> int | None:
         """Spring says `number`, beside `totalPages`."""
-        names = ("page", "currentpage", "pagenumber", *["number"] * ("totalpages" in self.values))
+        names = (
+            "page",
+            "currentpage",
+            "pagenumber",
+            "pageindex",
+            *["number"] * ("totalpages" in self.values),
+        )
         return self._count(names)
 
     @property
@@ -102,6 +116,15 @@ class Facts:
         for link in map(as_object, links):
             if link.get("rel", link.get("relation")) == "next":
                 self.values["nextlink"] = link.get("href", link.get("url"))
+
+
+def is_about_paging(key: str) -> bool:
+    """Whether an object under this key may tell of other pages."""
+    return _META_KEY.search(key) is not None
+
+
+def is_sign(key: str) -> bool:
+    return plain_name(key) in _SIGN_KEYS
 
 
 def as_count(value: Any) -> int | None:

@@ -1,5 +1,7 @@
 """Recognises paged responses and works out the call for the next page."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qs, unquote, urljoin, urlsplit
@@ -26,6 +28,10 @@ _ARGUMENT_ROLES = {
     "scrollid next endingbefore",
 }
 _ROLE_OF = {name: role for role, names in _ARGUMENT_ROLES.items() for name in names.split()}
+_ZERO_BASED = re.compile(
+    r"\b(0|zero)[- ](based|indexed)|(start|begin)\w* (at|from|with) (0|zero)\b|从 ?0 ?开始",
+    re.IGNORECASE,
+)
 
 
 @dataclass(slots=True)
@@ -43,8 +49,11 @@ class Page:
 
 
 class Pager:
-    def __init__(self, signature: Signature, *, is_read: bool) -> None:
+    def __init__(self, signature: Signature, aliased: Iterable[str], *, is_read: bool) -> None:
         self._signature = signature
+        self._aliased = set(map(signature.path_to, aliased))
+        sizes = (value for path, value in signature.fixed.items() if _role(path[-1]) == "size")
+        self._fixed_size = as_count(next(sizes, None))
         self._places: dict[str, Place] = {}
         for holder, schema in signature.offered.items():
             is_body = holder == "body" and signature.body is not None
@@ -56,7 +65,7 @@ class Pager:
             if not is_body and "properties" not in schema:
                 self._note(signature.parameters[holder].name, (holder,), schema)
         # With no page size beside them, `start` and `from` are times, and a write's `page` data.
-        if not self._place("size"):
+        if not (self._fixed_size or self._place("size")):
             self._places = {
                 name: place
                 for name, place in self._places.items()
@@ -122,7 +131,7 @@ class Pager:
 
     def _count_on(self, page: Page, facts: Facts, arguments: JsonObject) -> None:
         """Page numbers and offsets, which the response leaves to the caller."""
-        size = self._value("size", arguments) or facts.page_size
+        size = self._value("size", arguments) or self._fixed_size or facts.page_size
         offset_place, page_place = self._place("offset"), self._place("page")
         if page_place and not (offset_place and get_at(arguments, offset_place[0])):
             place = page_place
@@ -137,7 +146,7 @@ class Pager:
             seen = following - ("startindex" in facts.values)  # SCIM counts from 1
             has_more = None if page.total is None else seen < page.total
         else:
-            page.has_more = bool(facts.has_more)
+            page.has_more = facts.implies_more
             return
         has_more = facts.has_more or has_more
         if has_more is None:  # nothing is said, but a full page is seldom the last
@@ -175,6 +184,8 @@ class Pager:
         for name, values in changed.items():
             schema = self._signature.offered.get(by_name.get(name, ""))
             if schema is None or len(values) > 1 or "items" in schema:
+                return
+            if (by_name[name],) in self._aliased:  # the link holds what the alias has made of it
                 return
             following[by_name[name]] = self._typed(values[0], schema)
         page.arguments, page.url = following, None
@@ -215,7 +226,8 @@ def _next_number(
     page: Page, facts: Facts, schema: JsonObject, given: Any, size: int | None
 ) -> tuple[int, bool | None]:
     """The next page's number, and whether there is one, where that can be told."""
-    first = 0 if schema.get("default") == 0 or facts.is_zero_based else 1
+    is_said = schema.get("default") == 0 or _ZERO_BASED.search(schema.get("description", ""))
+    first = 0 if is_said or facts.is_zero_based else 1
     # `minimum: 0` is a weak sign. Taking it can repeat a page; ignoring it could lose one.
     guess = 0 if schema.get("default", schema.get("minimum")) == 0 else first
     current = next(each for each in (as_count(given), facts.page_number, guess) if each is not None)
@@ -230,8 +242,12 @@ def _next_number(
     return current + 1, pages_done * page.count < page.total and not is_last_by_size
 
 
+def _role(name: str) -> str | None:
+    return _ROLE_OF.get(plain_name(name))
+
+
 def _is_position(name: str) -> bool:
-    return _ROLE_OF.get(plain_name(name), "size") != "size"
+    return _role(name) not in (None, "size")
 
 
 def _is_link(text: str, *, has_cursor: bool) -> bool:
