@@ -199,3 +199,14 @@ def test_select_by_call_and_by_rule(load, server):
     ]
     assert "Nothing was sent" in api.call("createNote", select="[[").content
     assert len(server.seen) == 3
+
+
+@pytest.mark.parametrize("select", ["[0]" + " | to_string([@])" * 26, "join(to_string(@), @)"])
+def test_select_cannot_multiply_the_data_through_text(select, load):
+    assert "too many times" in load().call("listNotes", select=select).content
+
+
+def test_prose_in_xml_keeps_the_order_of_its_words(load, server):
+    prose = "<dose><p>Do <b>not</b> take <i>two</i> pills</p></dose>"
+    server.answer = typed(prose, "application/xml")
+    assert load().call("listNotes").content == prose

@@ -10,7 +10,7 @@ from xml.parsers.expat import ExpatError
 
 from apibelt.core import jsontext
 from apibelt.core.calls import Image
-from apibelt.core.jsontext import JsonObject
+from apibelt.core.jsontext import JsonObject, as_object
 from apibelt.core.media import charset_of, essence, kind_of
 
 # The smallest limit among providers is 5 MB, after base64.
@@ -106,8 +106,14 @@ def _json_or_text(text: str) -> Any:
 def _xml_or_text(text: str) -> Any:
     import xmltodict
 
+    def refuse_prose(_: object, name: str, value: Any) -> tuple[str, Any]:
+        """As data, `Do <b>not</b> take` would lose the order of its words."""
+        if "#text" in as_object(value) and any(key[0] not in "@#" for key in value):
+            raise ValueError
+        return name, value
+
     try:
-        return xmltodict.parse(text)
+        return xmltodict.parse(text, postprocessor=refuse_prose)
     except (ExpatError, ValueError):
         return text
 

@@ -76,6 +76,10 @@ def compile_select(expression: str) -> Any:
 def _growth(node: Any) -> int:
     """How many copies of its input an expression can make. Each `[@,@]` in a chain doubles it."""
     inner = [_growth(child) for child in node["children"] if isinstance(child, dict)]
+    if node["type"] == "function_expression" and node["value"] == "to_string":
+        return 2 * math.prod(inner)  # each escape gets escaped
+    if node["type"] == "function_expression" and node["value"] == "join":
+        inner += [_MAX_GROWTH for first in node["children"][:1] if first["type"] != "literal"]
     is_side_by_side = node["type"] in (
         "multi_select_list",
         "multi_select_dict",
