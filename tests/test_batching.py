@@ -128,7 +128,7 @@ def asked(seen):
     ("shape", "more"),
     [
         (lambda items: items[::-1], {}),
-        (lambda items: {"count": 1, "data": items}, {}),
+        (lambda items: {"count": 1, "total": len(items), "data": items}, {}),
         (lambda items: {item["symbol"]: item for item in items}, {}),
         (lambda items: {"a": [1] * 9, "b": {"c": items}}, {"items": "b.c", "key": "symbol"}),
     ],
@@ -164,12 +164,30 @@ def test_a_bad_value_that_fails_the_bulk_request_fails_only_its_own_call(load, s
     assert "HTTP 400" in answers[1]
 
 
-def test_what_a_paged_bulk_answer_leaves_out_is_fetched_singly(load, server):
-    server.answer_in_turn({"results": [{"symbol": "A"}], "next": "/more"}, {"symbol": "B"})
+@pytest.mark.parametrize(
+    "first_page",
+    [
+        {"results": [{"symbol": "A"}], "next": "/more"},
+        {"results": [{"symbol": "A"}], "total": 2},
+        Reply([{"symbol": "A"}], headers={"X-Total-Count": "2"}),
+    ],
+)
+def test_what_a_paged_bulk_answer_leaves_out_is_fetched_singly(first_page, load, server):
+    server.answer_in_turn(first_page, {"symbol": "B"})
     answers = contents(
         load(QUOTES, rules={"getQuote": {"merge": MERGE}}).run(reply(*quotes("A", "B")))
     )
     assert (answers, server.last.path) == (['{"symbol":"A"}', '{"symbol":"B"}'], "/quotes/B")
+
+
+def test_merged_calls_keep_to_their_own_tools_cache_and_rate(load, server):
+    server.answer = lambda seen: [{"symbol": each} for each in asked(seen)]
+    api = load(QUOTES, rules={"getQuote": {"merge": MERGE, "cache": 60, "rate_limit": "2/hour"}})
+    api.run(reply(*quotes("A", "B")))
+    cached, *_ = contents(api.run(reply(*quotes("B", "C", "D"))))
+    assert json.loads(cached)["data"] == {"symbol": "B"}
+    assert all("rate limit" in each for each in contents(api.run(reply(*quotes("E", "F")))))
+    assert list(map(asked, server.seen)) == [["A", "B"], ["C", "D"]]
 
 
 def test_a_throttled_bulk_request_does_not_fan_out_or_borrow_the_services_login(load, server):

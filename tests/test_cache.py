@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from apibelt.executor import store
-from tests.servers import HANG_UP, Reply
+from tests.servers import HANG_UP, Raw, Reply
 
 FRESH = {"Cache-Control": "max-age=60"}
 
@@ -35,6 +35,16 @@ def test_only_what_http_allows_or_a_rule_asks_is_cached(headers, rule, requests,
     api = load(rules={"*": rule})
     assert [api.call("listNotes").data for _ in range(2)] == [{"a": 1}] * 2
     assert len(server.seen) == requests
+
+
+def test_a_response_is_as_old_as_its_date(load, server):
+    date = formatdate(time.time() - 3600, usegmt=True)
+    server.answer = Raw(
+        f"HTTP/1.0 200 OK\r\nDate: {date}\r\nCache-Control: max-age=60\r\n\r\n".encode()
+    )
+    api = load()
+    assert [api.call("listNotes").status for _ in range(2)] == [200, 200]
+    assert len(server.seen) == 2
 
 
 def test_a_cached_result_states_its_age_and_is_a_copy(load, server):

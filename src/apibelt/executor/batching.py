@@ -15,6 +15,8 @@ from apibelt.executor.job import Endpoint, Job
 
 DEFAULT_MERGE_SIZE = 50
 
+_PAGING_NAME = re.compile("^link$|next|more|cursor|pag(e|in)|total|limit|offset", re.IGNORECASE)
+
 
 def lanes(jobs: list[Job]) -> list[list[list[Job]]]:
     """For each service, steps to take in order. A step is a run of reads, or one write."""
@@ -67,7 +69,7 @@ def bulk_arguments(jobs: list[Job], merge: Merge, bulk: Endpoint) -> JsonObject:
     return arguments
 
 
-def hand_out(jobs: list[Job], merge: Merge, response: Response) -> list[Job]:
+def hand_out(jobs: list[Job], merge: Merge, bulk: Endpoint, response: Response) -> list[Job]:
     """Gives each job its own item, or its own error. Returns the jobs it cannot speak for."""
     try:
         data = jsontext.decode(response.body)
@@ -77,11 +79,7 @@ def hand_out(jobs: list[Job], merge: Merge, response: Response) -> list[Job]:
     wanted = {scalar_text(job.arguments[merge.argument]).casefold() for job in jobs}
     if by_key is None or (by_key and wanted.isdisjoint(map(str.casefold, by_key))):
         return jobs
-    signs = [
-        response.headers.get("link", ""),
-        *(key for key, value in as_object(data).items() if value),
-    ]
-    may_be_paged = re.search("next|more|cursor|paging|pagination", " ".join(signs), re.IGNORECASE)
+    may_be_paged = _may_be_paged(bulk, response, data, len(by_key))
     headers = {"content-type": "application/json"}
     for job in jobs:
         key = scalar_text(job.arguments[merge.argument])
@@ -91,6 +89,17 @@ def hand_out(jobs: list[Job], merge: Merge, response: Response) -> list[Job]:
         elif not may_be_paged:
             job.error = f"Nothing was found for {merge.argument} {key}."
     return [job for job in jobs if job.response is None and job.error is None]
+
+
+def _may_be_paged(bulk: Endpoint, response: Response, data: Any, count: int) -> bool:
+    """If so, an item that is missing may exist all the same."""
+    said = {name: text for name, text in response.headers.items() if "limit" not in name}
+    signs = [
+        name
+        for name, value in (said | as_object(data)).items()
+        if value and not ("total" in name.lower() and value in (count, str(count)))
+    ]
+    return any(map(_PAGING_NAME.search, [*signs, *bulk.tool.signature.parameters]))
 
 
 def _items_by_key(data: Any, merge: Merge) -> JsonObject | None:

@@ -16,7 +16,7 @@ from apibelt.core.messages import Failure
 from apibelt.executor import batching, policy
 from apibelt.executor.audit import Audit
 from apibelt.executor.authorizing import Authorizer
-from apibelt.executor.cache import read_through
+from apibelt.executor.cache import read_through, slot_for
 from apibelt.executor.job import Endpoint, Job
 from apibelt.executor.mending import parse_arguments
 from apibelt.executor.preparing import prepare
@@ -151,7 +151,7 @@ class Executor:
             if request is None:
                 await self._call_function(job, endpoint)
             elif endpoint.is_read:
-                job.response = await read_through(self._store, job, endpoint, request, send)
+                job.response = await read_through(self._store, job, request, send)
             else:
                 try:
                     job.response = await send(request)
@@ -161,8 +161,7 @@ class Executor:
 
     async def _call_function(self, job: Job, endpoint: Endpoint) -> None:
         assert endpoint.handler is not None
-        if endpoint.rate:
-            await self._sender.keep_to(endpoint.rate, job, endpoint.tool.name)
+        await self._sender.keep_to_rate_of(endpoint, job)
         try:
             async with asyncio.timeout(job.deadline - time.monotonic()) as clock:
                 job.value = await endpoint.handler(job.arguments, job.caller)
@@ -175,28 +174,38 @@ class Executor:
             raise Refusal(f"{endpoint.tool.name} raised {type(error).__name__}: {error}") from None
 
     async def _perform_merged(self, jobs: list[Job]) -> None:
-        first, alone = jobs[0], jobs
-        bulk, merge = (
-            (first.endpoint.bulk, first.endpoint.tool.rule.merge)
-            if first.endpoint
-            else (None, None)
-        )
-        if len(jobs) > 1 and bulk and merge:
-            call = ToolCall(bulk.tool.name, batching.bulk_arguments(jobs, merge, bulk))
-            merged = Job(call, first.caller, bulk, secrets=first.secrets, deadline=first.deadline)
-            merged.must_be_own = first.must_be_own
-            with _failures_end(merged):
-                prepare(merged, bulk, with_aliases=False)
-                await self._authorize(merged, bulk)
-                await self._perform(merged)
-            # One bad value can fail a whole bulk request, so then each call goes by itself.
-            if merged.response and merged.response.status in (401, 429):
-                alone = []
-            elif merged.response and not merged.is_error:
-                alone = batching.hand_out(jobs, merge, merged.response)
-            for job in set(jobs) - set(alone):
-                _adopt(job, merged, "merged")
-        await _together([self._perform(job) for job in alone])
+        if len(jobs) > 1:
+            slots = {job: slot for job in jobs if (slot := await slot_for(self._store, job))}
+            for job, slot in slots.items():
+                job.response = slot.serve()
+            missed = [job for job in jobs if job.response is None]
+            jobs = await self._ask_in_bulk(missed) if len(missed) > 1 else missed
+            for job in slots.keys() & missed:
+                if job.response:
+                    await slots[job].keep(job.response, job.age or 0)
+        await _together([self._perform(job) for job in jobs])
+
+    async def _ask_in_bulk(self, jobs: list[Job]) -> list[Job]:
+        """Returns the jobs that must still be sent one by one."""
+        first, single, alone = jobs[0], jobs[0].endpoint, jobs
+        assert single and single.bulk and single.tool.rule.merge
+        bulk, merge = single.bulk, single.tool.rule.merge
+        call = ToolCall(bulk.tool.name, batching.bulk_arguments(jobs, merge, bulk))
+        merged = Job(call, first.caller, bulk, secrets=first.secrets, deadline=first.deadline)
+        merged.must_be_own = first.must_be_own
+        with _failures_end(merged):
+            prepare(merged, bulk, with_aliases=False)
+            await self._authorize(merged, bulk)
+            await self._sender.keep_to_rate_of(single, merged)
+            await self._perform(merged)
+        # One bad value can fail a whole bulk request, so then each call goes by itself.
+        if merged.response and merged.response.status in (401, 429):
+            alone = []
+        elif merged.response and not merged.is_error:
+            alone = batching.hand_out(jobs, merge, bulk, merged.response)
+        for job in set(jobs) - set(alone):
+            _adopt(job, merged, "merged")
+        return alone
 
 
 def _adopt(job: Job, sent: Job, how: Literal["shared", "merged"]) -> None:

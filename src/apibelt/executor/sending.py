@@ -52,7 +52,11 @@ class Sender:
             job.retries += 1
             await asyncio.sleep(wait)
 
-    async def keep_to(self, rate: Rate, job: Job, *key: str) -> None:
+    async def keep_to_rate_of(self, endpoint: Endpoint, job: Job) -> None:
+        if endpoint.rate:
+            await self._keep_to(endpoint.rate, job, endpoint.access.scope, endpoint.tool.name)
+
+    async def _keep_to(self, rate: Rate, job: Job, *key: str) -> None:
         patience = job.deadline - time.monotonic()
         wait = await self._store.reserve(" ".join(key), rate, patience)
         if wait > patience:
@@ -62,8 +66,7 @@ class Sender:
 
     async def _attempt(self, job: Job, endpoint: Endpoint, request: Request) -> Response:
         access = endpoint.access
-        if endpoint.rate:  # before taking a slot, which other tools could use meanwhile
-            await self.keep_to(endpoint.rate, job, access.scope, endpoint.tool.name)
+        await self.keep_to_rate_of(endpoint, job)  # before taking a slot that others could use
         try:
             await access.gate.enter(job.deadline - time.monotonic())
         except TimeoutError:
@@ -71,7 +74,7 @@ class Sender:
         was_in_doubt = job.is_in_doubt
         try:
             if access.rate:
-                await self.keep_to(access.rate, job, access.scope, access.name, "*")
+                await self._keep_to(access.rate, job, access.scope, access.name, "*")
             request = self._authorizer.apply(job, request)
             job.is_in_doubt = not endpoint.is_read
             if job.grant and job.grant.signer:
