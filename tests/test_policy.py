@@ -223,3 +223,8 @@ def test_setup_mistakes_raise(options, message, load):
 
 def test_unknown_tools_name_the_nearest(load):
     assert "Did you mean listNotes" in load().call("list_notes").content
+
+
+def test_allowed_values_take_the_arguments_type(load, server):
+    load(rules={"getNote": {"allowed": {"id": [600519]}}}).call("getNote", {"id": "600519"})
+    assert server.last.path == "/notes/600519"

@@ -137,6 +137,19 @@ def test_a_folder_gains_and_loses_services(file, load):
     assert (api.reload(), api.services) == (Changes(), [])
 
 
+def test_a_misspelt_rule_keeps_out_a_service_that_comes_later(load, tmp_path):
+    api = load(tmp_path, rules={"*": {"fixed": {"tennant": "me"}}})
+
+    def drop_in(argument):
+        listing = operation("list", parameter(argument))
+        (tmp_path / "new.json").write_text(json.dumps(document({"GET /": listing})))
+        return api.reload()
+
+    assert "no argument 'tennant'" in drop_in("tenant").errors["new"]
+    assert api.services == []
+    assert drop_in("tennant") == Changes(added=["new_list"])
+
+
 def test_watching_calls_an_async_callback_and_stops_on_close(file, load):
     heard = queue.Queue()
 

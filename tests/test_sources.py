@@ -84,6 +84,8 @@ PAGES = {
         "/ui/swagger-initializer.js": 'window.onload = () => SwaggerUIBundle({configUrl: "/cfg"})',
         "/cfg": {"urls": [{"url": "/x/my%20spec"}]},
     },
+    "escaped": {"/ui/": '<html><script>SwaggerUIBundle({url: "/x/my sp\\u0065c"})</script>'},
+    "redoc-static": {"/ui/": f'<script>state = {{"spec":{{"data":{json.dumps(NOTES)}}}}}</script>'},
     "redoc": {"/ui/": "<html><redoc spec-url='/x/my%20spec'></redoc>"},
     "scalar": {
         "/ui/": '<html><script data-configuration="{&quot;url&quot;:&quot;/x/my%20spec&quot;}">'

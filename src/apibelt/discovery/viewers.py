@@ -9,6 +9,7 @@ from itertools import islice
 from apibelt.core.links import linked
 from apibelt.discovery.shelf import Held
 from apibelt.net.http import resolve_link
+from apibelt.openapi.document import is_openapi
 
 _START = rb"(?:\xef\xbb\xbf)?\s*"
 _HTML = re.compile(_START + rb"<")
@@ -17,13 +18,15 @@ _VERSION_KEYS = [
     re.compile(key + rb"""["']?\s*:\s*["']?[2-9]""") for key in (b"openapi", b"swagger")
 ]
 _EMBEDDED = re.compile(
-    r"""(?:swaggerDoc|spec|content)["']?\s*[:=]\s*(?=\{)|json["'][^<>]*>\s*(?=\{)"""
+    r"""(?:swaggerDoc|spec|content|"data)["']?\s*[:=]\s*(?=\{)|json["'][^<>]*>\s*(?=\{)"""
 )
 _POINTER = re.compile(
     r"(?:(?<![a-z_-])(?:url|spec[-_]?url|data-url|data-source|configUrl|apiDescriptionUrl)"
-    r"""["']?\s*(?::\s*(?:\w+\()?["'`]|=\s*["']?)|Redoc\.init\(\s*["'])([^"'`<>\s]{1,500})""",
+    r"""["']?\s*(?::\s*(?:\w+\()?["'`]|=\s*["']?)|Redoc\.init\(\s*["'])"""
+    r"""((?<=["'`])[^"'`<>\s][^"'`<>\n]{0,499}|[^"'`<>\s]{1,500})""",
     re.IGNORECASE,
 )
+_SCRIPT_ESCAPE = re.compile(r"\\u00([2-7][0-9a-fA-F])")
 _LINK_TAG = re.compile(r"<(?:link|a)\b[^<>]*\brel=[\"']?(?:service-desc|api-catalog)[^<>]*>", re.I)
 _BASE_TAG = re.compile(rb"""<base\s[^<>]*href=["']?([^"'\s>]+)""", re.IGNORECASE)
 _HREF = re.compile(r"""href=["']?([^"'\s>]+)""")
@@ -51,9 +54,9 @@ def document_in(data: bytes) -> bytes:
     text = data.decode(errors="replace") if is_page(data) else ""
     for start in islice(_EMBEDDED.finditer(text), 10):
         with suppress(ValueError, RecursionError):
-            _, end = json.JSONDecoder().raw_decode(text, start.end())
-            if mentions_version(inline := text[start.end() : end].encode()):
-                return inline
+            inline, end = json.JSONDecoder().raw_decode(text, start.end())
+            if is_openapi(inline):
+                return text[start.end() : end].encode()
     return data
 
 
@@ -65,6 +68,7 @@ def base_of(page: Held) -> str:
 def pointers_in(page: Held) -> list[str]:
     """Links that may lead to the document, the most explicit first."""
     text = html.unescape(page.data[:1_000_000].decode(errors="replace")).replace("\\/", "/")
+    text = _SCRIPT_ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
     header = page.headers.get("link", "")
     found = [linked(header, "service-desc"), linked(header, "api-catalog")]
     found += [href for tag in _LINK_TAG.findall(text) for href in _HREF.findall(tag)]

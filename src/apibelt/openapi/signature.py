@@ -7,7 +7,7 @@ from typing import Any
 from apibelt.core.jsontext import JsonObject
 from apibelt.core.rules import Rule
 from apibelt.openapi.document import Operation
-from apibelt.openapi.keywords import is_sample_of, types_of
+from apibelt.openapi.keywords import convert, is_sample_of, types_of
 from apibelt.openapi.model import Parameter, Scheme
 from apibelt.openapi.naming import name_parameters
 from apibelt.openapi.schemas import AlreadyRead
@@ -123,7 +123,7 @@ class Signature:
                 return AlreadyRead(
                     kept, type="array", items=self._limit(choice.get("items"), values)
                 )
-        return AlreadyRead(kept, enum=values)
+        return AlreadyRead(kept, enum=[convert(value, types_of(field)) for value in values])
 
     def _change(self, path: tuple[str, ...], change: Callable[..., JsonObject | None]) -> None:
         root = AlreadyRead(properties=self.offered, required=self.required)

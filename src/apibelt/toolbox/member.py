@@ -48,6 +48,11 @@ class Member:
             self.service, self.problem, self.is_other_file = service, "", False
         self._built_from = shelf.version  # last, so that a cancelled attempt is made again
 
+    def turn_away(self, error: Error) -> None:
+        """Undoes a first version. It is tried again at each refresh."""
+        self.service, self._built_from = None, -1
+        self.problem = self._fetcher.explain(error, self.source.label)
+
     def _build(self, document: Document) -> Service:
         old, http = self.service, self._fetcher.http
         earlier = old.names if old else self.earlier_names

@@ -22,7 +22,7 @@ from apibelt.openapi.model import Skipped
 from apibelt.toolbox.fetching import Fetcher
 from apibelt.toolbox.member import Member
 from apibelt.toolbox.options import ServiceOptions, as_sequence
-from apibelt.toolbox.patterns import check_patterns
+from apibelt.toolbox.patterns import check_arguments, check_patterns
 from apibelt.toolbox.service import Selection, Service
 
 _DOCUMENTS_AT_ONCE = 8
@@ -100,7 +100,7 @@ class Mount:
             await self._tell_kind()
         except Error as error:
             raise Error(self._fetcher.explain(error, self.label)) from None
-        await self.scan()
+        await self._refresh()
         self._earlier, services, errors = None, self.services, self.errors
         lost = {each.name for each in earlier.services} & errors.keys() if earlier else set()
         if lost or (errors and not services):
@@ -112,6 +112,17 @@ class Mount:
 
     async def scan(self) -> None:
         """Loads what has changed. The toolbox sees none of it until the registry commits it."""
+        known = {member for member in self._members.values() if member.service}
+        await self._refresh()
+        loaded = {each: each.service for each in self._members.values() if each.service}
+        if self._selection.rules.settings and (newcomers := loaded.keys() - known):
+            try:
+                await in_thread(check_arguments, list(loaded.values()), self._selection)
+            except Error as error:
+                for member in newcomers:
+                    member.turn_away(error)
+
+    async def _refresh(self) -> None:
         if self._kind != "document":
             try:
                 await self._follow_listing()

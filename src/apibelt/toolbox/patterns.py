@@ -11,13 +11,18 @@ _SAFEGUARDS = {"risk", "fixed", "allowed", "own_credentials"}
 
 @collector_paused()
 def check_patterns(services: list[Service], selection: Selection) -> None:
-    labelled = [(each, tool, each.labels(tool)) for each in services for tool in each.all_tools]
-    labels = {label for *_, own in labelled for label in own}
+    labels = {label for each in services for tool in each.all_tools for label in each.labels(tool)}
     for pattern in selection.patterns:
         if pattern not in labels and not _has_wildcard(pattern):
             raise Error(
                 f"{pattern!r} matches no tool, tag or route.{did_you_mean(pattern, labels)}"
             )
+    check_arguments(services, selection)
+
+
+@collector_paused()
+def check_arguments(services: list[Service], selection: Selection) -> None:
+    labelled = [(each, tool, each.labels(tool)) for each in services for tool in each.all_tools]
     for pattern, settings in selection.rules.settings.items():
         matched = [(each, tool) for each, tool, own in labelled if matches([pattern], own)]
         for key in ("fixed", "allowed", "aliases"):
