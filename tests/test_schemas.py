@@ -216,3 +216,19 @@ def test_a_few_tools_or_a_described_one_keep_their_whole_text(load, tmp_path):
     assert schema_of(grown, "get0") == schema_of(few, "get0") != schema_of(large, "get0")
     described = large.call("describe_tool", {"name": "get0"}).data
     assert described["parameters"] == schema_of(few, "get0")
+
+
+@pytest.mark.parametrize(
+    ("is_tagged", "reason"),
+    [(True, ".args[0].field: must be string, not 1"), (False, "nested alternatives")],
+)
+def test_one_wrong_value_deep_in_a_recursive_union_is_explained(is_tagged, reason, tool_for):
+    def node(name, **own):
+        return fields("op", *own, op={"enum": [name]} if is_tagged else STRING, **own)
+
+    args = {"type": "array", "items": ref("Expr")}
+    branches = [node("eq", field=STRING), *(node(name, args=args) for name in "abcdef")]
+    api, body = tool_for(ref("Expr"), Expr={"oneOf": branches}), {"op": "eq", "field": 1}
+    for _ in range(20):
+        body = {"op": "f", "args": [body]}
+    assert reason in api.call("post", {"body": body}).content

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import jsonschema_rs
 
@@ -14,6 +14,7 @@ from apibelt.core.prose import clip
 from apibelt.core.secrets import Secrets
 from apibelt.executor.mending import MAX_ARGUMENT_NESTING, apply_alias, mend
 from apibelt.executor.passwords import passwords_in
+from apibelt.executor.unions import has_too_many_readings
 from apibelt.openapi.choices import fields_of
 from apibelt.openapi.keywords import depth_of
 from apibelt.openapi.signature import Signature
@@ -37,30 +38,41 @@ class Invalid(Refusal):
         self.fields = [_dotted(path) for path, _ in problems]
 
 
+class _Compiled(NamedTuple):
+    check: jsonschema_rs.Validator
+    root: JsonObject
+    levels: int
+
+
 class Validator:
     def __init__(self, signature: Signature, aliases: dict[str, Any]) -> None:
         self._signature = signature
         places = ((signature.path_to(name), alias) for name, alias in aliases.items())
         self._aliases = [(path, alias) for path, alias in places if path]
-        self._compiled: tuple[int, jsonschema_rs.Validator] | None = None
-        """With the number of levels that it covers."""
+        self._compiled: _Compiled | None = None
 
     def check(
         self, arguments: JsonObject, text: bytes, with_aliases: bool
     ) -> tuple[JsonObject, JsonObject]:
         """The arguments as mended, and as translated by the aliases. Raises `Invalid`."""
         is_clean = not self._aliases and not _MAY_NEED_MENDING.search(text)
-        if is_clean and self._covering(arguments).is_valid(arguments):
+        if is_clean and self._covering(arguments).check.is_valid(arguments):
             return arguments, arguments
         mended = mend(arguments, self._signature)
         translated = self._translate(mended) if with_aliases else mended
         compiled = self._covering(translated)
-        if compiled.is_valid(translated):
+        if compiled.check.is_valid(translated):
             return mended, translated
-        if not self._aliases and self._covering(arguments).is_valid(arguments):
+        if not self._aliases and self._covering(arguments).check.is_valid(arguments):
             return arguments, arguments
+        if has_too_many_readings(compiled.root, translated):
+            raise Invalid(
+                [((), "fit none of the nested alternatives. Check the innermost values.")]
+            )
         found = (
-            each for error in compiled.iter_errors(translated) for each in self._explain(error)
+            each
+            for error in compiled.check.iter_errors(translated)
+            for each in self._explain(error)
         )
         problems = list(dict.fromkeys(islice(found, _MAX_PROBLEMS)))
         passwords = passwords_in(translated, self._signature)
@@ -68,19 +80,20 @@ class Validator:
         hidden = Secrets((f'"{p}"' if p.isalpha() else p for p in passwords), least_length=3)
         raise Invalid([(path, hidden.mask(problem)) for path, problem in problems])
 
-    def _covering(self, arguments: JsonObject) -> jsonschema_rs.Validator:
+    def _covering(self, arguments: JsonObject) -> _Compiled:
         """A validator that reaches as deep as these arguments do."""
         known = self._compiled
-        if known and known[0] >= MAX_ARGUMENT_NESTING:
-            return known[1]
+        if known and known.levels >= MAX_ARGUMENT_NESTING:
+            return known
         levels = depth_of(arguments, MAX_ARGUMENT_NESTING, (dict,))
-        if not known or known[0] < levels:
+        if not known or known.levels < levels:
             whole = WholeSchema(self._signature, levels)
-            compiled = jsonschema_rs.Draft202012Validator(
+            check = jsonschema_rs.Draft202012Validator(
                 whole.root, validate_formats=False, offline=True, mask="it"
             )
-            known = self._compiled = MAX_ARGUMENT_NESTING if whole.is_complete else levels, compiled
-        return known[1]
+            levels = MAX_ARGUMENT_NESTING if whole.is_complete else levels
+            known = self._compiled = _Compiled(check, whole.root, levels)
+        return known
 
     def _translate(self, arguments: JsonObject) -> JsonObject:
         for path, alias in self._aliases:

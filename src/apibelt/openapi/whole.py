@@ -66,3 +66,22 @@ class WholeSchema(Expansion):
             written = self.structure(schema, level, required)
             self._nesting -= 1
         return or_null(written) if "nullable" in schema else written
+
+    def structure(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
+        written = super().structure(schema, level, required)
+        if len(written.get("anyOf", ())) > 1:
+            written["anyOf"] = list(map(self._tags_first, written["anyOf"], schema["anyOf"]))
+        return written
+
+    def _tags_first(self, branch: JsonObject, node: Any) -> JsonObject:
+        """So that no faults are listed from deep inside a branch that was not meant."""
+        declared = self.schemas.read(node).get("properties", {})
+        fields = {name: self.schemas.read(each) for name, each in declared.items()}
+        tags = {
+            name: {"enum": field["enum"]}
+            for name, field in fields.items()
+            if "enum" in field and field.keys().isdisjoint(("nullable", "readOnly"))
+        }
+        if not (branch and tags) or all(map(NESTING.isdisjoint, fields.values())):
+            return branch
+        return {"if": {"properties": tags}, "then": branch, "else": {"properties": tags}}
