@@ -56,6 +56,32 @@ def test_a_bare_string_goes_to_the_best_scheme_alone(best, load, server):
     assert {name: sent[name] for name in places & sent.keys()} == dict([LADDER[best][1:]])
 
 
+@pytest.mark.parametrize(
+    ("description", "sent"),
+    [
+        ("Keys start with `sk_`.", "sk_1"),
+        ("Send the raw key, without a Bearer prefix.", "sk_1"),
+        ("Requests without a Bearer token are refused.", "Bearer sk_1"),
+        ('The word "OAuth" followed by your token.', "OAuth sk_1"),
+        ("Looks like MyService {token}", "MyService sk_1"),
+    ],
+)
+def test_only_a_prefix_that_is_asked_for_is_sent(description, sent, load, server):
+    load(secured(k=key("header", "Authorization", description=description)), auth="sk_1").call("me")
+    assert server.last.headers["authorization"] == sent
+
+
+@pytest.mark.parametrize("security", [[], [{"token": []}]])
+def test_a_parameter_named_like_another_operations_key_is_an_argument(security, load, server):
+    spec = secured(k=key("query", "key"), token=BEARER)
+    setting = operation("setting", parameter("key", required=True), security=security)
+    spec["paths"]["/setting"] = {"get": setting}
+    api = load(spec, auth=SECRET)
+    assert "key: is required" in api.call("setting").content
+    api.call("setting", {"key": "colour"})
+    assert [seen.target for seen in server.seen] == ["/setting?key=colour"]
+
+
 def test_a_token_that_brings_its_prefix_is_not_prefixed_again(load, server):
     load(secured(token=BEARER), auth="Bearer abc").call("me")
     assert server.last.headers["authorization"] == "Bearer abc"

@@ -214,7 +214,11 @@ class Operation:
         return "application/json, */*;q=0.5" if not offered else "*/*"
 
     def _inputs(self, reader: InputReader, node: JsonObject, item: JsonObject) -> Inputs:
-        return reader.read(node, item, _variables(self.path), self._media_types("consumes"))
+        consumes = self._media_types("consumes")
+        return reader.read(node, item, _variables(self.path), consumes, self._may_use)
+
+    def _may_use(self, scheme: Scheme) -> bool:
+        return self.security is None or any(scheme in each for each in self.security)
 
     def _media_types(self, key: str) -> list[str]:
         written = self._node.get(key) or self.document.root.get(key)

@@ -1,6 +1,7 @@
 """Reads what a request for an operation can carry, and mends what does not fit its path."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject, as_list, as_object, as_text
 from apibelt.core.media import kind_of
+from apibelt.core.secrets import is_secret_name
 from apibelt.openapi.bodies import read_body, read_swagger_body
 from apibelt.openapi.model import Body, Inputs, Parameter, Scheme, Style
 from apibelt.openapi.parameters import read_parameter
@@ -22,6 +24,8 @@ _OWNED_HEADERS = frozenset(
     {"accept", "content-type", "authorization", "accept-encoding", "content-length", "host"}
     | {"connection", "transfer-encoding", "proxy-authorization", "expect", "upgrade", "te"}
 )
+_ABOUT_KEYS = re.compile(r"(api|app|access|your)[ _-]?(key|id)|token|authent|credential", re.I)
+_MEDIA_HEADERS = (("header", "accept"), ("header", "content-type"))
 
 Place = tuple[str, str]
 Placed = tuple[Place, Parameter | JsonObject]
@@ -54,7 +58,12 @@ class InputReader:
         self._bodies: dict[bytes, Body | None] = {}
 
     def read(
-        self, node: JsonObject, item: JsonObject, variables: list[Variable], consumes: list[str]
+        self,
+        node: JsonObject,
+        item: JsonObject,
+        variables: list[Variable],
+        consumes: list[str],
+        may_use: Callable[[Scheme], bool],
     ) -> Inputs:
         declared: dict[Place, Parameter] = {}
         body_parts: dict[Place, JsonObject] = {}
@@ -64,30 +73,29 @@ class InputReader:
                     declared[place] = found
                 elif found:
                     body_parts[place] = found
-        parameters = self._in_path(variables, declared, node)
+        inputs = Inputs(self._in_path(variables, declared, node), None)
         for place, parameter in declared.items():
-            if place in self._usable or self._is_usable(place, node):
+            if (scheme := self._credentials.get(place)) and (
+                _is_plainly_a_key(parameter) or may_use(scheme)
+            ):
+                inputs.credentials += [scheme] * parameter.required
+            elif place in self._usable or self._is_usable(place, node):
                 self._usable.add(place)
-                parameters.append(parameter)
-        inputs = Inputs(parameters, None)
+                inputs.parameters.append(parameter)
+            elif parameter.required and place in _MEDIA_HEADERS:
+                self._note_media_type(parameter, inputs)
         if "requestBody" in node:
             inputs.body = self._body(node["requestBody"])
         elif body_parts:
             inputs.body = read_swagger_body(list(body_parts.values()), consumes, self._schemas)
-        if len(parameters) < len(declared) + len(variables):
-            self._note_hidden(declared, inputs)
         return inputs
 
-    def _note_hidden(self, declared: dict[Place, Parameter], inputs: Inputs) -> None:
-        """A required parameter that is not offered must still be sent."""
-        for place, parameter in declared.items():
-            if parameter.required and place in self._credentials:
-                inputs.credentials.append(self._credentials[place])
-            elif parameter.required and place in (("header", "accept"), ("header", "content-type")):
-                schema = self._schemas.read(parameter.schema)
-                value = as_text(schema.get("default", schema.get("enum", [None])[0]))
-                if kind_of(value) == "json" and value.isprintable():
-                    inputs.media_types[place[1]] = value
+    def _note_media_type(self, header: Parameter, inputs: Inputs) -> None:
+        """A required header that is not offered must still be sent."""
+        schema = self._schemas.read(header.schema)
+        value = as_text(schema.get("default", schema.get("enum", [None])[0]))
+        if kind_of(value) == "json" and value.isprintable():
+            inputs.media_types[header.name.lower()] = value
 
     def _list(self, written: Any) -> list[Placed]:
         text = jsontext.encode(written)
@@ -144,9 +152,15 @@ class InputReader:
         if location == "header" and not HTTP_TOKEN.fullmatch(name):
             self._note(node, f"the header {name!r} has an illegal name and was dropped")
             return False
-        return place not in self._credentials and (
-            location != "header" or name not in _OWNED_HEADERS
-        )
+        return location != "header" or name not in _OWNED_HEADERS
+
+
+def _is_plainly_a_key(parameter: Parameter) -> bool:
+    """Whatever an operation's security says. `?key=`, by contrast, may name a setting."""
+    if parameter.location == "header" or is_secret_name(parameter.name):
+        return True
+    said = parameter.description
+    return _ABOUT_KEYS.search(said) is not None if said else not parameter.required
 
 
 def _place(location: str, name: str) -> Place:

@@ -9,10 +9,16 @@ from apibelt.openapi.model import Scheme
 # How descriptions name the word before the secret: `prefix "token "`, `Token <key>`, `Bearer abc`.
 _PREFIX_HINTS = (
     r"(?:prefix|prepend|preced|start|begin)\w*\b[^.\"'`]{0,40}[\"'`]([A-Za-z][\w-]*) ?[\"'`]",
-    r"[\"'`]([A-Za-z][\w-]*) ?[\"'`] prefix",
+    r"[\"'`]([A-Za-z][\w-]*) ?[\"'`] (?:prefix|followed by)",
     r"(?:Authorization:\s*|[\"'`])([A-Za-z][\w-]*) +(?:[<{\[$]|&lt;|YOUR|your[-_]|xxx)",
     r"\b(Bearer|Token|ApiKey|Api-Key|SSWS|Bot) +(?:[<{\[$]|&lt;)",
+    r"\b([A-Z][a-z]+[A-Z]\w*) +[<{](?:token|key)",
     r"\b([Bb]earer)\b",
+)
+_DENIAL = re.compile(
+    r"\b(?:without|no|omit)(?: a| the| any)?\W+bearer\W+(?:prefix|keyword)"
+    r"|(?:\bnot|n't) (?:include|add|prepend|prefix)[^.,;]{0,20}bearer",
+    re.IGNORECASE,
 )
 
 
@@ -46,7 +52,10 @@ def read_scheme(name: str, node: JsonObject) -> Scheme | None:
 
 
 def _prefix(description: str) -> str:
+    if _DENIAL.search(description):
+        return ""
     for hint in _PREFIX_HINTS:
-        if found := re.search(hint, description):
+        # `sk_` is how the key itself starts.
+        if (found := re.search(hint, description)) and found[1][-1] not in "_-":
             return "Bearer " if found[1] == "bearer" else f"{found[1]} "
     return "Bearer " if re.search(r"\b[Bb]earer[A-Z_]", description) else ""
