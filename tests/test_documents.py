@@ -71,12 +71,45 @@ def test_text_is_read_as_windows_saves_it(text, encoding, load, tmp_path):
         (codecs.BOM_UTF8 + b"<html>", "HTML or XML"),
         (b"openapi: 3.1.0\npaths:\n\t/a: {}", "line 3: .* a tab"),
         (b'// Note\n{"openapi": "3.1.0"}', "JSON is malformed: .* line 1"),
+        ("openapi: 3.1.0\nx: it\x92s".encode(), r"line 2 has the control character U\+0092"),
         (b"swagger: '1.2'", "version 1.2 is not supported"),
     ],
 )
 def test_unreadable_text_is_refused_with_its_cause(data, cause, load, tmp_path):
     with pytest.raises(apibelt.Error, match=cause):
         load(write(tmp_path, {"api": data}))
+
+
+AWKWARD_YAML = r"""
+openapi: 3.1.0
+paths:
+  /a:
+    put: {operationId: first, summary: "Smile \uD83D\uDE00"}
+  /a:
+    get:
+      operationId: second
+      description: |
+        <TAB>Starts with a tab.
+      parameters:
+        - {name: v, in: query, required: true, schema: {type: string, const: 1.10}}
+        - {name: code, in: query, schema: {type: string, enum: [+1, +44]}}
+        - {name: step, in: query, schema: {type: integer, enum: [-1, +1]}}
+""".replace("<TAB>", "\t")
+
+
+def test_nothing_is_lost_from_yaml_that_was_written_by_hand(load, server, tmp_path):
+    api = load(write(tmp_path, {"api.yaml": AWKWARD_YAML.encode()}))
+    assert [tool.description for tool in api] == ["Smile 😀", "Starts with a tab."]
+    api.call("second", {"code": "+44", "step": 1})
+    assert server.last.target == "/a?v=1.10&code=%2B44&step=1"
+
+
+@pytest.mark.parametrize("padding", [0, 10**6])
+def test_a_bound_past_the_largest_double_costs_only_itself(padding, load, tmp_path):
+    post = operation("post", body=fields(n={"type": "number", "maximum": 777}))
+    text = json.dumps(document({"POST /": post}) | {"x-padding": "x" * padding})
+    api = load(write(tmp_path, {"api": text.replace("777", "1.79769313486232E+308").encode()}))
+    assert schema_of(api, "post")["properties"]["body"]["properties"] == {"n": {"type": "number"}}
 
 
 def test_references_cross_files_wherever_they_stand(load, server, tmp_path):

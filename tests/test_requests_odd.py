@@ -189,3 +189,25 @@ paths:
 """)
     load(tmp_path / "a.yaml").call("get_a", {"n": 1.5})
     assert server.last.params == {"v": "2.10", "n": "1.5"}
+
+
+def test_a_file_in_a_form_model_makes_the_form_multipart(load, server):
+    upload = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
+    post = operation("post", body=fields(f=upload), media="application/x-www-form-urlencoded")
+    load(document({"POST /": post}), allow="all").call("post", {"body": {"f": {"text": "x"}}})
+    assert server.last.headers["content-type"].startswith("multipart/form-data")
+
+
+def test_a_file_goes_as_bytes_where_json_is_listed_too(load, server):
+    body = {"name": "b", "in": "body", "schema": {"type": "string", "format": "binary"}}
+    post = operation("post", body, consumes=["application/json", "application/octet-stream"])
+    load(document({"POST /": post}, "2.0"), allow="all").call("post", {"body": {"base64": "AAE="}})
+    assert server.last.body == b"\0\1"
+
+
+def test_csv_is_asked_for_as_text(load, server):
+    post = operation("post", body={"type": "array", "items": fields(a=STRING)}, media="text/csv")
+    api = load(document({"POST /": post}), allow="all")
+    assert "columns: a" in api.tool("post").parameters["properties"]["body"]["description"]
+    api.call("post", {"body": "a\nx"})
+    assert server.last.body == b"a\nx"

@@ -31,7 +31,7 @@ def read_body(node: JsonObject, schemas: Schemas) -> Body | None:
     }
     if not content:
         return None
-    written = min(content, key=_rank) if len(content) > 1 else next(iter(content))
+    written = _best_type(content, schemas) if len(content) > 1 else next(iter(content))
     media = content[written]
     schema = media.get("schema", {"items": media["itemSchema"]} if "itemSchema" in media else {})
     required = node.get("required") in (True, "true")
@@ -83,6 +83,13 @@ def _is_always_empty(schema: JsonObject) -> bool:
     return schema.get("additionalProperties") is False and not said
 
 
+def _best_type(content: dict[str, JsonObject], schemas: Schemas) -> str:
+    best = min(content, key=_rank)
+    if kind_of(best) == "json" and _is_file(schemas.read(content[best].get("schema"))):
+        return next((name for name in content if kind_of(name) == "binary"), best)
+    return best
+
+
 def _rank(media_type: str) -> tuple[int, bool, bool]:
     name = essence(media_type)
     kind = "lines" if name in ("*/*", "application/*") else kind_of(name)
@@ -129,8 +136,15 @@ def _fit_schema(body: Body, schemas: Schemas) -> None:
         body.kind = "json"
     elif body.kind in ("binary", "events"):
         body.kind, body.schema = "binary", FILE
+    elif is_structured and essence(body.media_type).endswith(("csv", "separated-values")):
+        body.schema = {"type": "string", "description": _table_hint(top, schemas)}
     elif not is_structured and (body.kind == "text" or top.get("format") == "binary"):
         body.schema = body.schema if "type" in top and "format" not in top else {"type": "string"}
+
+
+def _table_hint(table: JsonObject, schemas: Schemas) -> str:
+    columns = schemas.read(table.get("items", table)).get("properties")
+    return f"The table as text. Its columns: {', '.join(columns)}." if columns else ""
 
 
 def _mark_files(node: Any, schemas: Schemas, body: Body, files: set[str], depth: int = 0) -> Any:
@@ -143,7 +157,8 @@ def _mark_files(node: Any, schemas: Schemas, body: Body, files: set[str], depth:
     for name, written in fields.items():
         field = schemas.read(written)
         part_type = body.styles.get(name, Style()).media_type
-        if "contentEncoding" in field or (body.kind == "form" and "contentMediaType" in field):
+        is_inline = body.kind == "form" and "contentMediaType" in field and "format" not in field
+        if is_inline or "contentEncoding" in field:
             continue  # it is sent as the text that it is
         if body.kind == "multipart" and part_type and kind_of(part_type) == "binary":
             shape = {"items": FILE} if field.get("type") == "array" else FILE

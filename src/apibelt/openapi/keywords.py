@@ -220,7 +220,7 @@ def convert(value: Any, types: list[str]) -> Any:
         return int(value)
     if type(value) is str:
         try:
-            parsed = jsontext.decode(value.lower() if value.isalpha() else value)
+            parsed = jsontext.decode(value.lower() if value.isalpha() else value.removeprefix("+"))
         except jsontext.NOT_JSON:
             return value
         parsed = convert(parsed, types) if type(parsed) is float else parsed

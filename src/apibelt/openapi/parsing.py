@@ -17,6 +17,8 @@ METHODS = frozenset({"get", "put", "post", "delete", "options", "head", "patch",
 _JSON_START = re.compile(rb'\s*(?:\{\s*["}/]|\[|/[/*])')
 _LAZY_FROM_BYTES = 200_000
 _BULKY = frozenset({"parameters", "requestBody", "responses"})
+# The largest double, rounded up, is a common `maximum`. By default it would be refused.
+_decode = msgspec.json.Decoder(float_hook=float).decode
 _split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _NoObject = list[Any] | str | int | float | bool | None
@@ -44,7 +46,7 @@ def parse(data: bytes, *, lazily: bool = False) -> Any:
         data = data.replace(b"\t", b" ")  # JSON forbids the tabs people type inside strings
         if lazily and len(data) > _LAZY_FROM_BYTES:
             return _parse_in_pieces(data)
-        return jsontext.decode(data)
+        return _decode(data)
     except jsontext.NOT_JSON as error:
         raise Error(_explain(error, data)) from None
 
@@ -59,8 +61,8 @@ def decoded(value: Any) -> Any:
     if type(value) is not msgspec.Raw:
         return value
     try:
-        return jsontext.decode(value)
-    except jsontext.NOT_JSON:  # well-formed, so a number out of range or endless nesting
+        return _decode(value)
+    except jsontext.NOT_JSON:  # well-formed, so an integer or a nesting without end
         return {}
 
 
@@ -92,7 +94,7 @@ def _parse_in_pieces(data: bytes) -> dict[str, Any]:
         elif key in ("webhooks", "x-webhooks"):
             root[key] = _joined(section)
         elif key != "components":
-            root[key] = jsontext.copy(section)
+            root[key] = _decode(_joined(section))
     return root
 
 
@@ -106,7 +108,7 @@ def _decode_but_bulk(node: dict[str, Any], *, is_operation: bool = False) -> dic
         if key in METHODS and not is_operation and memoryview(raw)[0] == ord("{"):
             node[key] = _decode_but_bulk(_split(raw), is_operation=True)
         elif key not in _BULKY:
-            node[key] = jsontext.decode(raw)
+            node[key] = _decode(raw)
     return node
 
 

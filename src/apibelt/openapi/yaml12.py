@@ -4,6 +4,7 @@ Data is built straight from libyaml's events. That is several times faster than 
 whose 1.1 rules would also turn `on`, `12:30` and dates into things other than strings.
 """
 
+import json
 import re
 from typing import Any
 
@@ -11,6 +12,7 @@ import yaml
 from yaml import events
 
 from apibelt.core.errors import Error
+from apibelt.core.jsontext import as_object
 
 MAX_NESTING = 200
 MAX_ALIASED_BYTES = 50_000_000
@@ -25,22 +27,33 @@ _NUMBER = re.compile(
     r"(?P<int>[-+]?(?:0|[1-9][0-9]{0,999})|0x[0-9a-fA-F]{1,99}|0o[0-7]{1,99})"
     r"|[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?"
 )
+_SURROGATE_PAIR = re.compile(rb"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
+_TAB_OPENING_A_BLOCK = re.compile(rb"( [|>][-+]?[ \r\n]*\n +)\t[ \t]*")
 _TOKEN_HINT = ", such as a tab for indenting, a Markdown fence, or an unquoted @ or %"
 _NO_KEY: Any = object()
 
 
 def parse(data: bytes) -> Any:
     try:
-        return _build(yaml.CBaseLoader(data))
+        return _build(yaml.CBaseLoader(_for_libyaml(data)))
     except yaml.MarkedYAMLError as error:
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = _TOKEN_HINT if "cannot start any token" in str(error.problem) else ""
         raise Error(f"YAML is malformed{line}: {error.problem}{hint}") from None
     except yaml.reader.ReaderError as error:
         line_number = data.count(b"\n", 0, error.position) + 1
+        if "control char" in error.reason:
+            character = f"U+{error.character:04X}"
+            raise Error(f"line {line_number} has the control character {character}") from None
         raise Error(
             f"line {line_number} is not UTF-8 text ({error.reason}); save it as UTF-8"
         ) from None
+
+
+def _for_libyaml(data: bytes) -> bytes:
+    """Rewrites two valid things that libyaml refuses."""
+    data = _SURROGATE_PAIR.sub(lambda pair: rb"\U%08X" % ord(json.loads(b'"%b"' % pair[0])), data)
+    return _TAB_OPENING_A_BLOCK.sub(rb"\1", data) if b"\t" in data else data
 
 
 def _build(parser: Any) -> Any:
@@ -55,7 +68,7 @@ def _build(parser: Any) -> Any:
             value = event.value
             if event.implicit[0] and (key is not _NO_KEY or type(container) is list):
                 value = _scalar(value)
-                if type(value) is float and _may_be_version(event.value, key, parents):
+                if type(value) in (int, float) and _may_be_text(event.value, key, parents):
                     value = event.value
             if event.anchor:
                 anchors.values[event.anchor] = value
@@ -70,6 +83,8 @@ def _build(parser: Any) -> Any:
             container, key, anchor = parents.pop()
             if anchor:
                 anchors.values[anchor] = value
+            if len(parents) == 2 and parents[1][1] == "paths" and type(value) is dict:
+                value = as_object(as_object(container).get(key)) | value  # a path written twice
         elif kind is events.AliasEvent:
             value = anchors.use(event)
         else:
@@ -98,10 +113,12 @@ def _scalar(text: str) -> Any:
     return text
 
 
-def _may_be_version(text: str, key: object, parents: list[tuple[Any, Any, str | None]]) -> bool:
-    """As a number, 2.10 would be sent as 2.1. The schema's type settles which it is."""
+def _may_be_text(text: str, key: object, parents: list[tuple[Any, Any, str | None]]) -> bool:
+    """As numbers, 2.10 and +44 would be sent as 2.1 and 44. The schema's type settles it."""
     name = parents[-1][1] if key is _NO_KEY and parents else key
-    return name in ("default", "enum") and re.fullmatch(r"\d+\.\d+0", text) is not None
+    return name in ("default", "enum", "const") and bool(
+        re.fullmatch(r"\d+\.\d+0|\+[1-9]\d*", text)
+    )
 
 
 def _key_text(key: object, event: Any) -> str:
