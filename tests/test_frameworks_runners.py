@@ -37,8 +37,8 @@ def no_telemetry(monkeypatch):
 class Script:
     """A model. Each step is a list of `(name, arguments)` calls, or a function that gives one."""
 
-    def __init__(self, *steps):
-        self.steps = list(steps)
+    def __init__(self, *steps, stop="stop"):
+        self.steps, self.stop = list(steps), stop
         self.offers = []
         """For each request, its tools as `name: (schema, strict)`."""
         self.results = []
@@ -91,7 +91,8 @@ class PydanticAI(Runner):
         calls = self.script.next_calls(offer, results)
         return ModelResponse(
             [ToolCallPart(name, as_text(given), id) for id, name, given in calls]
-            or [TextPart("done")]
+            or [TextPart("done")],
+            finish_reason=self.script.stop if calls else "stop",
         )
 
     def begin(self):
@@ -166,7 +167,12 @@ class _ChatModel(BaseChatModel):
             {"id": id, "name": name, "args": given}
             for id, name, given in self.script.next_calls(offer, results)
         ]
-        message = AIMessage("" if calls else "done", tool_calls=calls)
+        message = AIMessage(
+            "" if calls else "done",
+            tool_calls=[call for call in calls if not isinstance(call["args"], str)],
+            invalid_tool_calls=[call for call in calls if isinstance(call["args"], str)],
+            response_metadata={"finish_reason": self.script.stop},
+        )
         return ChatResult(generations=[ChatGeneration(message=message)])
 
 
@@ -211,6 +217,23 @@ def test_a_write_does_not_overtake_one_that_awaits_approval(runner, load, server
     assert run.resume(True) == 0
     assert [seen.method for seen in server.seen] == ["POST", "DELETE"]
     assert "Call it again" in script.results[2]
+
+
+@pytest.mark.parametrize("allow", ["read", "all"])
+@pytest.mark.parametrize("runner", [PydanticAI, LangChain])
+def test_the_last_call_of_a_reply_that_was_cut_off_does_not_run(runner, allow, load, server):
+    script = Script([("listNotes", {}), DELETE], stop="length")
+    assert runner(load(allow=allow), script).start() == 0
+    assert [seen.method for seen in server.seen] == ["GET"]
+    assert "cut off" in script.results[1]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_langchain_goes_on_after_malformed_json(is_async, load, server):
+    script = Script([("getNote", "{id: 7}")], [("getNote", {"id": "7"})])
+    assert LangChain(load(), script, is_async).start() == 0
+    assert "malformed" in script.results[0]
+    assert [seen.path for seen in server.seen] == ["/notes/7"]
 
 
 def test_pydantic_ai_is_shown_the_inner_call_and_its_request(load, server):

@@ -10,6 +10,8 @@ from typing import Annotated, Any, NotRequired
 from cachetools import LRUCache
 
 from apibelt.converters.formats.base import base64_of, images_of
+from apibelt.converters.formats.fields import get_text
+from apibelt.converters.formats.stops import refusal_after
 from apibelt.core.calls import Mode, Result, ToolCall
 from apibelt.core.errors import needing_extra
 from apibelt.core.jsontext import JsonObject, as_list, as_object
@@ -26,6 +28,7 @@ with needing_extra("langchain"):
         ModelResponse,
         PrivateStateAttr,
         ToolCallRequest,
+        hook_config,
     )
     from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
     from langchain_core.tools import BaseTool
@@ -33,6 +36,7 @@ with needing_extra("langchain"):
     from langgraph.types import Command, interrupt
 
 _REMEMBERED_TURNS = 1000
+_STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 
 _Answer = ToolMessage | Command[Any]
 
@@ -71,8 +75,12 @@ class ToolboxMiddleware(AgentMiddleware[_State, Any]):
     ) -> ExtendedModelResponse[Any]:
         return await self._note_questions(request, await handler(self._offering(request)))
 
+    @hook_config(can_jump_to=["model"])
     def after_model(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any] | None:
         """Asks about the whole turn before any of it runs, as `HumanInTheLoopMiddleware` does."""
+        reply = state["messages"][-1]
+        if isinstance(reply, AIMessage) and reply.invalid_tool_calls and not reply.tool_calls:
+            return {"jump_to": "model"}  # which is then told of its slip, where the run would end
         questions = state.get("apibelt_questions", {})
         waiting = [call.id for call in _open_calls(state["messages"]) if call.id in questions]
         if not waiting:
@@ -92,6 +100,7 @@ class ToolboxMiddleware(AgentMiddleware[_State, Any]):
         }
         return {"apibelt_questions": decided}
 
+    @hook_config(can_jump_to=["model"])
     async def aafter_model(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any] | None:
         return self.after_model(state, runtime)
 
@@ -138,7 +147,8 @@ class ToolboxMiddleware(AgentMiddleware[_State, Any]):
         approval = decision.get("type") == "approve" and question["fingerprint"]
 
         async def answer(arguments: JsonObject) -> ToolMessage:
-            call = ToolCall(name, arguments, id)
+            refusals = {each.id: each.refusal for each in _open_calls(request.state["messages"])}
+            call = ToolCall(name, arguments, id, refusals.get(id))
             options = self._bridge.options(request.runtime.context)
             result = await self._turn(request).run(call, options, approval)
             if not approval and (reason := decision.get("message")):
@@ -184,9 +194,15 @@ def _open_calls(messages: Sequence[BaseMessage]) -> list[ToolCall]:
         if isinstance(message, ToolMessage):
             answered.add(message.tool_call_id)
         elif isinstance(message, AIMessage):
+            calls, stop = message.tool_calls, get_text(message.response_metadata, *_STOP_KEYS)
             return [
-                ToolCall(call["name"], call["args"], call["id"] or "")
-                for call in message.tool_calls
+                ToolCall(
+                    call["name"],
+                    call["args"],
+                    call["id"] or "",
+                    refusal_after(stop, is_last=call is calls[-1]),
+                )
+                for call in calls
                 if call["id"] not in answered
             ]
     return []

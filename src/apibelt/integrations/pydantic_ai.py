@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from apibelt.converters.formats.base import images_of
+from apibelt.converters.formats.stops import refusal_after
 from apibelt.core import jsontext
 from apibelt.core.calls import Mode, ToolCall
 from apibelt.core.errors import needing_extra
@@ -12,7 +13,7 @@ from apibelt.integrations.bridge import Bridge, OptionsFor, Turn
 from apibelt.toolbox.facade import Toolbox
 
 with needing_extra("pydantic-ai"):
-    from pydantic_ai import BinaryContent, RunContext, ToolDefinition
+    from pydantic_ai import BinaryContent, ModelResponse, RunContext, ToolDefinition
     from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
@@ -46,7 +47,9 @@ class ToolboxToolset(AbstractToolset[Any]):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
         turn = tool.turn if isinstance(tool, _TurnTool) else Turn(self._bridge)
-        call = ToolCall(name, tool_args.get(_UNPARSED, tool_args), ctx.tool_call_id or "")
+        call = ToolCall(
+            name, tool_args.get(_UNPARSED, tool_args), ctx.tool_call_id or "", _refusal(ctx)
+        )
         options = self._bridge.options(ctx.deps)
         if not ctx.tool_call_approved and (pending := await turn.question(call, options)):
             raise ApprovalRequired(
@@ -71,6 +74,14 @@ class ToolboxToolset(AbstractToolset[Any]):
         return _TurnTool(
             toolset=self, tool_def=definition, max_retries=1, args_validator=_Unchecked(), turn=turn
         )
+
+
+def _refusal(ctx: RunContext[Any]) -> str | None:
+    for reply in reversed(ctx.messages):
+        if isinstance(reply, ModelResponse) and reply.parts:
+            is_last = getattr(reply.parts[-1], "tool_call_id", None) == ctx.tool_call_id
+            return refusal_after(reply.finish_reason or "", is_last=is_last)
+    return None
 
 
 @dataclass(kw_only=True)

@@ -6,12 +6,13 @@ from types import MappingProxyType
 from apibelt.converters.formats.anthropic import Anthropic
 from apibelt.converters.formats.base import Format
 from apibelt.converters.formats.bedrock import Bedrock
+from apibelt.converters.formats.fields import spoken_text
 from apibelt.converters.formats.gemini import GenerateContent, Interactions
 from apibelt.converters.formats.mcp import Mcp
 from apibelt.converters.formats.openai import Chat, Functions, Responses
 from apibelt.converters.formats.prompt import Prompt
 from apibelt.converters.formats.replies import Output, unwrap
-from apibelt.converters.formats.stops import refuse_unfinished, refuse_withdrawn
+from apibelt.converters.formats.stops import refusal_after
 from apibelt.core.calls import ToolCall
 from apibelt.core.errors import Error, did_you_mean
 
@@ -51,14 +52,15 @@ def read_reply(reply: object, format: str | None = None) -> tuple[Format, list[T
         Output("prompt", (), content=reply) if reads_text and type(reply) is str else unwrap(reply)
     )
     found = _FORMATS[turn.format]
-    calls = found.calls(turn.items)
+    calls, last = found.calls(turn.items), None
     if calls:
         # Some servers turn a prompted call into a native one, which needs a native answer.
         if wanted not in (None, found) and not reads_text:
             raise Error(f"The reply is in format {found.name!r}, not {format!r}. Omit `format`.")
-        refuse_unfinished(calls, turn)
+        last = None if spoken_text(turn.items[-1]) else calls[-1]
     elif wanted:
         found = wanted
         calls = wanted.calls([turn.content or turn.items]) if reads_text else []
-    refuse_withdrawn(calls, turn)
+    for call in calls:
+        call.refusal = refusal_after(turn.stop, is_last=call is last) or call.refusal
     return found, calls

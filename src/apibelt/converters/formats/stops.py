@@ -1,9 +1,5 @@
 """Which calls may run, given why the model stopped."""
 
-from apibelt.converters.formats.fields import spoken_text
-from apibelt.converters.formats.replies import Output
-from apibelt.core.calls import ToolCall
-
 CUT_OFF = (
     "Not run: your reply was cut off, so this call may be incomplete. "
     "Make the call again, with shorter arguments or fewer calls at once."
@@ -23,20 +19,15 @@ _WITHDRAWN = frozenset(
 )
 
 
-def refuse_unfinished(calls: list[ToolCall], turn: Output) -> None:
-    """In a reply that was cut off, only a call that something follows is known to be whole.
+def refusal_after(stop: str, *, is_last: bool) -> str | None:
+    """Why a call must not run. `is_last` says that nothing follows it in the reply.
 
-    Well-formed arguments prove nothing, since servers close the open brackets themselves.
+    Well-formed arguments prove nothing, since servers and frameworks close open brackets. No call
+    runs from a reply that the provider itself found faulty or blocked.
     """
-    if turn.stop.lower() in _UNFINISHED and not spoken_text(turn.items[-1]):
-        calls[-1].refusal = CUT_OFF
-
-
-def refuse_withdrawn(calls: list[ToolCall], turn: Output) -> None:
-    """No call runs from a reply that the provider itself found faulty or blocked."""
-    if (stop := turn.stop.lower()) in _WITHDRAWN:
-        for call in calls:
-            call.refusal = (
-                f"Not run: the provider stopped your reply ({stop}). "
-                "If the call is still needed, check its arguments and make it again."
-            )
+    if (stop := stop.lower()) in _WITHDRAWN:
+        return (
+            f"Not run: the provider stopped your reply ({stop}). "
+            "If the call is still needed, check its arguments and make it again."
+        )
+    return CUT_OFF if is_last and stop in _UNFINISHED else None
