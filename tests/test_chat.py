@@ -168,3 +168,12 @@ def test_ctrl_c_stops_the_question_but_not_the_chat(terminal, fake, arrived):
     terminal.type("Hello?")
     terminal.wait_for("Still here.")
     assert arrived[1:] == []
+
+
+def test_text_or_a_key_that_cannot_be_sent_is_a_short_error(words, monkeypatch):
+    assert (
+        "not valid UTF-8"
+        in run(*words, "北京".encode("gbk").decode(errors="surrogateescape")).stderr
+    )
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-abc…")
+    assert "OPENAI_API_KEY has a character" in run(*words, "Weather?").stderr

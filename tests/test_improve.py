@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 import apibelt
 from apibelt.cli import command
-from tests.documents import INTEGER, STRING, document, fields, operation, parameter, ref
+from tests.documents import INTEGER, NOTES, STRING, document, fields, operation, parameter, ref
 from tests.fake_model import FakeModel
 from tests.servers import Reply
 
@@ -239,3 +239,9 @@ def test_one_of_several_services_must_be_named(improve, tmp_path):
         (tmp_path / f"{name}.json").write_text(json.dumps(WEAK))
     assert "--service: one, two" in improve(None, source=".").stderr
     assert improve(None, "--service", "two", source=".").stdout.startswith("two_getA: ")
+
+
+def test_failures_of_tools_under_another_name_are_pointed_out(improve, tmp_path):
+    with apibelt.load(NOTES, name="shop", audit=tmp_path / "log") as api:
+        api.call("shop_getNote")
+    assert "such as shop_getNote" in improve(NOTES, "--log", "log", "--dry-run").stderr

@@ -14,10 +14,11 @@ from apibelt.cli.logs import LOG_FILE, reading
 from apibelt.cli.model import takes_model
 from apibelt.cli.output import print_json, say, working
 from apibelt.cli.source import Opener, takes_source
+from apibelt.converters.names import BUILT_IN_NAMES
 from apibelt.core.jsontext import JsonObject
 from apibelt.core.prose import plain
 from apibelt.integrations.agent.model import Model
-from apibelt.integrations.improving.evidence import Case, cases_for
+from apibelt.integrations.improving.evidence import Case, cases_for, mistakes_in
 from apibelt.integrations.improving.overlay import OverlayWriter
 from apibelt.integrations.improving.rewriting import rewrite
 from apibelt.reports.records import Record
@@ -55,7 +56,16 @@ def improve(
     if not dry_run:
         _check_output(output, force)
     with open_toolbox() as api, reading(logs) as log:
-        cases = cases_for(_tools_of(api, service), log.read(Record))
+        mistakes = mistakes_in(log.read(Record))
+        cases = cases_for(_tools_of(api, service), mistakes)
+        unknown = [name for name in mistakes if not api.tool(name) and name not in BUILT_IN_NAMES]
+    if unknown:
+        say(
+            f"The log has failed calls of tools that are not here, such as {unknown[0]}. "
+            "Load SOURCE as it was loaded then, with the same --name, folder or --config.",
+            err=True,
+            fg="yellow",
+        )
     if len(cases) > limit:
         say(f"Taking {limit} of {len(cases)} tools; --limit takes more.", err=True)
     if dry_run:
@@ -65,7 +75,7 @@ def improve(
     elif cases:
         _improve(cases[:limit], Model(**model), output, force)
     else:
-        say("No description is weak, and no call on record went wrong. Nothing was written.")
+        say("No description is weak, and no call of these tools went wrong. Nothing was written.")
 
 
 def _check_output(output: Path, force: bool) -> None:

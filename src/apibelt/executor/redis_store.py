@@ -232,7 +232,8 @@ class _Link:
     def _fail(self, error: Exception, started: float) -> None:
         if not self._is_down:
             # Only the kind of error, since its text may quote the URL or a command.
-            _log.warning("Redis failed (%s); calls go on uncached.", type(error).__name__)
+            cause = error.__context__ if isinstance(error.__context__, OSError) else error
+            _log.warning("Redis failed (%s); calls go on uncached.", type(cause).__name__)
         self._is_down, self._is_hung = True, time.monotonic() - started > self._timeout / 2
 
 

@@ -244,7 +244,8 @@ class Mount:
                 wrong = f", not {unknown[0]!r}" if unknown else ""
                 raise Error(
                     f"{self.label} holds several services, so {option} must be a dict by service "
-                    f"name: {', '.join(names) or 'there is none yet'}{wrong}."
+                    f"name: {', '.join(names) or 'there is none yet'}{wrong}. "
+                    "A config file can give each service its own."
                 )
 
 

@@ -31,9 +31,11 @@ def client_for(url: str | None = None) -> Any:
     import openai
 
     url = url or os.environ.get("OPENAI_BASE_URL") or None
-    key = os.environ.get("OPENAI_API_KEY")
+    key = os.environ.get("OPENAI_API_KEY", "").strip()
     if not (url or key):
         raise Error("Set OPENAI_API_KEY, or OPENAI_BASE_URL for a server that needs no key.")
+    if key and not (key.isascii() and key.isprintable()):
+        raise Error("OPENAI_API_KEY has a character that no key has. Was it pasted in part?")
     if url and not origin_of(url):
         raise Error("The model's URL must start with http:// or https://.")
     return openai.OpenAI(base_url=url, api_key=key or "none")
@@ -88,6 +90,8 @@ class Model:
 
         try:
             yield
+        except UnicodeEncodeError:
+            raise ModelError("The model was not asked: the text is not valid UTF-8.") from None
         except (openai.OpenAIError, BadReply, json.JSONDecodeError) as error:
             cause = "it did not send JSON" if isinstance(error, ValueError) else str(error)
             cause = clip(Secrets([str(self._client.api_key)]).mask(cause), 600)

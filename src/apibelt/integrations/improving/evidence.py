@@ -54,15 +54,21 @@ class Case:
         return {name: fact for name, fact in facts.items() if fact}
 
 
-def cases_for(tools: Iterable[Tool], records: Iterable[Record]) -> list[Case]:
-    """The most mistakes first. A description set by a rule is the user's, and is left alone."""
-    by_name = {tool.name: tool for tool in tools if not tool.custom_description}
+def mistakes_in(records: Iterable[Record]) -> dict[str, Mistakes]:
     mistakes: defaultdict[str, Mistakes] = defaultdict(Mistakes)
     for record in records:
-        is_mistake = record.wrong_arguments or record.status in _MISTAKE_STATUSES
-        if is_mistake and record.tool in by_name:
+        if record.wrong_arguments or record.status in _MISTAKE_STATUSES:
             _count(mistakes[record.tool], record)
-    cases = [Case(tool, weakness(tool.operation), mistakes[name]) for name, tool in by_name.items()]
+    return dict(mistakes)
+
+
+def cases_for(tools: Iterable[Tool], mistakes: dict[str, Mistakes]) -> list[Case]:
+    """The most mistakes first. A description set by a rule is the user's, and is left alone."""
+    cases = [
+        Case(tool, weakness(tool.operation), mistakes.get(tool.name, Mistakes()))
+        for tool in tools
+        if not tool.custom_description
+    ]
     return sorted((each for each in cases if each.reason), key=lambda each: -each.mistakes.count)
 
 
