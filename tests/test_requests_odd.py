@@ -211,3 +211,40 @@ def test_csv_is_asked_for_as_text(load, server):
     assert "columns: a" in api.tool("post").parameters["properties"]["body"]["description"]
     api.call("post", {"body": "a\nx"})
     assert server.last.body == b"a\nx"
+
+
+def test_googles_resource_names_keep_their_slashes(load, server):
+    paths = {"GET /v1/{topic}:peek": operation("peek"), "GET /v1/files/{id}": operation("file")}
+    api = load(document(paths, servers=[{"url": "https://pubsub.googleapis.com/"}]))
+    api.call("peek", {"topic": "projects/p/topics/t"})
+    api.call("file", {"id": "a/b"})
+    assert api.call("peek", {"topic": "projects/../x"}).is_error
+    assert [seen.target for seen in server.seen] == [
+        "/v1/projects/p/topics/t:peek",
+        "/v1/files/a%2Fb",
+    ]
+
+
+def test_an_object_listed_only_under_upload_types_goes_as_json(load, server):
+    content = {f"message/{name}": {"schema": fields(raw=STRING)} for name in ("imdn+xml", "rfc822")}
+    api = load(
+        document({"POST /": operation("send", requestBody={"content": content})}), allow="all"
+    )
+    api.call("send", {"body": {"raw": "x"}})
+    assert server.last.json == {"raw": "x"}
+
+
+def test_a_multipart_body_that_is_only_a_file_is_a_form_all_the_same(load, server):
+    post = operation("post", body=STRING | {"format": "binary"}, media="multipart/form-data")
+    load(document({"POST /": post}), allow="all").call("post", {"body": {"file": {"text": "x"}}})
+    assert "boundary=" in server.last.headers["content-type"]
+    assert b'name="file"; filename=' in server.last.body
+
+
+def test_a_merge_patch_says_what_it_does_to_lists_and_a_port_may_be_a_number(load, server):
+    body = fields(port=STRING | {"format": "int-or-string"})
+    patch = operation("patch", body=body, media="application/merge-patch+json")
+    api = load(document({"PATCH /": patch}), allow="all")
+    assert "whole list" in api.tool("patch").parameters["properties"]["body"]["description"]
+    api.call("patch", {"body": {"port": 80}})
+    assert server.last.json == {"port": 80}

@@ -20,6 +20,8 @@ FILE: JsonObject = {
 }
 _PREFERENCE = ("json", "form", "multipart", "lines", "text", "xml", "binary", "events")
 _KEPT_BESIDE_FILES = ("description", "minItems", "maxItems")
+_MERGE_PATCH = "application/merge-patch+json"
+_PATCH_WARNING = "Only the fields to change; a list replaces the whole list."
 _FORM = "application/x-www-form-urlencoded"
 
 
@@ -39,6 +41,8 @@ def read_body(node: JsonObject, schemas: Schemas) -> Body | None:
         return None
     media_type = _concrete(written, schema, schemas)
     body = Body(media_type, kind_of(media_type), required, schema, as_text(node.get("description")))
+    if essence(media_type) == _MERGE_PATCH:
+        body.description = f"{_PATCH_WARNING} {body.description}".strip()
     if body.kind != "json":
         body.offered_types = tuple(map(essence, content))
         body.styles = read_field_styles(media)
@@ -93,6 +97,8 @@ def _best_type(content: dict[str, JsonObject], schemas: Schemas) -> str:
 def _rank(media_type: str) -> tuple[int, bool, bool]:
     name = essence(media_type)
     kind = "lines" if name in ("*/*", "application/*") else kind_of(name)
+    if name.startswith(("message/", "image/")) and kind == "xml":
+        return len(_PREFERENCE), False, False  # a kind of upload, not a way to write an object
     is_plain = name in ("application/json", "multipart/form-data", "text/plain")
     return _PREFERENCE.index(kind), "json-patch" in name or "*" in name, not is_plain
 
@@ -101,7 +107,7 @@ def _concrete(written: str, schema: Any, schemas: Schemas) -> str:
     """The type to send: a range such as `*/*` is no Content-Type."""
     name = essence(written)
     if "json-patch" in name and schemas.read(schema).get("type") == "object":
-        return "application/merge-patch+json"
+        return _MERGE_PATCH
     if name == "application/form-data":
         return "multipart/form-data"
     if kind_of(name) == "binary" and "json" not in name and schemas.read(schema).get("properties"):
@@ -124,7 +130,10 @@ def _fit_schema(body: Body, schemas: Schemas) -> None:
     if body.kind in ("multipart", "form"):
         files: set[str] = set()
         with_files = _mark_files(body.schema, schemas, body, files)
-        if _is_file(top):
+        if _is_file(top) and body.kind == "multipart":  # a form needs a field, so the usual one
+            body.schema = {"type": "object", "properties": {"file": FILE}, "required": ["file"]}
+            body.files = frozenset({"file"})
+        elif _is_file(top):
             body.kind, body.schema = "binary", FILE
         elif body.kind == "multipart" and not is_structured:
             body.schema = {"type": "object"}

@@ -21,6 +21,7 @@ from apibelt.openapi.security import read_scheme
 T = TypeVar("T")
 
 PATH_VARIABLE = re.compile(r"\{(\+?)([^{}?&]+?)([+*]?)\}")
+_RESOURCE_NAME = re.compile(r"(/v\d\w*/\{)(?!\+|\w+Id\})")
 
 
 def is_openapi(data: object) -> bool:
@@ -39,6 +40,7 @@ class Document:
         self.schemas = Schemas(references)
         self.title = as_text(as_object(root.get("info")).get("title"))
         self.servers = _servers(root) or _swagger_servers(root, root)
+        self.is_googles = any(".googleapis.com/" in f"{url}/" for url in self.servers)
         self.operations: list[Operation] = []
         self.skipped: list[Skipped] = []
         self._derived: dict[object, Any] = {}
@@ -215,7 +217,12 @@ class Operation:
 
     def _inputs(self, reader: InputReader, node: JsonObject, item: JsonObject) -> Inputs:
         consumes = self._media_types("consumes")
-        return reader.read(node, item, _variables(self.path), consumes, self._may_use)
+        return reader.read(node, item, _variables(self._template), consumes, self._may_use)
+
+    @property
+    def _template(self) -> str:
+        """Google's `/v1/{+name}` takes `projects/p/topics/t`, but its documents lose the `+`."""
+        return _RESOURCE_NAME.sub(r"\1+", self.path) if self.document.is_googles else self.path
 
     def _may_use(self, scheme: Scheme) -> bool:
         return self.security is None or any(scheme in each for each in self.security)

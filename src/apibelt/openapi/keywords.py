@@ -66,6 +66,8 @@ def read_keywords(node: JsonObject, note: Note) -> JsonObject:
     if "pattern" in schema and (literal := re.fullmatch(r"/(\^.*)/([a-z]*)", schema["pattern"])):
         note(node, "a pattern written as a /.../ literal was unwrapped")
         schema["pattern"] = ("(?i)" if "i" in literal[2] else "") + literal[1]
+    if schema.get("format") == "int-or-string":  # Kubernetes, which reads "80" as a port's name
+        schema["type"] = ["integer", "string"]
     if "const" in node:
         schema["enum"] = [node["const"]]
     if "enum" in schema:

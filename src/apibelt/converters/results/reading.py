@@ -58,6 +58,11 @@ def hint(status: int, operation: Operation, base_url: str | None, has_credential
         }
         quotes = "; ".join(f"{name}: {text}" if text else name for name, text in said.items())
         cause = "The credential was not accepted." if has_credentials else "No auth was given."
+        schemes = (each for together in alternatives for each in together)
+        if has_credentials and any(
+            each.parameter == "Authorization" and not each.prefix for each in schemes
+        ):
+            cause += ' If it needs a prefix, give that too: auth="Bearer ...".'
         return clip(f"{cause} The API accepts {quotes}" if quotes else cause, 1000)
     if status == 404 and base_url and operation.servers:
         path = re.sub(r"^(\w+:)?//[^/]*", "", operation.servers[0]).rstrip("/")
