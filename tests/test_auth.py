@@ -62,6 +62,9 @@ def test_a_bare_string_goes_to_the_best_scheme_alone(best, load, server):
         ("Keys start with `sk_`.", "sk_1"),
         ("Send the raw key, without a Bearer prefix.", "sk_1"),
         ("Requests without a Bearer token are refused.", "Bearer sk_1"),
+        ("Requests without the Bearer prefix are refused.", "Bearer sk_1"),
+        ("Use `Token <key>` (no Bearer prefix).", "Token sk_1"),
+        ('Send the header "Authorization" followed by your key.', "sk_1"),
         ('The word "OAuth" followed by your token.', "OAuth sk_1"),
         ("Looks like MyService {token}", "MyService sk_1"),
     ],
@@ -267,7 +270,15 @@ def test_an_echoed_secret_reaches_no_output(echo, load, server, caplog):
 
 
 @pytest.mark.parametrize(
-    "secret", ['a "b" \\ <c>\'d&e', "密码 пароль 🔑 é", "line\none/two", "a" + "\\" * 99 + "z"]
+    "secret",
+    [
+        'a "b" \\ <c>\'d&e',
+        "密码 пароль 🔑 é",
+        "line\none/two",
+        "a" + "\\" * 99 + "z",
+        "长 and long, " * 3000,
+    ],
+    ids=len,
 )
 def test_a_secret_is_masked_however_it_is_escaped(secret):
     def in_json(text):

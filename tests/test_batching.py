@@ -168,7 +168,8 @@ def test_a_bad_value_that_fails_the_bulk_request_fails_only_its_own_call(load, s
     "first_page",
     [
         {"results": [{"symbol": "A"}], "next": "/more"},
-        {"results": [{"symbol": "A"}], "total": 2},
+        {"results": [{"symbol": "A"}], "count": 2},
+        {"results": [{"symbol": "A"}], "meta": {"next_cursor": "b"}},
         Reply([{"symbol": "A"}], headers={"X-Total-Count": "2"}),
     ],
 )
@@ -188,6 +189,14 @@ def test_merged_calls_keep_to_their_own_tools_cache_and_rate(load, server):
     assert json.loads(cached)["data"] == {"symbol": "B"}
     assert all("rate limit" in each for each in contents(api.run(reply(*quotes("E", "F")))))
     assert list(map(asked, server.seen)) == [["A", "B"], ["C", "D"]]
+
+
+def test_no_store_holds_for_the_items_of_a_bulk_answer(load, server):
+    server.answer = Reply([{"symbol": "A"}, {"symbol": "B"}], headers={"Cache-Control": "no-store"})
+    api = load(QUOTES, rules={"getQuote": {"merge": MERGE, "cache": 60}})
+    for _ in range(2):
+        api.run(reply(*quotes("A", "B")))
+    assert len(server.seen) == 2
 
 
 def test_a_throttled_bulk_request_does_not_fan_out_or_borrow_the_services_login(load, server):

@@ -84,8 +84,10 @@ AWKWARD_YAML = r"""
 openapi: 3.1.0
 paths:
   /a:
+    parameters: [{name: tenant, in: query}]
     put: {operationId: first, summary: "Smile \uD83D\uDE00"}
   /a:
+    parameters: [{name: force, in: query}]
     get:
       operationId: second
       description: |
@@ -93,13 +95,14 @@ paths:
       parameters:
         - {name: v, in: query, required: true, schema: {type: string, const: 1.10}}
         - {name: code, in: query, schema: {type: string, enum: [+1, +44]}}
-        - {name: step, in: query, schema: {type: integer, enum: [-1, +1]}}
+        - {name: step, in: query, schema: {enum: [-1, +1]}}
 """.replace("<TAB>", "\t")
 
 
 def test_nothing_is_lost_from_yaml_that_was_written_by_hand(load, server, tmp_path):
     api = load(write(tmp_path, {"api.yaml": AWKWARD_YAML.encode()}))
     assert [tool.description for tool in api] == ["Smile 😀", "Starts with a tab."]
+    assert list(schema_of(api, "first")["properties"]) == ["tenant"]
     api.call("second", {"code": "+44", "step": 1})
     assert server.last.target == "/a?v=1.10&code=%2B44&step=1"
 

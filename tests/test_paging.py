@@ -256,6 +256,8 @@ def test_times_and_writes_are_not_taken_for_paging(route, start, schema, load, s
     [
         ("id\n1\n", "id\n2\n", "id\n1\n2\n"),
         ({"by_id": {"a": {}}}, {"by_id": {"b": {}}}, {"by_id": {"a": {}, "b": {}}}),
+        ({"rows": [1], "paging": {"next": {"after": "b"}}}, {"rows": [2]}, {"rows": [1, 2]}),
+        ({"page": {"rows": [1], "next": 2}}, {}, {"page": {"rows": [1], "next": 2}}),
         ({"tokens": [1]}, {}, {"tokens": [1]}),
         (
             {"data": {"Baltimore": {}, "more": {}}, "next_cursor": "b"},
@@ -330,3 +332,11 @@ def test_a_walk_that_falls_short_of_the_total_says_so(paged, server):
 def test_more_pages_are_announced_even_if_no_argument_is_recognised(signs, load, server):
     server.answer = {"items": ROWS[:10]} | signs
     assert json.loads(load().call("listNotes").content)["more_pages"].startswith("yes")
+
+
+def test_the_end_of_a_walk_is_not_taken_for_a_gap(load, server):
+    server.answer = by_offset
+    api = load(document({"GET /rows": STYLES[by_offset], "GET /last": operation("last")}))
+    assert "incomplete" not in api.call("rows", {"offset": 10}, pages="all").content
+    server.answer = {"items": [5], "total": 5, "page_size": 2}
+    assert "more_pages" not in api.call("last").content

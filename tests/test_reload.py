@@ -138,7 +138,7 @@ def test_a_folder_gains_and_loses_services(file, load):
 
 
 def test_a_misspelt_rule_keeps_out_a_service_that_comes_later(load, tmp_path):
-    api = load(tmp_path, rules={"*": {"fixed": {"tennant": "me"}}})
+    api = load(tmp_path, rules={"list": {"fixed": {"tennant": "me"}}})
 
     def drop_in(argument):
         listing = operation("list", parameter(argument))
@@ -146,7 +146,8 @@ def test_a_misspelt_rule_keeps_out_a_service_that_comes_later(load, tmp_path):
         return api.reload()
 
     assert "no argument 'tennant'" in drop_in("tenant").errors["new"]
-    assert api.services == []
+    (tmp_path / "other.json").write_text(json.dumps(spec("x")))
+    assert (api.reload().added, api.services) == (["other_x"], ["other"])
     assert drop_in("tennant") == Changes(added=["new_list"])
 
 

@@ -232,3 +232,19 @@ def test_one_wrong_value_deep_in_a_recursive_union_is_explained(is_tagged, reaso
     for _ in range(20):
         body = {"op": "f", "args": [body]}
     assert reason in api.call("post", {"body": body}).content
+
+
+def test_a_wrong_enum_in_the_right_branch_is_not_blamed_on_its_tag(tool_for):
+    def pet(kind, **own):
+        return fields("kind", kind={"enum": [kind]}, toys=fields(), **own)
+
+    size = {"enum": ["S", "L"]}
+    api = tool_for({"oneOf": [*map(pet, "abcd"), pet("dog", size=size), pet("cat", size=size)]})
+    _, *problems = api.call("post", {"body": {"kind": "dog", "size": "M"}}).content.splitlines()
+    assert problems == ['- body.size: must be one of ["S","L"], not "M".']
+
+
+def test_a_recursive_union_of_tuples_does_not_multiply_its_faults(tool_for):
+    branches = [{"type": "array", "prefixItems": [ref("Expr")], "maxItems": n} for n in range(1, 6)]
+    api = tool_for(ref("Expr"), Expr={"anyOf": [INTEGER, *branches]})
+    assert "nested alternatives" in api.call("post", f'{{"body": {"[" * 20}"x"{"]" * 20}}}').content

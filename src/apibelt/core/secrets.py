@@ -11,6 +11,8 @@ MASK = "***"
 # Searching for anything shorter would find it in ordinary data, and corrupt that.
 MIN_SEARCHED_LENGTH = 8
 
+_END_CHARS = 60
+_LONGEST_ESCAPE = 20
 _NEVER_ESCAPED = re.compile(r"[A-Za-z0-9_-]+")
 _ESCAPABLE = re.compile(r"\\+|[^A-Za-z0-9_-]")
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
@@ -80,7 +82,7 @@ class Secrets:
         for secret in sorted(likely, key=len, reverse=True):
             text = text.replace(secret, MASK)
             if len(secret) < len(text) and not _NEVER_ESCAPED.fullmatch(secret):
-                text = re.sub(_ESCAPABLE.sub(_spellings, secret), MASK, text)
+                text = re.sub(_pattern_for(secret), MASK, text)
         return text
 
     def mask_data(self, data: Any) -> Any:
@@ -96,6 +98,14 @@ class Secrets:
         return MASK if type(data) is int and (str(data),) * 2 in self._known else data
 
 
+def _pattern_for(secret: str) -> str:
+    """A long one is known by its ends, since a pattern is slow to compile."""
+    if (middle := len(secret) - 2 * _END_CHARS) <= 0:
+        return _ESCAPABLE.sub(_spellings, secret)
+    head, tail = _pattern_for(secret[:_END_CHARS]), _pattern_for(secret[-_END_CHARS:])
+    return f"{head}(?s:.{{{middle},{middle * _LONGEST_ESCAPE}}}){tail}"
+
+
 def _spellings(found: re.Match[str]) -> str:
     """A pattern for one character in a URL, HTML or JSON, also in one of those within another."""
     char = found[0][0]
@@ -103,7 +113,7 @@ def _spellings(found: re.Match[str]) -> str:
     in_url = "".join(f"%(?:25)?{byte:02x}" for byte in char.encode(errors="replace"))
     in_html = f"&(?:amp;)?(?:#0*{code}|#x0*{code:x}|{_ENTITIES.get(char, f'#{code}')});"
     if char == "\\":  # a whole run of them at once, or matching could take for ever
-        return rf"(?i:\\|{in_url}|{in_html})+"
+        return rf"(?<!\\)(?i:\\|{in_url}|{in_html})+"
     in_json = (f"\\u{code:04x}", "\\/" if char == "/" else json.dumps(char)[1:-1])
     escapes = [re.escape(each).replace(r"\\", r"\\{1,3}") for each in in_json if each != char]
     escapes += [in_url, in_html, *[r"\+|%2b"] * (char == " ")]

@@ -9,13 +9,15 @@ from typing import Any
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject, as_list, as_object, scalar_text
 from apibelt.core.messages import Response
+from apibelt.core.page_facts import NEXT_KEYS, Facts
 from apibelt.core.rules import Merge
 from apibelt.core.shapes import find_items, get_at, set_at
 from apibelt.executor.job import Endpoint, Job
 
 DEFAULT_MERGE_SIZE = 50
 
-_PAGING_NAME = re.compile("^link$|next|more|cursor|pag(e|in)|total|limit|offset", re.IGNORECASE)
+_ABOUT_STORING = ("cache-control", "vary")
+_PAGING_ARGUMENT = re.compile("cursor|page|limit|offset", re.IGNORECASE)
 
 
 def lanes(jobs: list[Job]) -> list[list[list[Job]]]:
@@ -80,7 +82,8 @@ def hand_out(jobs: list[Job], merge: Merge, bulk: Endpoint, response: Response) 
     if by_key is None or (by_key and wanted.isdisjoint(map(str.casefold, by_key))):
         return jobs
     may_be_paged = _may_be_paged(bulk, response, data, len(by_key))
-    headers = {"content-type": "application/json"}
+    headers = {name: text for name, text in response.headers.items() if name in _ABOUT_STORING}
+    headers["content-type"] = "application/json"
     for job in jobs:
         key = scalar_text(job.arguments[merge.argument])
         alike = [item for other, item in by_key.items() if other.casefold() == key.casefold()]
@@ -93,13 +96,10 @@ def hand_out(jobs: list[Job], merge: Merge, bulk: Endpoint, response: Response) 
 
 def _may_be_paged(bulk: Endpoint, response: Response, data: Any, count: int) -> bool:
     """If so, an item that is missing may exist all the same."""
-    said = {name: text for name, text in response.headers.items() if "limit" not in name}
-    signs = [
-        name
-        for name, value in (said | as_object(data)).items()
-        if value and not ("total" in name.lower() and value in (count, str(count)))
-    ]
-    return any(map(_PAGING_NAME.search, [*signs, *bulk.tool.signature.parameters]))
+    facts = Facts(data, find_items(data) or (), response.headers)
+    signs = [facts.has_more, response.headers.get("link"), *map(facts.values.get, NEXT_KEYS)]
+    signs += map(_PAGING_ARGUMENT.search, bulk.tool.signature.parameters)
+    return any(signs) or (facts.total(count) or 0) > count
 
 
 def _items_by_key(data: Any, merge: Merge) -> JsonObject | None:

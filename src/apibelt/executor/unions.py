@@ -23,7 +23,7 @@ def has_too_many_readings(root: JsonObject, arguments: JsonObject) -> bool:
                 return True
         for key, member in value.items() if isinstance(value, dict) else enumerate(value):
             if isinstance(member, dict | list):
-                inner = (_member(as_object(schema), key) for schema in schemas)
+                inner = (each for schema in schemas for each in _members(as_object(schema), key))
                 pending.append((list(filter(None, inner)), member))
     return False
 
@@ -33,6 +33,9 @@ def _alternatives(schema: JsonObject, value: Any, definitions: JsonObject) -> It
         yield definitions[schema["$ref"].rpartition("/")[2]]
     yield from schema.get("anyOf", ())
     yield from schema.get("allOf", ())
+    yield from schema.get("dependentSchemas", {}).values()
+    if "else" in schema:
+        yield schema["else"]
     if "then" in schema and not _has_wrong_tag(as_object(schema.get("if")), as_object(value)):
         yield schema["then"]
 
@@ -44,7 +47,9 @@ def _has_wrong_tag(condition: JsonObject, value: JsonObject) -> bool:
     )
 
 
-def _member(schema: JsonObject, key: str | int) -> Any:
+def _members(schema: JsonObject, key: str | int) -> list[Any]:
+    """Each schema that may apply to a member."""
     if isinstance(key, int):
-        return schema.get("items")
-    return schema.get("properties", {}).get(key, schema.get("additionalProperties"))
+        return [*schema.get("prefixItems", ())[key : key + 1], schema.get("items")]
+    own = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
+    return [own, *schema.get("patternProperties", {}).values()]

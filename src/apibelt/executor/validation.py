@@ -186,9 +186,10 @@ def _wrong_type(wanted: list[str], value: object) -> str:
     return f"must be {' or '.join(dict.fromkeys(wanted))}, not {_brief(value)}."
 
 
-def _distance(errors: list[Any]) -> tuple[int, int]:
-    """A wrong enum most likely marks another alternative's tag."""
-    return sum(error.kind.name in ("enum", "not") for error in errors), len(errors)
+def _distance(errors: list[Any]) -> tuple[int, int, int]:
+    """A wrong tag, and less surely any wrong enum, marks another alternative."""
+    tags = sum(error.schema_path[-4:-3] == ["else"] for error in errors)
+    return tags, sum(error.kind.name in ("enum", "not") for error in errors), len(errors)
 
 
 def _dotted(path: tuple[str | int, ...]) -> str:

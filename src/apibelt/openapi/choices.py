@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject
 from apibelt.openapi.schemas import Schemas
 
@@ -42,6 +43,29 @@ def fields_of(schema: JsonObject, schemas: Schemas) -> dict[str, list[Any]]:
         for name, node in choice.get("properties", {}).items():
             fields.setdefault(name, []).append(node)
     return fields
+
+
+def tags_of(schema: JsonObject, schemas: Schemas) -> list[JsonObject]:
+    """For each alternative, the enum fields whose values tell it from the others."""
+    enums = [_enums_of(schemas.read(node), schemas) for node in schema["anyOf"]]
+    seen: dict[str, list[frozenset[bytes]]] = {}
+    for name, field in (pair for each in enums for pair in each.items()):
+        seen.setdefault(name, []).append(frozenset(map(jsontext.encode, field["enum"])))
+    tags = {name for name, sets in seen.items() if _are_apart(set(sets))}
+    return [{name: each[name] for name in each if name in tags} for each in enums]
+
+
+def _enums_of(schema: JsonObject, schemas: Schemas) -> JsonObject:
+    fields = ((name, schemas.read(node)) for name, node in schema.get("properties", {}).items())
+    return {
+        name: {"enum": field["enum"]}
+        for name, field in fields
+        if "enum" in field and field.keys().isdisjoint(("nullable", "readOnly"))
+    }
+
+
+def _are_apart(sets: set[frozenset[bytes]]) -> bool:
+    return len(sets) > 1 and sum(map(len, sets)) == len(frozenset().union(*sets))
 
 
 def member_schemas(schema: JsonObject, name: str, schemas: Schemas) -> list[Any]:

@@ -222,7 +222,7 @@ def convert(value: Any, types: list[str]) -> Any:
         return int(value)
     if type(value) is str:
         try:
-            parsed = jsontext.decode(value.lower() if value.isalpha() else value.removeprefix("+"))
+            parsed = jsontext.decode(value.lower() if value.isalpha() else value)
         except jsontext.NOT_JSON:
             return value
         parsed = convert(parsed, types) if type(parsed) is float else parsed

@@ -13,10 +13,9 @@ _PREFIX_HINTS = (
     r"(?:Authorization:\s*|[\"'`])([A-Za-z][\w-]*) +(?:[<{\[$]|&lt;|YOUR|your[-_]|xxx)",
     r"\b(Bearer|Token|ApiKey|Api-Key|SSWS|Bot) +(?:[<{\[$]|&lt;)",
     r"\b([A-Z][a-z]+[A-Z]\w*) +[<{](?:token|key)",
-    r"\b([Bb]earer)\b",
 )
 _DENIAL = re.compile(
-    r"\b(?:without|no|omit)(?: a| the| any)?\W+bearer\W+(?:prefix|keyword)"
+    r"\b(?:without|no|omit)(?: a| the| any)?\W+bearer\W+(?:prefix|keyword)\b(?! are| is| will)"
     r"|(?:\bnot|n't) (?:include|add|prepend|prefix)[^.,;]{0,20}bearer",
     re.IGNORECASE,
 )
@@ -52,10 +51,10 @@ def read_scheme(name: str, node: JsonObject) -> Scheme | None:
 
 
 def _prefix(description: str) -> str:
-    if _DENIAL.search(description):
-        return ""
+    said = _DENIAL.sub("", description)
     for hint in _PREFIX_HINTS:
+        word = found[1] if (found := re.search(hint, said)) else ""
         # `sk_` is how the key itself starts.
-        if (found := re.search(hint, description)) and found[1][-1] not in "_-":
-            return "Bearer " if found[1] == "bearer" else f"{found[1]} "
-    return "Bearer " if re.search(r"\b[Bb]earer[A-Z_]", description) else ""
+        if word and word[-1] not in "_-" and word.lower() != "authorization":
+            return "Bearer " if word == "bearer" else f"{word} "
+    return "Bearer " if said == description and re.search(r"\b[Bb]earer(\b|[A-Z_])", said) else ""

@@ -4,6 +4,7 @@ import heapq
 from typing import Any
 
 from apibelt.core.jsontext import JsonObject
+from apibelt.openapi.choices import tags_of
 from apibelt.openapi.expansion import NESTING, Expansion, beside, or_null
 from apibelt.openapi.schemas import Identity
 from apibelt.openapi.signature import Signature
@@ -70,18 +71,12 @@ class WholeSchema(Expansion):
     def structure(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
         written = super().structure(schema, level, required)
         if len(written.get("anyOf", ())) > 1:
-            written["anyOf"] = list(map(self._tags_first, written["anyOf"], schema["anyOf"]))
+            # So that no faults are listed from deep inside a branch that was not meant.
+            tagged = zip(written["anyOf"], tags_of(schema, self.schemas), strict=True)
+            written["anyOf"] = [
+                {"if": {"properties": tags}, "then": branch, "else": {"properties": tags}}
+                if branch and tags
+                else branch
+                for branch, tags in tagged
+            ]
         return written
-
-    def _tags_first(self, branch: JsonObject, node: Any) -> JsonObject:
-        """So that no faults are listed from deep inside a branch that was not meant."""
-        declared = self.schemas.read(node).get("properties", {})
-        fields = {name: self.schemas.read(each) for name, each in declared.items()}
-        tags = {
-            name: {"enum": field["enum"]}
-            for name, field in fields.items()
-            if "enum" in field and field.keys().isdisjoint(("nullable", "readOnly"))
-        }
-        if not (branch and tags) or all(map(NESTING.isdisjoint, fields.values())):
-            return branch
-        return {"if": {"properties": tags}, "then": branch, "else": {"properties": tags}}

@@ -12,7 +12,8 @@ import yaml
 from yaml import events
 
 from apibelt.core.errors import Error
-from apibelt.core.jsontext import as_object
+from apibelt.core.jsontext import JsonObject, as_list, as_object
+from apibelt.openapi.parsing import METHODS
 
 MAX_NESTING = 200
 MAX_ALIASED_BYTES = 50_000_000
@@ -32,11 +33,16 @@ _TAB_OPENING_A_BLOCK = re.compile(rb"( [|>][-+]?[ \r\n]*\n +)\t[ \t]*")
 _TOKEN_HINT = ", such as a tab for indenting, a Markdown fence, or an unquoted @ or %"
 _NO_KEY: Any = object()
 
+_Spelling = tuple[JsonObject, Any, Any, str]
+"""A schema, where in it a number stands, and how that was written."""
+
 
 def parse(data: bytes) -> Any:
     try:
-        return _build(yaml.CBaseLoader(_for_libyaml(data)))
+        return _build(yaml.CBaseLoader(data))
     except yaml.MarkedYAMLError as error:
+        if (rewritten := _for_libyaml(data)) != data:
+            return parse(rewritten)
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = _TOKEN_HINT if "cannot start any token" in str(error.problem) else ""
         raise Error(f"YAML is malformed{line}: {error.problem}{hint}") from None
@@ -53,7 +59,7 @@ def parse(data: bytes) -> Any:
 def _for_libyaml(data: bytes) -> bytes:
     """Rewrites two valid things that libyaml refuses."""
     data = _SURROGATE_PAIR.sub(lambda pair: rb"\U%08X" % ord(json.loads(b'"%b"' % pair[0])), data)
-    return _TAB_OPENING_A_BLOCK.sub(rb"\1", data) if b"\t" in data else data
+    return _TAB_OPENING_A_BLOCK.sub(rb"\1", data)
 
 
 def _build(parser: Any) -> Any:
@@ -62,14 +68,15 @@ def _build(parser: Any) -> Any:
     key = _NO_KEY
     parents: list[tuple[Any, Any, str | None]] = []
     anchors = _Anchors()
+    spellings: list[_Spelling] = []
     for event in iter(parser.get_event, None):
         kind = type(event)
         if kind is events.ScalarEvent:
             value = event.value
             if event.implicit[0] and (key is not _NO_KEY or type(container) is list):
                 value = _scalar(value)
-                if type(value) in (int, float) and _may_be_text(event.value, key, parents):
-                    value = event.value
+                if type(value) in (int, float) and str(value) != event.value:
+                    spellings += _spelling(event.value, container, key, parents[-1:])
             if event.anchor:
                 anchors.values[event.anchor] = value
         elif kind is events.MappingStartEvent or kind is events.SequenceStartEvent:
@@ -83,8 +90,8 @@ def _build(parser: Any) -> Any:
             container, key, anchor = parents.pop()
             if anchor:
                 anchors.values[anchor] = value
-            if len(parents) == 2 and parents[1][1] == "paths" and type(value) is dict:
-                value = as_object(as_object(container).get(key)) | value  # a path written twice
+            if len(parents) == 2 and parents[1][1] == "paths" and key in as_object(container):
+                value = _self_contained(container[key]) | _self_contained(value)  # listed twice
         elif kind is events.AliasEvent:
             value = anchors.use(event)
         else:
@@ -99,6 +106,9 @@ def _build(parser: Any) -> Any:
             else:
                 container[key] = value
             key = _NO_KEY
+    for schema, holder, place, text in spellings:
+        if "string" in (as_list(schema.get("type")) or [schema.get("type")]):
+            holder[place] = text
     filled = [document for document in documents if document is not None]
     if len(filled) > 1:
         raise Error(f"it holds {len(filled)} YAML documents; keep one per file")
@@ -113,12 +123,25 @@ def _scalar(text: str) -> Any:
     return text
 
 
-def _may_be_text(text: str, key: object, parents: list[tuple[Any, Any, str | None]]) -> bool:
+def _spelling(text: str, container: Any, key: Any, parent: list[Any]) -> list[_Spelling]:
     """As numbers, 2.10 and +44 would be sent as 2.1 and 44. The schema's type settles it."""
-    name = parents[-1][1] if key is _NO_KEY and parents else key
-    return name in ("default", "enum", "const") and bool(
-        re.fullmatch(r"\d+\.\d+0|\+[1-9]\d*", text)
-    )
+    if key in ("default", "const"):
+        return [(container, container, key, text)]
+    return [
+        (schema, container, len(container), text)
+        for schema, name, _ in parent
+        if name == "enum" and key is _NO_KEY
+    ]
+
+
+def _self_contained(path_item: Any) -> JsonObject:
+    """Its operations, each with the parameters that they share."""
+    item = dict(as_object(path_item))
+    shared = as_list(item.pop("parameters", None))
+    for method in METHODS & item.keys() if shared else ():
+        operation = as_object(item[method])
+        item[method] = operation | {"parameters": shared + as_list(operation.get("parameters"))}
+    return item
 
 
 def _key_text(key: object, event: Any) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Mapping
+from itertools import product
 from typing import Any, Literal
 
 from apibelt.core.errors import Error
@@ -22,7 +23,7 @@ from apibelt.openapi.model import Skipped
 from apibelt.toolbox.fetching import Fetcher
 from apibelt.toolbox.member import Member
 from apibelt.toolbox.options import ServiceOptions, as_sequence
-from apibelt.toolbox.patterns import check_arguments, check_patterns
+from apibelt.toolbox.patterns import check_patterns, misfitting_rules
 from apibelt.toolbox.service import Selection, Service
 
 _DOCUMENTS_AT_ONCE = 8
@@ -116,10 +117,9 @@ class Mount:
         await self._refresh()
         loaded = {each: each.service for each in self._members.values() if each.service}
         if self._selection.rules.settings and (newcomers := loaded.keys() - known):
-            try:
-                await in_thread(check_arguments, list(loaded.values()), self._selection)
-            except Error as error:
-                for member in newcomers:
+            misfits = await in_thread(misfitting_rules, list(loaded.values()), self._selection)
+            for (error, services), member in product(misfits, newcomers):
+                if member.service in services:
                     member.turn_away(error)
 
     async def _refresh(self) -> None:

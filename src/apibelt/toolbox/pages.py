@@ -26,6 +26,7 @@ async def add_pages(
     """Joins later pages into `reading`. Returns where things stand then, and the bytes read."""
     joined, size, fruitless = Joined(reading.data), job.size, 0
     asked: set[str] = set()
+    is_from_the_start = page.is_first
     for _ in range(pages - 1):
         arguments = page.arguments or page.untried
         target = repr((arguments, page.url))
@@ -48,6 +49,6 @@ async def add_pages(
             break
     reading.data = joined.data
     count = len(as_list(get_at(joined.data, find_items(joined.data) or ())))
-    if not page.has_more and 0 < count < (page.total or 0):
+    if is_from_the_start and not page.has_more and 0 < count < (page.total or 0):
         reading.notes.setdefault("incomplete", "The pages ended before the total was reached.")
     return replace(page, count=count), size

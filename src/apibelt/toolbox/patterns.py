@@ -17,19 +17,28 @@ def check_patterns(services: list[Service], selection: Selection) -> None:
             raise Error(
                 f"{pattern!r} matches no tool, tag or route.{did_you_mean(pattern, labels)}"
             )
-    check_arguments(services, selection)
+    for error, _ in misfitting_rules(services, selection):
+        raise error
 
 
 @collector_paused()
-def check_arguments(services: list[Service], selection: Selection) -> None:
+def misfitting_rules(
+    services: list[Service], selection: Selection
+) -> list[tuple[Error, set[Service]]]:
+    """What is wrong with each rule whose arguments do not fit, and the services that it matches."""
     labelled = [(each, tool, each.labels(tool)) for each in services for tool in each.all_tools]
+    misfits = []
     for pattern, settings in selection.rules.settings.items():
         matched = [(each, tool) for each, tool, own in labelled if matches([pattern], own)]
-        for key in ("fixed", "allowed", "aliases"):
-            for name in settings.get(key, ()) if matched else ():
-                _check_argument([tool for _, tool in matched], name, pattern)
-        for service, tool in matched if settings.get("merge") else ():
-            _check_merge(service, tool, pattern)
+        try:
+            for key in ("fixed", "allowed", "aliases"):
+                for name in settings.get(key, ()) if matched else ():
+                    _check_argument([tool for _, tool in matched], name, pattern)
+            for service, tool in matched if settings.get("merge") else ():
+                _check_merge(service, tool, pattern)
+        except Error as error:
+            misfits.append((error, {service for service, _ in matched}))
+    return misfits
 
 
 def _check_argument(tools: list[Tool], name: str, pattern: str) -> None:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from apibelt.converters.results.page_facts import is_about_paging, is_sign
 from apibelt.core.jsontext import JsonObject, as_object
+from apibelt.core.page_facts import is_about_paging, is_sign
 from apibelt.core.shapes import LINK_KEYS, find_items
 
 _MAX_DEPTH = 8
@@ -40,10 +40,11 @@ class Joined:
         return old.removesuffix("\n") + "\n" + new.removeprefix(heading)
 
     def _join_objects(self, old: JsonObject, new: JsonObject, path: tuple[str, ...]) -> JsonObject:
-        if not path or path == (self._main or ())[:-1] or is_about_paging(path[-1]):
+        main = self._main or ()
+        if not path or path == main[:-1] or is_about_paging(path[-1]):
             for key in self._signs.get(path, set()) - new.keys():
                 old.pop(key, None)  # no stale cursor may stay behind
-            self._signs[path] = {key for key in new if is_sign(key) and type(new[key]) is not list}
+            self._signs[path] = {key for key in new if is_sign(key, new[key])} - {*main}
         for key, value in new.items():
             self.has_grown |= key not in old and isinstance(value, dict)
             old[key] = (

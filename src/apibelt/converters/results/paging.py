@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qs, unquote, urljoin, urlsplit
 
-from apibelt.converters.results.page_facts import NEXT_KEYS, Facts, as_count, plain_name
 from apibelt.core import jsontext
 from apibelt.core.jsontext import JsonObject, as_object
 from apibelt.core.links import linked
+from apibelt.core.page_facts import NEXT_KEYS, Facts, as_count, plain_name
 from apibelt.core.shapes import find_items, get_at, set_at
 from apibelt.openapi.keywords import convert, types_of
 from apibelt.openapi.signature import Signature
@@ -46,6 +46,7 @@ class Page:
     """Arguments for a page that nothing suggests, but that a caller who wants all should try."""
     is_certain: bool = True
     has_more: bool = False
+    is_first: bool = False
 
 
 class Pager:
@@ -83,7 +84,9 @@ class Pager:
         if not (link or facts.has_signs or (self._places and path is not None)):
             return Page()
         items = get_at(data, path) if path is not None else []
+        positions = (place[0] for name, place in self._places.items() if _is_position(name))
         page = Page(facts.total(len(items)), len(items))
+        page.is_first = not any(get_at(arguments, each) for each in positions)
         if link:
             self._follow(page, link, arguments, url)
         elif facts.has_more is not False:

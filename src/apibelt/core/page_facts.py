@@ -58,7 +58,7 @@ class Facts:
     def implies_more(self) -> bool:
         """Whether a next page surely exists, even if no argument is known that fetches it."""
         has_cursor = any(self.values.get(key) for key in _SURE_KEYS)
-        seen = max(self.page_number or 1, 1) * (self.page_size or 0)
+        seen = (self.page_number or 0) * (self.page_size or 0)
         return bool(self.has_more or has_cursor or 0 < seen < (self.total(0) or 0))
 
     @property
@@ -123,8 +123,12 @@ def is_about_paging(key: str) -> bool:
     return _META_KEY.search(key) is not None
 
 
-def is_sign(key: str) -> bool:
-    return plain_name(key) in _SIGN_KEYS
+def is_sign(key: str, value: Any) -> bool:
+    """Whether a member points to the next page, and holds no items."""
+    if isinstance(value, dict) and is_about_paging(key):
+        has_items = any(isinstance(each, list) for each in value.values())
+        return not has_items and any(plain_name(name) in _SIGN_KEYS for name in (key, *value))
+    return plain_name(key) in _SIGN_KEYS and not isinstance(value, list)
 
 
 def as_count(value: Any) -> int | None:
