@@ -116,7 +116,8 @@ def checked(kind: type[T], given: object, subject: str) -> T:
     except ValidationError as error:
         problems = []
         for problem in error.errors()[:5]:
-            where, message = ".".join(map(str, problem["loc"])), problem["msg"]
+            steps = [str(step) for step in problem["loc"] if "[" not in str(step)]  # not types
+            where, message = ".".join(steps), problem["msg"]
             if problem["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
                 message = "no such setting." + did_you_mean(where, kind.__annotations__)
             problems.append(f"{where}: {message}" if where else "It must be a mapping of settings.")

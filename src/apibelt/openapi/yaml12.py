@@ -6,6 +6,7 @@ whose 1.1 rules would also turn `on`, `12:30` and dates into things other than s
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -54,6 +55,21 @@ def parse(data: bytes) -> Any:
         raise Error(
             f"line {line_number} is not UTF-8 text ({error.reason}); save it as UTF-8"
         ) from None
+
+
+def refuse_repeated_keys(data: bytes) -> None:
+    """For a text that parses. Of two equal keys, the first would be dropped without a word."""
+    nodes: list[yaml.Node] = []
+    with suppress(yaml.YAMLError):  # not all JSON is YAML
+        nodes += yaml.compose_all(_for_libyaml(data), yaml.CBaseLoader)
+    while nodes:
+        node, seen = nodes.pop(), set()
+        nodes += node.value if isinstance(node, yaml.SequenceNode) else ()
+        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+            if key.value in seen and key.value != "<<":
+                raise Error(f"{key.value} is set a second time on line {key.start_mark.line + 1}")
+            seen.add(key.value)
+            nodes.append(value)
 
 
 def _for_libyaml(data: bytes) -> bytes:

@@ -16,18 +16,25 @@ from apibelt.executor.oauth import OAuth2
 from apibelt.executor.pipeline import Executor
 from apibelt.net.http import Http
 from apibelt.openapi.parsing import parse
+from apibelt.openapi.yaml12 import refuse_repeated_keys
 from apibelt.toolbox.changes import Changes
 from apibelt.toolbox.fetching import Fetcher
 from apibelt.toolbox.mount import Mount
 from apibelt.toolbox.options import ToolboxOptions, as_sequence, settings_from
 from apibelt.toolbox.registry import Registry
 
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r"\$(\$?)\{(?:([A-Za-z_]\w*)(?::-([^}]*))?\})?")
 _NEED_RESTART = ("audit", "store", "watch")
 
 
-# A whole number reads back as it was typed. 1.10 would not, so that needs quotes.
-_Text = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+def _as_typed(value: Any) -> Any:
+    """A whole number reads back as it was typed. 1.10 and True would not."""
+    if isinstance(value, bool | float):
+        raise ValueError("put it in quotes")
+    return str(value) if isinstance(value, int) else value
+
+
+_Text = Annotated[str, BeforeValidator(_as_typed)]
 
 
 class _Strict(BaseModel):
@@ -130,6 +137,7 @@ class ConfigFile:
     def _read(self, text: bytes) -> tuple[ToolboxOptions, dict[str, JsonObject]]:
         try:
             data = _with_variables(parse(text))
+            refuse_repeated_keys(text)
         except Error as error:
             raise Error(f"Cannot read {self._path}: {error}.") from None
         file = checked(_File, data, str(self._path))
@@ -188,6 +196,8 @@ def _variable(found: re.Match[str]) -> str:
     escape, name, default = found.groups()
     if escape:
         return found[0][1:]
+    if name is None:  # it would be sent as it stands, perhaps as a credential
+        raise Error("write a variable as ${NAME} or ${NAME:-default}, and a plain ${ as $${")
     value = os.environ.get(name) or default
     if value is None:
         raise Error(f"the environment variable {name} is not set")
