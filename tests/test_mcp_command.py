@@ -14,6 +14,7 @@ from mcp import Client, types
 
 from apibelt import Error
 from apibelt.integrations.mcp import Listener
+from tests.servers import Reply
 from tests.test_mcp import (
     HANDSHAKE,
     SERVE,
@@ -156,7 +157,7 @@ async def test_sigterm_declines_an_open_question(notes, server):
 
 
 def test_token_host_and_origin_are_checked(notes):
-    allowed = "--allow-host", "mcp.example.test", "--allow-origin", "https://app.example.test"
+    allowed = "--allow-host", "mcp.example.test", "--allow-origin", "https://app.example.test/"
     with over_http(*notes, *allowed, env=os.environ | {"APIBELT_TOKEN": TOKEN}) as process:
         meta = {
             "io.modelcontextprotocol/protocolVersion": STATELESS,
@@ -224,6 +225,32 @@ def test_a_configuration_that_would_pass_on_the_token_is_refused(notes, config):
     assert "never goes upstream" in complaint(*notes, *http, "--auth-from", "Authorization")
     assert "never goes upstream" in complaint(*notes, *http, "--auth", TOKEN)
     assert "never goes upstream" in complaint(*config, *http, KEY_OF_A=TOKEN)
+
+
+@pytest.mark.parametrize("edit", [("b", "the-key"), ("a", TOKEN)], ids=["renamed", "token"])
+async def test_a_reload_does_not_get_round_the_credential_checks(edit, notes, server, tmp_path):
+    def config(name, key):
+        service = {"source": notes[0], "base_url": server.url, "auth": key}
+        return written(tmp_path / "config.json", {"services": {name: service}})
+
+    options = "--token", TOKEN, "--auth-from", "X-Key", "--watch", "0.05"
+    with over_http("--config", config("a", "the-key"), *options) as process:
+
+        def status():
+            return httpx2.post(
+                process.url, json=OPENING[0], headers=BEARER, timeout=120
+            ).status_code
+
+        assert status() == 200
+        config(*edit)
+        await until(lambda: status() == 503)
+
+
+async def test_an_image_too_large_for_an_event_is_described(notes, server):
+    server.answer = Reply(b"\x89PNG" + bytes(800_000), headers={"content-type": "image/png"})
+    with over_http(*notes) as process:
+        async with connected(process.url, HANDSHAKE, elicitation_callback=Person()) as client:
+            assert "too large to show" in await text(client, "getNote", id="1")
 
 
 def test_other_mistakes_name_their_fix(notes, config, server):

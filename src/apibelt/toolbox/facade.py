@@ -10,6 +10,7 @@ from apibelt.converters.tool import Tool
 from apibelt.core.calls import Mode, Result, ToolCall
 from apibelt.core.collector import collector_paused
 from apibelt.core.errors import Error
+from apibelt.core.secrets import MASK
 from apibelt.core.threads import Portal, in_thread
 from apibelt.discovery.documents import Given
 from apibelt.executor.audit import Audit
@@ -167,6 +168,10 @@ class Toolbox:
         if not isinstance(limit, int):
             raise Error(f"limit must be a number, not {limit!r}.")
         return self._snapshot.search(str(query or ""), limit)
+
+    def holds_secret(self, text: str) -> bool:
+        """Whether `text` is among the credentials that it has been given."""
+        return self._executor.authorizer.secrets.mask(text) == MASK
 
     # Calls
 

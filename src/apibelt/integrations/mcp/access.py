@@ -49,9 +49,10 @@ class Listener:
     def security(self, port: int) -> TransportSecuritySettings:
         own = (*_LOOPBACK_NAMES, self.name)
         hosts = (*own, *self.allowed_hosts)
+        origins = (origin.removesuffix("/") for origin in self.allowed_origins)
         return TransportSecuritySettings(
             allowed_hosts=[*hosts, *(f"{host}:*" for host in hosts)],
-            allowed_origins=[*self.allowed_origins, *(f"http://{host}:{port}" for host in own)],
+            allowed_origins=[*origins, *(f"http://{host}:{port}" for host in own)],
         )
 
     def admits(self, headers: Mapping[bytes, bytes]) -> bool:

@@ -13,6 +13,7 @@ from apibelt.core.errors import Error, Refusal
 from apibelt.integrations.mcp.access import Listener
 from apibelt.integrations.mcp.routing import Router
 from apibelt.integrations.mcp.server import CALLER_AUTH, GRACE_SECONDS, ToolServer
+from apibelt.toolbox.facade import Toolbox
 
 _log = logging.getLogger("apibelt")
 
@@ -26,7 +27,7 @@ async def serve_http(server: ToolServer, listener: Listener) -> None:
         port = bound.getsockname()[1]
         router = Router(server, listener.security(port), stateless=listener.stateless)
         config = uvicorn.Config(
-            _App(listener, router),
+            _App(listener, router, server.toolbox),
             lifespan="off",
             ws="none",
             log_config=None,
@@ -64,7 +65,9 @@ class _Uvicorn(uvicorn.Server):
 
 
 class _App:
-    def __init__(self, listener: Listener, router: Router) -> None:
+    def __init__(self, listener: Listener, router: Router, toolbox: Toolbox) -> None:
+        self._toolbox = toolbox
+        self._first_services = set(toolbox.services)
         self._listener = listener
         self._router = router
 
@@ -88,6 +91,16 @@ class _App:
             scope[CALLER_AUTH] = self._listener.credentials(headers)
         except Refusal as refusal:
             return _problem(400, str(refusal))
+        danger = self._danger_since_start()
+        return _problem(503, f"{danger} Mend that and restart the server.") if danger else None
+
+    def _danger_since_start(self) -> str | None:
+        """A reload can undo what was checked at the start."""
+        services, token = set(self._toolbox.services), self._listener.token
+        if token and self._toolbox.holds_secret(token.strip()):
+            return "The server's own token is now a service's credential, and never goes upstream."
+        if self._listener.auth_from.keys() - services and services - self._first_services:
+            return "A service that takes its callers' credentials seems to have been renamed."
         return None
 
 

@@ -27,6 +27,8 @@ GRACE_SECONDS = 60
 # Where a transport puts the caller's credentials, by service, in a request's ASGI scope.
 CALLER_AUTH = "apibelt.auth"
 
+# The SDK's client drops a connection whose event passes 1 MiB.
+_MAX_EVENT_IMAGE_BYTES = 750_000
 _CANNOT_ASK = " This MCP client cannot be asked for approval; the server's option is --allow."
 _BAD_TICKET = " The approval was for another call, is used up or has expired. Call again to ask."
 
@@ -102,7 +104,14 @@ class ToolServer(Server[Any]):
             outcome = await self._decide(context, params, call, options)
         except Error as error:  # a credential that no header could carry
             outcome = Result(f"Nothing was sent: {error}", is_error=True)
-        return self._format.answer(call, outcome) if isinstance(outcome, Result) else outcome
+        if not isinstance(outcome, Result):
+            return outcome
+        if any(
+            len(each.data) > _MAX_EVENT_IMAGE_BYTES for each in outcome.images
+        ) and _is_answered_by_event(context):
+            said = f"{outcome.content} It is too large to show over this connection."
+            outcome = replace(outcome, content=said, images=())
+        return self._format.answer(call, outcome)
 
     async def _decide(
         self,
@@ -140,3 +149,8 @@ class ToolServer(Server[Any]):
             result = await run(check_answer)
         is_refused = result.is_error and result.status is None
         return replace(result, content=result.content + hint) if is_refused else result
+
+
+def _is_answered_by_event(context: Context) -> bool:
+    is_handshake = context.protocol_version not in MODERN_PROTOCOL_VERSIONS
+    return context.request is not None and is_handshake and approval.can_ask(context)
