@@ -293,6 +293,15 @@ def test_streamed_reasoning_blocks_are_joined(load, fake):
     assert talk.messages[1]["reasoning_details"] == [joined, sealed]
 
 
+def test_streamed_calls_with_empty_ids_stay_apart(load, fake, server):
+    calls = (piece(f'{{"id": "{each}"}}', "getNote", id="", index=0) for each in "12")
+    fake.turns[0] = chunks(*calls)
+    talk = Agent(load(), "m", client=fake.client())
+    list(talk.stream("Look."))
+    assert sorted(seen.path for seen in server.seen) == ["/notes/1", "/notes/2"]
+    assert all("tool_call_id" in each for each in talk.messages if each["role"] == "tool")
+
+
 def test_a_stream_that_breaks_off_runs_no_call(load, fake, server):
     fake.turns[0] = chunks(piece("{}", "listNotes", id="a", index=0), finish_reason=None)
     *_, answer = Agent(load(), "m", client=fake.client()).stream("Look.")

@@ -26,6 +26,8 @@ def read(reply):
         '<tool_call>{"name": "weather", "city": "Oslo"}</tool_call>',
         f"<think>Perhaps {TAGGED}?</think>{TAGGED}",
         f"Perhaps {TAGGED}?</think>{TAGGED}",
+        f"<thinking>Perhaps {TAGGED}?</thinking>{TAGGED}",
+        f"[THINK]Perhaps {TAGGED}?[/THINK]{TAGGED}",
         f'{TAGGED}<tool_response>{{"rain": true}}</tool_response>{TAGGED}',
         f'Not {{"name": "erase", "arguments": {{}}}} but {TAGGED}',
     ],

@@ -224,3 +224,23 @@ def test_a_hand_written_definition_with_required_beside_parameters(wrap, api, se
 def test_mistakes_raise(what, options, message, api):
     with pytest.raises(apibelt.Error, match=message):
         api.register(*what, **options)
+
+
+def test_a_function_that_exits_or_returns_half_a_character_harms_no_other_call():
+    async def leave():
+        raise SystemExit(2)
+
+    def files():
+        return ["caf\udce9.txt"]
+
+    with apibelt.Toolbox(allow="write") as api:
+        api.register(leave), api.register(files)
+        assert "raised SystemExit" in api.call("leave").content
+        assert api.call("files").content == '["caf?.txt"]'
+
+
+def test_an_endpoint_may_take_a_list(server):
+    with apibelt.Toolbox(allow="write") as api:
+        api.register("POST", f"{server.url}/ids", pydantic.RootModel[list[int]], name="ids")
+        api.call("ids", {"body": [1, 2]})
+    assert server.last.json == [1, 2]

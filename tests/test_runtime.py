@@ -109,3 +109,12 @@ def test_listing_tools_imports_nothing_heavy():
         "click",
         "rich",
     }
+
+
+def test_loops_that_are_closed_by_hand_leave_no_pools_behind(load):
+    api = load()
+    for _ in range(5):
+        loop = asyncio.new_event_loop()
+        assert loop.run_until_complete(api.acall("listNotes")).status == 200
+        loop.close()
+    assert len(api._http._transport._pools) == 1

@@ -1,5 +1,6 @@
 """Compact JSON with readable non-ASCII text and exact integers."""
 
+import json
 from typing import Any
 
 import msgspec
@@ -20,6 +21,12 @@ def dumps(value: object) -> str:
 def copy(value: object) -> Any:
     """A deep copy as plain JSON data that shares no node with the original or with itself."""
     return decode(encode(value))
+
+
+def well_formed(value: Any) -> Any:
+    """Plain data with `?` for each half of a character, and `NaN` as text."""
+    text = json.dumps(value, ensure_ascii=False).encode(errors="replace")
+    return json.loads(text, parse_constant=str)
 
 
 def as_object(value: object) -> JsonObject:

@@ -52,11 +52,10 @@ class Function:
         call = partial(self._function, **arguments)
         value = call() if inspect.iscoroutinefunction(call) else await in_thread(call)
         value = await value if inspect.isawaitable(value) else value
-        return (
-            value
-            if isinstance(value, bytes)
-            else to_jsonable_python(value, fallback=str, bytes_mode="base64")
-        )
+        if isinstance(value, bytes):
+            return value
+        data = to_jsonable_python(value, fallback=str, bytes_mode="base64", inf_nan_mode="null")
+        return jsontext.well_formed(data)
 
     @cached_property
     def _model_parameter(self) -> str | None:

@@ -167,7 +167,7 @@ class Executor:
                 job.value = await endpoint.handler(job.arguments, job.caller)
         except Refusal:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if clock.expired():
                 job.is_in_doubt = not endpoint.is_read
                 raise Failure("it timed out") from None
@@ -238,7 +238,7 @@ def _failures_end(job: Job) -> Iterator[None]:
             _with_doubt(str(error), job),
             getattr(error, "fields", None),
         )
-    except (Exception, asyncio.CancelledError) as error:
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
         task = asyncio.current_task()
         if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
             raise  # as opposed to a user's callback awaiting something that was cancelled

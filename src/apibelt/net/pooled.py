@@ -5,10 +5,9 @@ import os
 import socket
 import ssl
 import urllib.request
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any
 
 import aiohttp
 from yarl import URL
@@ -22,6 +21,9 @@ _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
 _KEEP_ALIVE_SECONDS = 4
 _MAX_HEADER_BYTES = 65536
 
+_Key = tuple[asyncio.AbstractEventLoop, bool]
+"""A loop, and whether its pool is for public addresses only."""
+
 _method: ContextVar[str] = ContextVar("apibelt_method")
 
 
@@ -31,7 +33,7 @@ class _PrivateAddress(OSError):
 
 class Pooled:
     def __init__(self) -> None:
-        self._pools: dict[tuple[asyncio.AbstractEventLoop, bool], _Pool] = {}
+        self._pools: dict[_Key, _Pool] = {}
         self._proxies: dict[tuple[str, str], str | None] = {}
 
     async def exchange(self, request: Request, receiver: Receiver) -> None:
@@ -67,9 +69,12 @@ class Pooled:
 
     def close(self) -> None:
         """Closes every loop's connections, without waiting."""
-        for key, pool in list(self._pools.items()):
-            self._pools.pop(key, None)
-            pool.close_from_outside(key[0])
+        self._close(list(self._pools))
+
+    def _close(self, keys: Iterable[_Key]) -> None:
+        for key in keys:
+            if pool := self._pools.pop(key, None):
+                pool.close_from_outside(key[0])
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
@@ -89,13 +94,14 @@ class Pooled:
                 self._proxies[key] = proxy if "://" in proxy else f"http://{proxy}"
         return self._proxies[key]
 
-    async def _open(self, key: tuple[asyncio.AbstractEventLoop, bool]) -> "_Pool":
+    async def _open(self, key: _Key) -> "_Pool":
+        self._close(each for each in list(self._pools) if each[0].is_closed())
         pool = self._pools[key] = _Pool(public_only=key[1])
         pool.life = self._live(key, pool)
         await anext(pool.life)
         return pool
 
-    async def _live(self, key: Any, pool: "_Pool") -> AsyncGenerator[None, None]:
+    async def _live(self, key: _Key, pool: "_Pool") -> AsyncGenerator[None, None]:
         """A loop finishes its async generators as it ends, which closes the pool in time."""
         try:
             yield

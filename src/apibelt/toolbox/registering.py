@@ -56,7 +56,7 @@ def registered_service(given: JsonObject, http: Http) -> Service:
         raise Error(f"Cannot register {tool.name}: {tool.fault}.")
     check_patterns([service], selection)
     service.rename(tool.name)
-    service.check = lambda arguments: _check_whole(_fields(arguments, tool), parameters, schema)
+    service.check = lambda arguments: _check_whole(_whole(arguments, tool), parameters, schema)
     if function:
         service.handler = lambda arguments, _: function.call(_fields(arguments, tool))
     access.secrets |= selection.rules.secrets
@@ -73,6 +73,11 @@ def _endpoint(
     )
     access.pin(document, [base_url])
     return document, access
+
+
+def _whole(arguments: JsonObject, tool: Tool) -> Any:
+    is_list = tool.signature.body and isinstance(arguments.get("body"), list)
+    return arguments["body"] if is_list else _fields(arguments, tool)
 
 
 def _fields(arguments: JsonObject, tool: Tool) -> JsonObject:

@@ -19,6 +19,10 @@ from apibelt.core.calls import Definition, Result, ToolCall
 from apibelt.core.jsontext import JsonObject
 
 
+class _CallByName(ToolCall):
+    """Ollama's native API has no ids, and pairs a result with its call by name."""
+
+
 class Chat(Format):
     name = "openai"
     max_tools = 128
@@ -35,14 +39,15 @@ class Chat(Format):
 
     def answer(self, call: ToolCall, result: Result) -> JsonObject:
         message = {"role": "tool", "tool_call_id": call.id, "content": result.content}
-        if not call.id:  # Ollama's native API pairs a result with its call by name
+        if isinstance(call, _CallByName):
             del message["tool_call_id"]
             message["tool_name"] = call.name
         return message
 
     def _call(self, item: object, id: str) -> ToolCall:
         if (function := get(item, "function")) is not None:
-            return function_call(function, "arguments", id)
+            call = function_call(function, "arguments", id)
+            return _CallByName(call.name, call.arguments) if get(item, "id") is None else call
         kind = get_text(item, "type") or "unknown"
         return foreign_call(get(item, kind), kind, id)
 

@@ -13,11 +13,13 @@ _UNREADABLE = f"Not run: the call is not valid JSON of this form: {EXAMPLE}"
 _NAME_KEYS = ("name", "tool", "tool_name", "function")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 _TAG = "(?:tool_calls?|function_call)>"
+_END_OF_THOUGHT = r"</think(?:ing)?>|\[/THINK\]"
 _STRING = r"""  "(?:[^"\\]|\\.)*+"?  |  '(?:[^'\\]|\\.)*+'?  """
 _FLAGS = re.VERBOSE | re.DOTALL
 
 _LANDMARK = re.compile(
-    rf"""(?P<thinking> <think>.*?(?:</think>|\Z) ) | (?P<thought> </think> )
+    rf"""(?P<thinking> (?:<think(?:ing)?>|\[THINK\]).*?(?:{_END_OF_THOUGHT}|\Z) )
+    | (?P<thought> {_END_OF_THOUGHT} )
     | (?P<opening> <{_TAG} ) | (?P<closing> </{_TAG} ) | (?P<invention> <tool_response[\s>] )
     | (?P<object> \{{ (?=\s*(?:["']|\Z)) )""",
     _FLAGS,

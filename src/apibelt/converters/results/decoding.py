@@ -97,8 +97,7 @@ def _json_or_text(text: str) -> Any:
     with suppress(*jsontext.NOT_JSON):
         return jsontext.decode(text)
     try:  # servers write NaN, and cut emoji in half
-        mended = json.dumps(json.loads(text, parse_constant=str), ensure_ascii=False)
-        return jsontext.decode(mended.encode(errors="replace"))
+        return jsontext.well_formed(json.loads(text))
     except (ValueError, *jsontext.NOT_JSON):
         return text
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from apibelt.core.jsontext import JsonObject, as_object
+from apibelt.core import jsontext
+from apibelt.core.jsontext import JsonObject, as_object, as_text
 
 # Some servers repeat these in every chunk. All other text comes in pieces to be joined.
 _LABELS = ("role", "id", "type", "name", "format", "channel", "signature")
@@ -37,8 +38,23 @@ def _continues(item: JsonObject, piece: JsonObject) -> bool:
     # Some servers give all their calls the index 0, or none, so ids and types count too.
     if any(item.get(key) and piece.get(key) and item[key] != piece[key] for key in ("id", "type")):
         return False
+    if not piece.get("id") and _starts_after(
+        as_object(item.get("function")), as_object(piece.get("function"))
+    ):
+        return False
     if piece.get("index") is not None:
         return bool(piece["index"] == item.get("index"))
     return "function" in piece and bool(
         piece.get("id") or not as_object(piece["function"]).get("name")
     )
+
+
+def _starts_after(call: JsonObject, piece: JsonObject) -> bool:
+    """Whether a piece opens new arguments when those of a call are already whole."""
+    try:
+        is_opening = piece.get("name") and as_text(piece.get("arguments")).startswith("{")
+        return bool(is_opening) and isinstance(
+            jsontext.decode(as_text(call.get("arguments"))), dict
+        )
+    except jsontext.NOT_JSON:
+        return False
