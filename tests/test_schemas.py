@@ -242,6 +242,8 @@ def test_a_wrong_enum_in_the_right_branch_is_not_blamed_on_its_tag(tool_for):
     api = tool_for({"oneOf": [*map(pet, "abcd"), pet("dog", size=size), pet("cat", size=size)]})
     _, *problems = api.call("post", {"body": {"kind": "dog", "size": "M"}}).content.splitlines()
     assert problems == ['- body.size: must be one of ["S","L"], not "M".']
+    content = api.call("post", {"body": {"kind": "dogs"}}).content
+    assert 'one of ["a","b","c","d","dog","cat"], not "dogs". Did you mean dog?' in content
 
 
 def test_a_recursive_union_of_tuples_does_not_multiply_its_faults(tool_for):

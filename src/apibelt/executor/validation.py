@@ -119,10 +119,7 @@ class Validator:
             for name in error.kind.unexpected:
                 yield (*path, clip(name, 80)), self._why_unknown(path, name)
         elif kind == "enum":
-            options = error.kind.options
-            near = did_you_mean(value, filter(_is_text, options)) if _is_text(value) else ""
-            listed = clip(jsontext.dumps(options), 600)
-            yield path, f"must be one of {listed}, not {_brief(value)}.{near}"
+            yield path, _wrong_value(error.kind.options, value)
         elif kind == "type":
             yield path, _wrong_type(error.kind.types, value)
         else:
@@ -142,6 +139,18 @@ class Validator:
             yield path, _wrong_type(wanted, error.instance)
             return
         close.sort(key=_distance)
+        if tag := next(filter(_is_wrong_tag, close[0]), None):  # then it names no alternative
+            alike = (
+                each
+                for branch in close
+                for each in branch
+                if each.instance_path == tag.instance_path
+            )
+            options = [
+                option for each in filter(_is_wrong_tag, alike) for option in each.kind.options
+            ]
+            yield tuple(tag.instance_path), _wrong_value(options, tag.instance)
+            return
         ties = [branch for branch in close[1:4] if _distance(branch) == _distance(close[0])]
         for each in close[0]:
             yield from self._explain(each)
@@ -186,9 +195,18 @@ def _wrong_type(wanted: list[str], value: object) -> str:
     return f"must be {' or '.join(dict.fromkeys(wanted))}, not {_brief(value)}."
 
 
+def _wrong_value(options: list[Any], value: Any) -> str:
+    near = did_you_mean(value, filter(_is_text, options)) if _is_text(value) else ""
+    return f"must be one of {clip(jsontext.dumps(options), 600)}, not {_brief(value)}.{near}"
+
+
+def _is_wrong_tag(error: Any) -> bool:
+    return bool(error.kind.name == "enum" and error.schema_path[-4:-3] == ["else"])
+
+
 def _distance(errors: list[Any]) -> tuple[int, int, int]:
     """A wrong tag, and less surely any wrong enum, marks another alternative."""
-    tags = sum(error.schema_path[-4:-3] == ["else"] for error in errors)
+    tags = sum(map(_is_wrong_tag, errors))
     return tags, sum(error.kind.name in ("enum", "not") for error in errors), len(errors)
 
 
