@@ -46,6 +46,7 @@ class Values:
             pending += [self._definitions[part["$ref"].split("/")[-1]]] if "$ref" in part else []
             choices = [each for each in part.get("anyOf", ()) if each != {"type": "null"}]
             pending += [*part.get("allOf", ()), *self._chance.sample(choices, bool(choices))]
+            pending += [part["then"]] if "then" in part and part["if"] == part.get("else") else []
             for key, value in part.items():
                 if key == "properties":
                     old = flat.get(key, {})
