@@ -304,6 +304,12 @@ def test_a_401_quotes_the_scheme(load, server):
     assert "Keys are under Settings." in api.call("me").content
 
 
+def test_a_401_suggests_a_prefix_where_the_document_names_none(load, server):
+    server.answer = Reply("", 401)
+    api = load(secured(k=key("header", "Authorization")), auth=SECRET)
+    assert "Bearer ..." in api.call("me").content
+
+
 class Issuer:
     """An OAuth2 token endpoint, and an API that takes only its newest token."""
 

@@ -214,6 +214,7 @@ def test_allowed_values_and_aliases(load, server):
         ({"rules": {"*": {"cahce": 1}}}, "Did you mean cache"),
         ({"rules": {"*": {"risk": "safe"}}}, "risk"),
         ({"rules": {"getNote": {"allowed": {"idd": ["1"]}}}}, "no argument 'idd'"),
+        ({"rules": {"*": {"allowed": {"filter[id]": 1}}}}, r"allowed.filter\[id\]: "),
         ({"rules": {"*": {"select": "a[["}}}, "JMESPath"),
         ({"rules": {"*": {"rate_limit": "fast"}}}, "5/s"),
         ({"allow": "everything"}, "allow must be"),

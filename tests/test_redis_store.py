@@ -274,3 +274,9 @@ def test_a_bad_url_is_not_quoted(url):
     with pytest.raises(Error, match="not a valid Redis URL") as raised:
         open_store(url)
     assert PASSWORD not in str(raised.value)
+
+
+def test_a_mistake_in_tls_is_not_logged_as_an_outage(load, other_server, caplog):
+    api = load(store=f"rediss://{other_server.host}?ssl_ca_certs=missing.pem")
+    assert not api.call("listNotes").is_error
+    assert "FileNotFoundError" in caplog.text

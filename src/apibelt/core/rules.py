@@ -12,6 +12,8 @@ from apibelt.core.secrets import Secrets, is_secret_pair
 
 T = TypeVar("T")
 
+# What pydantic adds to a place for each member of a union.
+_TYPE_NAME = re.compile(r"(function-\w+|dict|list)\[")
 _SECONDS = {"s": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
 _SECONDS |= {"sec": 1, "d": 86400, "day": 86400}
 
@@ -116,7 +118,7 @@ def checked(kind: type[T], given: object, subject: str) -> T:
     except ValidationError as error:
         problems = []
         for problem in error.errors()[:5]:
-            steps = [str(step) for step in problem["loc"] if "[" not in str(step)]  # not types
+            steps = [str(step) for step in problem["loc"] if not _TYPE_NAME.match(str(step))]
             where, message = ".".join(steps), problem["msg"]
             if problem["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
                 message = "no such setting." + did_you_mean(where, kind.__annotations__)
