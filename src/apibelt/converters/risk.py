@@ -53,8 +53,9 @@ def risk_of(operation: Operation) -> Risk:
     if least == "read":
         return _risk_of_get(operation.id.partition("UsingGET")[0], action)
     is_harmful = _names_harm(words(operation.id)) or _names_harm(words(action))
+    described = operation.description.removeprefix("<p>")
     # A description that starts with "Removes" mostly takes off a tag or a link.
-    said = operation.summary or operation.description.removeprefix("<p>").removeprefix("Remove")
+    said = operation.summary or ("" if described.startswith("Remove") else described)
     summary_verb = said[:20].partition(" ")[0].lower().removesuffix("s")
     if is_harmful or summary_verb in _HARMFUL_VERBS or _HARMFUL_CHINESE.search(operation.id):
         return "destructive"

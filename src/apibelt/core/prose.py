@@ -46,7 +46,7 @@ def plain(text: str) -> str:
         text = _HTML_TAG.sub(" ", _INLINE_TAG.sub("", text))
     if "&" in text:
         text = html.unescape(text)
-    if "]" in text and "](" in text:
+    if "]" in text and "](" in text:  # one character is far quicker to look for
         text = _LINK.sub(_INNER, text.replace("![", "["))
     if "\n" in text or text.startswith(("#", ">")):
         text = _LINE_MARK.sub("\n", "\n" + text)

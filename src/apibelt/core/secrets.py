@@ -56,15 +56,15 @@ class Secrets:
     def __init__(
         self, secrets: Iterable[str] = (), least_length: int = MIN_SEARCHED_LENGTH
     ) -> None:
-        self._known = frozenset(
-            (secret, max(_NEVER_ESCAPED.findall(secret), key=len, default=""))
+        self._known = {
+            secret: max(_NEVER_ESCAPED.findall(secret), key=len, default="")
             for secret in secrets
             if len(secret) >= least_length
-        )
+        }
         """Each with its longest part that has one spelling, which is quick to look for."""
 
     def __or__(self, other: "Secrets") -> "Secrets":
-        if other._known <= self._known:
+        if other._known.keys() <= self._known.keys():
             return self
         union = Secrets()
         union._known = self._known | other._known
@@ -74,11 +74,11 @@ class Secrets:
         return bool(self._known)
 
     def occur_in(self, data: bytes) -> bool:
-        is_likely = any(part.encode() in data for _, part in self._known)
+        is_likely = any(part.encode() in data for part in self._known.values())
         return is_likely and self.mask_data(data) != data
 
     def mask(self, text: str) -> str:
-        likely = [secret for secret, part in self._known if part in text]
+        likely = [secret for secret, part in self._known.items() if part in text]
         for secret in sorted(likely, key=len, reverse=True):
             text = text.replace(secret, MASK)
             if len(secret) < len(text) and not _NEVER_ESCAPED.fullmatch(secret):
@@ -95,7 +95,7 @@ class Secrets:
             return [self.mask_data(item) for item in data]
         if isinstance(data, bytes):
             return self.mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-        return MASK if type(data) is int and (str(data),) * 2 in self._known else data
+        return MASK if type(data) is int and str(data) in self._known else data
 
 
 def _pattern_for(secret: str) -> str:

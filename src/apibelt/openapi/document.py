@@ -229,9 +229,8 @@ class Operation:
 
     def _media_types(self, key: str) -> list[str]:
         written = self._node.get(key) or self.document.root.get(key)
-        return (
-            [name for name in as_list(written) or [written] if type(name) is str] if written else []
-        )
+        names = as_list(written) or [written]
+        return [name for name in names if type(name) is str] if written else []
 
 
 def _decoded_in_place(node: JsonObject) -> JsonObject:

@@ -8,25 +8,34 @@ from apibelt.toolbox.service import Selection, Service
 
 _SAFEGUARDS = {"risk", "fixed", "allowed", "own_credentials"}
 
+Labelled = tuple[Service, Tool, list[str]]
+Misfit = tuple[Error, set[Service]]
+"""What is wrong with a rule whose arguments do not fit, and the services that it matches."""
+
 
 @collector_paused()
 def check_patterns(services: list[Service], selection: Selection) -> None:
-    labels = {label for each in services for tool in each.all_tools for label in each.labels(tool)}
+    labelled = _labelled(services)
+    labels = {label for *_, own in labelled for label in own}
     for pattern in selection.patterns:
         if pattern not in labels and not _has_wildcard(pattern):
             raise Error(
                 f"{pattern!r} matches no tool, tag or route.{did_you_mean(pattern, labels)}"
             )
-    for error, _ in misfitting_rules(services, selection):
+    for error, _ in _misfits(labelled, selection):
         raise error
 
 
 @collector_paused()
-def misfitting_rules(
-    services: list[Service], selection: Selection
-) -> list[tuple[Error, set[Service]]]:
-    """What is wrong with each rule whose arguments do not fit, and the services that it matches."""
-    labelled = [(each, tool, each.labels(tool)) for each in services for tool in each.all_tools]
+def misfitting_rules(services: list[Service], selection: Selection) -> list[Misfit]:
+    return _misfits(_labelled(services), selection)
+
+
+def _labelled(services: list[Service]) -> list[Labelled]:
+    return [(each, tool, each.labels(tool)) for each in services for tool in each.all_tools]
+
+
+def _misfits(labelled: list[Labelled], selection: Selection) -> list[Misfit]:
     misfits = []
     for pattern, settings in selection.rules.settings.items():
         matched = [(each, tool) for each, tool, own in labelled if matches([pattern], own)]

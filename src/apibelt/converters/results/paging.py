@@ -72,6 +72,7 @@ class Pager:
                 for name, place in self._places.items()
                 if name not in ("start", "from") and (is_read or _ROLE_OF[name] == "cursor")
             }
+        self._positions = [place[0] for name, place in self._places.items() if _is_position(name)]
         self._is_read = is_read
 
     def read(self, arguments: JsonObject, url: str, headers: dict[str, str], data: Any) -> Page:
@@ -84,9 +85,8 @@ class Pager:
         if not (link or facts.has_signs or (self._places and path is not None)):
             return Page()
         items = get_at(data, path) if path is not None else []
-        positions = (place[0] for name, place in self._places.items() if _is_position(name))
         page = Page(facts.total(len(items)), len(items))
-        page.is_first = not any(get_at(arguments, each) for each in positions)
+        page.is_first = not any(get_at(arguments, each) for each in self._positions)
         if link:
             self._follow(page, link, arguments, url)
         elif facts.has_more is not False:
