@@ -14,7 +14,7 @@ from pathlib import Path
 import apibelt
 from benchmarks.corpus_calls import call_problems
 from benchmarks.corpus_rules import FormatChecker, tool_problems
-from tests.servers import Server
+from tests.support.servers import Server
 
 LEAST_SHARE_OFFERED = 0.999
 PLACES = (

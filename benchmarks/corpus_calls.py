@@ -4,7 +4,7 @@ from urllib.parse import unquote
 
 import jsonschema_rs
 
-from apibelt.openapi.whole import WholeSchema
+from apibelt.executor.arguments.schema import WholeSchema
 from benchmarks.corpus_values import MAX_DEPTH, Values
 
 ATTEMPTS = 12

@@ -6,7 +6,7 @@ import re
 
 from apibelt import Error
 from apibelt.converters import formats
-from tests.provider_rules import MAX_BYTES, violations
+from tests.support.provider_rules import MAX_BYTES, violations
 
 CLIENT_HEADERS = {
     *("accept", "accept-encoding", "authorization", "connection", "content-length", "te"),

@@ -16,8 +16,8 @@ from collections import Counter
 from pathlib import Path
 
 import apibelt
-from tests.documents import STRING, document, fields, operation, parameter, reply
-from tests.servers import HANG_UP, Raw, Reply, Server
+from tests.support.documents import STRING, document, fields, operation, parameter, reply
+from tests.support.servers import HANG_UP, Raw, Reply, Server
 
 TOKENS = {
     user: f"secret-of-{user}-{number}" for number, user in enumerate(["ann", "bo", "cy", "di"])

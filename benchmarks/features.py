@@ -16,7 +16,7 @@ from pathlib import Path
 import apibelt
 from apibelt.converters import formats
 from benchmarks import api_server
-from tests.documents import INTEGER, STRING, document, fields, operation, parameter, reply
+from tests.support.documents import INTEGER, STRING, document, fields, operation, parameter, reply
 
 
 def cpu_seconds(work, least=0.3):

@@ -5,9 +5,9 @@ import socket
 import pytest
 
 import apibelt
-from tests.documents import NOTES
-from tests.programs import gitea_server
-from tests.servers import Server
+from tests.support.documents import NOTES
+from tests.support.programs import gitea_server
+from tests.support.servers import Server
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import pytest
 
 import apibelt
 from apibelt import Changes, Toolbox
-from tests.documents import NOTES
+from tests.support.documents import NOTES
 
 
 @pytest.fixture

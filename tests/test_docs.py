@@ -8,8 +8,8 @@ import pytest
 
 import apibelt
 from apibelt import demo
-from tests.documents import NOTES, document, operation
-from tests.fake_model import FakeModel
+from tests.support.documents import NOTES, document, operation
+from tests.support.fake_model import FakeModel
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -15,8 +15,8 @@ from werkzeug.http import parse_cookie
 
 import apibelt
 from apibelt.converters import formats
-from tests.documents import INTEGER, STRING, document, fields, operation, parameter, ref
-from tests.provider_rules import violations
+from tests.support.documents import INTEGER, STRING, document, fields, operation, parameter, ref
+from tests.support.provider_rules import violations
 
 SHAPES = {
     "string": STRING,

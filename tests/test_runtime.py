@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import apibelt
-from tests.documents import NOTES, contents, reply
+from tests.support.documents import NOTES, contents, reply
 
 
 def test_the_public_names():

@@ -1,13 +1,13 @@
 """Point apibelt at an OpenAPI URL and a language model can use that API."""
 
-from apibelt.converters.tool import Tool
-from apibelt.core.calls import Image, Result, ToolCall
+from apibelt.auth.oauth2 import OAuth2
+from apibelt.converters.tools.tool import Tool
 from apibelt.core.errors import Error
-from apibelt.executor.oauth import OAuth2
+from apibelt.core.types import Image, Result, ToolCall
+from apibelt.discovery.changes import Changes
 from apibelt.executor.policy import PendingCall
 from apibelt.openapi.model import Skipped
-from apibelt.toolbox.changes import Changes
-from apibelt.toolbox.facade import Toolbox, aload, load
+from apibelt.toolbox import Toolbox, aload, load
 
 __all__ = [
     "Changes",

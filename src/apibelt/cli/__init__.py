@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from apibelt.core.errors import Error
-from apibelt.core.prose import printable
+from apibelt.core.text import printable
 
 # Each command's module, imported only when the command is wanted.
 _MODULES = {

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from apibelt.cli.approval import terminal_approver
-from apibelt.cli.output import as_json, print_json, say
-from apibelt.cli.source import Opener, takes_source
+from apibelt.cli._approval import terminal_approver
+from apibelt.cli._options import Opener, takes_source
+from apibelt.cli._output import as_json, print_json, say
 
 
 @click.command()

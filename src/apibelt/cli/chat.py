@@ -8,13 +8,13 @@ from typing import Any
 
 import click
 
-from apibelt.cli.approval import terminal_approver
-from apibelt.cli.events import show
-from apibelt.cli.model import takes_model
-from apibelt.cli.output import as_json, print_json, say
-from apibelt.cli.source import Opener, takes_source
-from apibelt.core.calls import MODES
-from apibelt.core.jsontext import JsonObject
+from apibelt.cli._approval import terminal_approver
+from apibelt.cli._events import show
+from apibelt.cli._model import takes_model
+from apibelt.cli._options import Opener, takes_source
+from apibelt.cli._output import as_json, print_json, say
+from apibelt.core.json import JsonObject
+from apibelt.core.types import MODES
 from apibelt.integrations.agent import Agent, ModelError
 
 _PROMPT = "\n> "

@@ -8,9 +8,9 @@ import click
 import yaml
 
 from apibelt import Tool
-from apibelt.cli.output import as_json, print_json, say
-from apibelt.cli.source import Opener, takes_source
-from apibelt.reports.checkup import Checkup, check_services
+from apibelt.cli._options import Opener, takes_source
+from apibelt.cli._output import as_json, print_json, say
+from apibelt.reports.check import Checkup, check_services
 
 _MOST_LINES = 15
 

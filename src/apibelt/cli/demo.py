@@ -6,12 +6,12 @@ from typing import Any
 import click
 
 import apibelt
-from apibelt.cli.approval import terminal_approver
-from apibelt.cli.events import show
-from apibelt.cli.model import takes_model
-from apibelt.cli.output import print_json, say
-from apibelt.core import jsontext
-from apibelt.core.jsontext import JsonObject
+from apibelt.cli._approval import terminal_approver
+from apibelt.cli._events import show
+from apibelt.cli._model import takes_model
+from apibelt.cli._output import print_json, say
+from apibelt.core import json as jsontext
+from apibelt.core.json import JsonObject
 from apibelt.integrations.agent import Agent
 
 _PORT = 8765  # as in the sample documents

@@ -10,18 +10,18 @@ import click
 import yaml
 
 from apibelt import Error, Tool
-from apibelt.cli.logs import LOG_FILE, reading
-from apibelt.cli.model import takes_model
-from apibelt.cli.output import print_json, say, working
-from apibelt.cli.source import Opener, takes_source
-from apibelt.converters.names import BUILT_IN_NAMES
-from apibelt.core.jsontext import JsonObject
-from apibelt.core.prose import plain
+from apibelt.cli._logs import LOG_FILE, reading
+from apibelt.cli._model import takes_model
+from apibelt.cli._options import Opener, takes_source
+from apibelt.cli._output import print_json, say, working
+from apibelt.converters.tools.names import BUILT_IN_NAMES
+from apibelt.core.json import JsonObject
+from apibelt.core.text import plain
 from apibelt.integrations.agent.model import Model
-from apibelt.integrations.improving.evidence import Case, cases_for, mistakes_in
-from apibelt.integrations.improving.overlay import OverlayWriter
-from apibelt.integrations.improving.rewriting import rewrite
-from apibelt.reports.records import Record
+from apibelt.reports.audit_log import Record
+from apibelt.reports.improve.evidence import Case, cases_for, mistakes_in
+from apibelt.reports.improve.overlay import OverlayWriter
+from apibelt.reports.improve.rewrite import rewrite
 
 
 @click.command()

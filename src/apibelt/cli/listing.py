@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from apibelt import Tool
-from apibelt.cli.output import as_json, print_json, print_table, say, working
-from apibelt.cli.source import Opener, takes_source
+from apibelt.cli._options import Opener, takes_source
+from apibelt.cli._output import as_json, print_json, print_table, say, working
 from apibelt.converters import formats
-from apibelt.core.calls import MODES
-from apibelt.core.prose import brief
+from apibelt.core.text import brief
+from apibelt.core.types import MODES
 
 
 @click.command()

@@ -13,8 +13,8 @@ import click
 from click.core import ParameterSource
 
 from apibelt import Error
-from apibelt.cli.source import Opener, takes_source
-from apibelt.core.calls import MODES
+from apibelt.cli._options import Opener, takes_source
+from apibelt.core.types import MODES
 
 
 @click.command()

@@ -2,10 +2,10 @@
 
 import click
 
-from apibelt.cli.logs import reading, takes_logs
-from apibelt.cli.output import as_json, print_json, print_table, say
-from apibelt.reports.figures import ToolFigures, figures_of
-from apibelt.reports.records import Outcome
+from apibelt.cli._logs import reading, takes_logs
+from apibelt.cli._output import as_json, print_json, print_table, say
+from apibelt.reports.audit_log import Outcome
+from apibelt.reports.stats import ToolFigures, figures_of
 
 _HEADINGS = ("Tool", "Calls", "Errors", "Cached", "Median ms", "95% ms", "Wrong arguments")
 

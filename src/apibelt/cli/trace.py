@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 import click
 
-from apibelt.cli.logs import reading, takes_logs
-from apibelt.cli.output import as_json, one_line, print_json, say
-from apibelt.core import jsontext
+from apibelt.cli._logs import reading, takes_logs
+from apibelt.cli._output import as_json, one_line, print_json, say
+from apibelt.core import json as jsontext
 from apibelt.core.errors import Error
-from apibelt.core.jsontext import JsonObject, as_object
-from apibelt.reports.conversations import Conversation, conversations_in
-from apibelt.reports.records import Record
+from apibelt.core.json import JsonObject, as_object
+from apibelt.reports.audit_log import Record
+from apibelt.reports.trace import Conversation, conversations_in
 
 _NO_OUTCOME = "no outcome on record: it may have run (the process died, or is still at it)"
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, ClassVar, TypeVar
 
-from apibelt.core.calls import Risk
 from apibelt.core.errors import Error, did_you_mean
 from apibelt.core.secrets import Secrets, is_secret_pair
+from apibelt.core.types import Risk
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from importlib.resources import files
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from apibelt.core import jsontext
+from apibelt.core import json as jsontext
 from apibelt.core.errors import Error
 
 _WEATHER = [

@@ -10,15 +10,15 @@ from typing import Any, Literal
 
 import msgspec
 
-from apibelt.core import jsontext
+from apibelt.core import json as jsontext
 from apibelt.core.errors import Error, Refusal
-from apibelt.core.jsontext import JsonObject
-from apibelt.core.media import charset_of
-from apibelt.core.messages import Response, status_text
-from apibelt.core.prose import clip
+from apibelt.core.json import JsonObject
 from apibelt.core.secrets import Secrets
-from apibelt.executor.job import Job
-from apibelt.executor.passwords import without_passwords
+from apibelt.core.text import clip
+from apibelt.executor.arguments.redact import without_passwords
+from apibelt.executor.calls import Job
+from apibelt.net.media_types import charset_of
+from apibelt.net.models import Response, status_text
 
 FORMAT_VERSION = 1
 

@@ -6,13 +6,12 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from apibelt.core import jsontext
-from apibelt.core.jsontext import JsonObject, as_list, as_object, scalar_text
-from apibelt.core.messages import Response
-from apibelt.core.page_facts import NEXT_KEYS, Facts
+from apibelt.converters.pagination.signals import NEXT_KEYS, Facts, find_items
+from apibelt.core import json as jsontext
+from apibelt.core.json import JsonObject, as_list, as_object, get_at, scalar_text, set_at
 from apibelt.core.rules import Merge
-from apibelt.core.shapes import find_items, get_at, set_at
-from apibelt.executor.job import Endpoint, Job
+from apibelt.executor.calls import Endpoint, Job
+from apibelt.net.models import Response
 
 DEFAULT_MERGE_SIZE = 50
 

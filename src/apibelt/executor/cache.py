@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from apibelt.core.messages import CONDITIONS, Request, Response, conditions_for, parse_date
 from apibelt.core.secrets import digest
-from apibelt.executor.job import Job
-from apibelt.executor.store import Store
+from apibelt.executor.calls import Job
+from apibelt.executor.stores import Store
+from apibelt.net.models import CONDITIONS, Request, Response, conditions_for, parse_date
 
 # How long a stale response is kept for revalidation.
 _VALIDATOR_SECONDS = 3600

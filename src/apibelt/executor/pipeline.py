@@ -10,19 +10,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from apibelt.core.calls import Allow, ToolCall
+from apibelt.auth.resolve import Authorizer
 from apibelt.core.errors import Error, Refusal
-from apibelt.core.messages import Failure
+from apibelt.core.types import Allow, ToolCall
 from apibelt.executor import batching, policy
+from apibelt.executor.arguments.parse import parse_arguments
 from apibelt.executor.audit import Audit
-from apibelt.executor.authorizing import Authorizer
 from apibelt.executor.cache import read_through, slot_for
-from apibelt.executor.job import Endpoint, Job
-from apibelt.executor.mending import parse_arguments
+from apibelt.executor.calls import Endpoint, Job
 from apibelt.executor.preparing import prepare
-from apibelt.executor.sending import Sender
-from apibelt.executor.store import Store
-from apibelt.net.http import Http
+from apibelt.executor.runners.http import Sender
+from apibelt.executor.stores import Store
+from apibelt.net.client import Http
+from apibelt.net.models import Failure
 
 UNKNOWN_OUTCOME = "The outcome is unknown: it may have been carried out. Check before trying again."
 

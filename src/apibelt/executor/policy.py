@@ -6,16 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from apibelt.core import jsontext
-from apibelt.core.calls import Allow, Risk
+from apibelt.auth.credentials import is_credential_header
+from apibelt.core import json as jsontext
+from apibelt.core.concurrency import call_back
 from apibelt.core.errors import Refusal
-from apibelt.core.jsontext import JsonObject
-from apibelt.core.messages import with_headers
-from apibelt.core.prose import printable
+from apibelt.core.json import JsonObject
 from apibelt.core.secrets import MASK, digest
-from apibelt.core.threads import call_back
-from apibelt.executor.credentials import is_credential_header
-from apibelt.executor.job import Endpoint, Job
+from apibelt.core.text import printable
+from apibelt.core.types import Allow, Risk
+from apibelt.executor.calls import Endpoint, Job
+from apibelt.net.models import with_headers
 
 ALLOWED_RISKS: dict[Allow, tuple[Risk, ...]] = {
     "read": ("read",),

@@ -2,11 +2,11 @@
 
 from uuid import uuid4
 
-from apibelt.core import jsontext
-from apibelt.core.shapes import set_at
-from apibelt.executor.job import Endpoint, Job
-from apibelt.executor.mending import parse_arguments
-from apibelt.net.http import resolve_link
+from apibelt.core import json as jsontext
+from apibelt.core.json import set_at
+from apibelt.executor.arguments.parse import parse_arguments
+from apibelt.executor.calls import Endpoint, Job
+from apibelt.net.urls import resolve_link
 
 
 def prepare(job: Job, endpoint: Endpoint, *, with_aliases: bool = True) -> None:

@@ -11,13 +11,13 @@ from cachetools import LRUCache
 
 from apibelt.converters.formats.base import base64_of, images_of
 from apibelt.converters.formats.fields import get_text
-from apibelt.converters.formats.stops import refusal_after
-from apibelt.core.calls import Mode, Result, ToolCall
+from apibelt.converters.formats.stop_reasons import refusal_after
+from apibelt.core.concurrency import Portal
 from apibelt.core.errors import needing_extra
-from apibelt.core.jsontext import JsonObject, as_list, as_object
-from apibelt.core.threads import Portal
-from apibelt.integrations.bridge import Bridge, OptionsFor, Turn
-from apibelt.toolbox.facade import Toolbox
+from apibelt.core.json import JsonObject, as_list, as_object
+from apibelt.core.types import Mode, Result, ToolCall
+from apibelt.integrations._shared import Bridge, OptionsFor, Turn
+from apibelt.toolbox import Toolbox
 
 with needing_extra("langchain"):
     from langchain.agents.middleware.types import (

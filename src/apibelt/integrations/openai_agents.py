@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from apibelt.converters.formats.base import data_url_of, images_of
-from apibelt.core.calls import Mode, Result, ToolCall
 from apibelt.core.errors import needing_extra
-from apibelt.core.jsontext import JsonObject
-from apibelt.integrations.bridge import Bridge, OptionsFor, Turn
-from apibelt.toolbox.facade import Toolbox
+from apibelt.core.json import JsonObject
+from apibelt.core.types import Mode, Result, ToolCall
+from apibelt.integrations._shared import Bridge, OptionsFor, Turn
+from apibelt.toolbox import Toolbox
 
 with needing_extra("openai-agents"):
     from agents import Agent, FunctionTool, RunContextWrapper, Tool, ToolOutputImage, ToolOutputText

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from apibelt.converters.formats.base import images_of
-from apibelt.converters.formats.stops import refusal_after
-from apibelt.core import jsontext
-from apibelt.core.calls import Mode, ToolCall
+from apibelt.converters.formats.stop_reasons import refusal_after
+from apibelt.core import json as jsontext
 from apibelt.core.errors import needing_extra
-from apibelt.core.jsontext import JsonObject
-from apibelt.integrations.bridge import Bridge, OptionsFor, Turn
-from apibelt.toolbox.facade import Toolbox
+from apibelt.core.json import JsonObject
+from apibelt.core.types import Mode, ToolCall
+from apibelt.integrations._shared import Bridge, OptionsFor, Turn
+from apibelt.toolbox import Toolbox
 
 with needing_extra("pydantic-ai"):
     from pydantic_ai import BinaryContent, ModelResponse, RunContext, ToolDefinition

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from apibelt.core.jsontext import JsonObject, as_object, as_text
-from apibelt.core.media import essence, kind_of
+from apibelt.core.json import JsonObject, as_object, as_text
+from apibelt.net.media_types import essence, kind_of
 from apibelt.openapi.model import Body, Style
 from apibelt.openapi.parameters import read_field_styles
-from apibelt.openapi.schemas import Schemas
+from apibelt.openapi.schemas.reader import Schemas
 
 FILE: JsonObject = {
     "type": "object",

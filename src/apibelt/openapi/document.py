@@ -7,15 +7,15 @@ from typing import Any, TypeVar
 
 from propcache.api import cached_property
 
-from apibelt.core import jsontext
+from apibelt.core import json as jsontext
 from apibelt.core.errors import Error
-from apibelt.core.jsontext import JsonObject, as_list, as_object, as_text
-from apibelt.core.media import kind_of
+from apibelt.core.json import JsonObject, as_list, as_object, as_text
+from apibelt.net.media_types import kind_of
 from apibelt.openapi.inputs import HTTP_TOKEN, InputReader, Variable
 from apibelt.openapi.model import Inputs, Scheme, Skipped
-from apibelt.openapi.parsing import METHODS, decoded, member
+from apibelt.openapi.parse import METHODS, decoded, member
 from apibelt.openapi.references import References
-from apibelt.openapi.schemas import Schemas
+from apibelt.openapi.schemas.reader import Schemas
 from apibelt.openapi.security import read_scheme
 
 T = TypeVar("T")

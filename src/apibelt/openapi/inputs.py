@@ -7,15 +7,15 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from apibelt.core import jsontext
-from apibelt.core.jsontext import JsonObject, as_list, as_object, as_text
-from apibelt.core.media import kind_of
+from apibelt.core import json as jsontext
+from apibelt.core.json import JsonObject, as_list, as_object, as_text
 from apibelt.core.secrets import is_secret_name
+from apibelt.net.media_types import kind_of
 from apibelt.openapi.bodies import read_body, read_swagger_body
 from apibelt.openapi.model import Body, Inputs, Parameter, Scheme, Style
 from apibelt.openapi.parameters import read_parameter
-from apibelt.openapi.parsing import decoded, elements
-from apibelt.openapi.schemas import Schemas
+from apibelt.openapi.parse import decoded, elements
+from apibelt.openapi.schemas.reader import Schemas
 
 HTTP_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from apibelt.core.media import Kind
+from apibelt.net.media_types import Kind
 
 Location = Literal["path", "query", "querystring", "header", "cookie"]
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from apibelt.core.jsontext import JsonObject, as_object
-from apibelt.openapi.parsing import member
+from apibelt.core.json import JsonObject, as_object
+from apibelt.openapi.parse import member
 
 SCHEMA_MAPS = frozenset({"schemas", "definitions", "$defs"})
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import jsonpath_rfc9535 as jsonpath
 
-from apibelt.core import jsontext
+from apibelt.core import json as jsontext
 from apibelt.core.errors import Error
-from apibelt.core.jsontext import JsonObject, as_object
+from apibelt.core.json import JsonObject, as_object
 
 
 def apply(root: JsonObject, overlay: object) -> list[str]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from apibelt.core.errors import Error
-from apibelt.core.jsontext import JsonObject, as_object, as_text
+from apibelt.core.json import JsonObject, as_object, as_text
 from apibelt.openapi.model import Location, Parameter, Style
 from apibelt.openapi.references import References
 

@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, urljoin
 
-from apibelt.core import jsontext
+from apibelt.core import json as jsontext
 from apibelt.core.errors import Error
-from apibelt.core.jsontext import JsonObject, as_object, as_text
+from apibelt.core.json import JsonObject, as_object, as_text
 from apibelt.openapi.nodes import SCHEMA_MAPS, links_of, objects_in
-from apibelt.openapi.parsing import member
+from apibelt.openapi.parse import member
 
 MAX_CHAIN = 64
 

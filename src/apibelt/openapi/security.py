@@ -2,8 +2,8 @@
 
 import re
 
-from apibelt.core.jsontext import JsonObject, as_object, as_text
-from apibelt.core.prose import plain
+from apibelt.core.json import JsonObject, as_object, as_text
+from apibelt.core.text import plain
 from apibelt.openapi.model import Scheme
 
 # How descriptions name the word before the secret: `prefix "token "`, `Token <key>`, `Bearer abc`.

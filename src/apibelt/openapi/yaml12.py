@@ -13,8 +13,8 @@ import yaml
 from yaml import events
 
 from apibelt.core.errors import Error
-from apibelt.core.jsontext import JsonObject, as_list, as_object
-from apibelt.openapi.parsing import METHODS
+from apibelt.core.json import JsonObject, as_list, as_object
+from apibelt.openapi.parse import METHODS
 
 MAX_NESTING = 200
 MAX_ALIASED_BYTES = 50_000_000

@@ -6,15 +6,15 @@ from types import MappingProxyType
 from apibelt.converters.formats.anthropic import Anthropic
 from apibelt.converters.formats.base import Format
 from apibelt.converters.formats.bedrock import Bedrock
+from apibelt.converters.formats.detect import Output, unwrap
 from apibelt.converters.formats.fields import spoken_text
 from apibelt.converters.formats.gemini import GenerateContent, Interactions
 from apibelt.converters.formats.mcp import Mcp
 from apibelt.converters.formats.openai import Chat, Functions, Responses
 from apibelt.converters.formats.prompt import Prompt
-from apibelt.converters.formats.replies import Output, unwrap
-from apibelt.converters.formats.stops import refusal_after
-from apibelt.core.calls import ToolCall
+from apibelt.converters.formats.stop_reasons import refusal_after
 from apibelt.core.errors import Error, did_you_mean
+from apibelt.core.types import ToolCall
 
 __all__ = ["NAMES", "Format", "named", "read_reply"]
 

@@ -14,8 +14,8 @@ from apibelt.converters.formats.base import (
 )
 from apibelt.converters.formats.fields import get, get_text
 from apibelt.converters.formats.strict import ClaudeStrict
-from apibelt.core.calls import Definition, Image, Result, ToolCall
-from apibelt.core.jsontext import JsonObject
+from apibelt.core.json import JsonObject
+from apibelt.core.types import Definition, Image, Result, ToolCall
 
 
 class Anthropic(Format):

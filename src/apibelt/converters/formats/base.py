@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from apibelt.converters.formats.fields import get, get_text
+from apibelt.converters.formats.rewrite import Unsupported
 from apibelt.converters.formats.strict import Budget, StrictMode
-from apibelt.converters.formats.walk import Unsupported
-from apibelt.core.calls import Definition, Image, Result, ToolCall
-from apibelt.core.jsontext import JsonObject
+from apibelt.core.json import JsonObject
+from apibelt.core.types import Definition, Image, Result, ToolCall
 
 MAX_DEFINITION_BYTES = 16_000
 WEB_IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})

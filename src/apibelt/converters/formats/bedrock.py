@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from apibelt.converters.formats.base import Format, function_call, images_of, signature, text_of
 from apibelt.converters.formats.fields import get, get_text
 from apibelt.converters.formats.strict import ClaudeStrict
-from apibelt.core.calls import Definition, Image, Result, ToolCall
-from apibelt.core.jsontext import JsonObject
+from apibelt.core.json import JsonObject
+from apibelt.core.types import Definition, Image, Result, ToolCall
 
 
 class Bedrock(Format):

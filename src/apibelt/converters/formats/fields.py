@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from apibelt.core.jsontext import as_text
+from apibelt.core.json import as_text
 
 
 def get(node: object, *names: str) -> Any:

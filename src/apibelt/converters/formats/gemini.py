@@ -14,10 +14,10 @@ from apibelt.converters.formats.base import (
     unanswered,
 )
 from apibelt.converters.formats.fields import get, get_text
-from apibelt.converters.formats.stops import CUT_OFF
-from apibelt.converters.formats.walk import Place, restate, target_of, walk
-from apibelt.core.calls import Definition, Result, ToolCall
-from apibelt.core.jsontext import JsonObject
+from apibelt.converters.formats.rewrite import Place, restate, target_of, walk
+from apibelt.converters.formats.stop_reasons import CUT_OFF
+from apibelt.core.json import JsonObject
+from apibelt.core.types import Definition, Result, ToolCall
 
 _SCHEMA_KEY = "parameters_json_schema"  # `parameters` takes only a subset of OpenAPI 3.0
 _MAX_TOOLS = 512

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from apibelt.converters.formats.base import Format, base64_of, function_call, signature
-from apibelt.core.calls import Definition, Result, ToolCall
-from apibelt.core.jsontext import JsonObject
+from apibelt.core.json import JsonObject
+from apibelt.core.types import Definition, Result, ToolCall
 
 
 class Mcp(Format):

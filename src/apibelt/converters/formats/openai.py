@@ -13,10 +13,10 @@ from apibelt.converters.formats.base import (
     unanswered,
 )
 from apibelt.converters.formats.fields import get, get_text
-from apibelt.converters.formats.stops import CUT_OFF
+from apibelt.converters.formats.stop_reasons import CUT_OFF
 from apibelt.converters.formats.strict import OpenAIStrict
-from apibelt.core.calls import Definition, Result, ToolCall
-from apibelt.core.jsontext import JsonObject
+from apibelt.core.json import JsonObject
+from apibelt.core.types import Definition, Result, ToolCall
 
 
 class _CallByName(ToolCall):

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from apibelt.converters.formats.base import Format, signature
 from apibelt.converters.formats.fields import spoken_text
-from apibelt.converters.formats.written_calls import EXAMPLE, calls_in
-from apibelt.core import jsontext
-from apibelt.core.calls import Definition, Result, ToolCall
-from apibelt.core.jsontext import JsonObject
+from apibelt.converters.formats.text_calls import EXAMPLE, calls_in
+from apibelt.core import json as jsontext
+from apibelt.core.json import JsonObject
+from apibelt.core.types import Definition, Result, ToolCall
 
 _INSTRUCTIONS = """\
 You can call these tools. Each line is one tool, with a JSON Schema for its arguments.

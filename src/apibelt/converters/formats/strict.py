@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from apibelt.converters.formats.walk import Place, Unsupported, restate, target_of, walk
-from apibelt.core.jsontext import JsonObject
-from apibelt.openapi.expansion import or_null
-from apibelt.openapi.keywords import JSON_TYPES, has_type, types_of
+from apibelt.converters.formats.rewrite import Place, Unsupported, restate, target_of, walk
+from apibelt.core.json import JsonObject
+from apibelt.openapi.schemas.expand import or_null
+from apibelt.openapi.schemas.keywords import JSON_TYPES, has_type, types_of
 
 _SHAPE = frozenset(
     {"type", "description", "enum", "items", "anyOf", "$ref", "$defs"}

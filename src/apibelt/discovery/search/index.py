@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
-from apibelt.discovery.search.fields import FieldReader, Searchable
+from apibelt.discovery.search.bm25 import FieldReader, Postings, Searchable
+from apibelt.discovery.search.id_sources import Suppliers
 from apibelt.discovery.search.nouns import resource_nouns
-from apibelt.discovery.search.postings import Postings
-from apibelt.discovery.search.request import MAX_QUERY_CHARS, Clause, Request, RequestReader
-from apibelt.discovery.search.suppliers import Suppliers
-from apibelt.discovery.search.terms import Analyzer
+from apibelt.discovery.search.query import MAX_QUERY_CHARS, Clause, Request, RequestReader
+from apibelt.discovery.search.words import Analyzer
 
 T = TypeVar("T", bound=Searchable)
 

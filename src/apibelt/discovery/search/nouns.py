@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import chain, zip_longest
 
-from apibelt.core.prose import words
-from apibelt.discovery.search.fields import Searchable, fixed_segments
-from apibelt.discovery.search.lexicon import ACTIONS, LOOKUP_WORDS, STOP_WORDS
+from apibelt.core.text import words
+from apibelt.discovery.search.bm25 import Searchable, fixed_segments
+from apibelt.discovery.search.words import ACTIONS, LOOKUP_WORDS, STOP_WORDS
 
 _NOT_NOUNS = STOP_WORDS.union(LOOKUP_WORDS, *(action.written for action in ACTIONS))
 _PLAIN_SEGMENT = re.compile(r"[\w-]{2,40}")

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from apibelt.core import jsontext
-from apibelt.core.jsontext import JsonObject, as_object, as_text
+from apibelt.core import json as jsontext
+from apibelt.core.json import JsonObject, as_object, as_text
 
 # Some servers repeat these in every chunk. All other text comes in pieces to be joined.
 _LABELS = ("role", "id", "type", "name", "format", "channel", "signature")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from apibelt.core.calls import Result, ToolCall
+from apibelt.core.types import Result, ToolCall
 
 
 @dataclass(frozen=True, slots=True)

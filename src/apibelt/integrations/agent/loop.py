@@ -11,18 +11,18 @@ from typing import Any
 
 from apibelt.converters import formats
 from apibelt.converters.formats.fields import spoken_text
-from apibelt.core.calls import Mode, Result, ToolCall
+from apibelt.core.concurrency import Portal, in_thread
 from apibelt.core.errors import Error
-from apibelt.core.jsontext import JsonObject
-from apibelt.core.prose import clip
-from apibelt.core.threads import Portal, in_thread
+from apibelt.core.json import JsonObject
+from apibelt.core.text import clip
+from apibelt.core.types import Mode, Result, ToolCall
+from apibelt.executor.callers import CallOptions
 from apibelt.executor.policy import PendingCall
-from apibelt.integrations.agent.endpoints import Reply
+from apibelt.integrations.agent.apis import Reply
 from apibelt.integrations.agent.events import Answer, CallFinished, CallStarted, Delta, Event
 from apibelt.integrations.agent.model import EndpointName, Model
-from apibelt.toolbox.callers import CallOptions
-from apibelt.toolbox.facade import Toolbox
-from apibelt.toolbox.options import check_mode
+from apibelt.options import check_mode
+from apibelt.toolbox import Toolbox
 
 Question = str | list[JsonObject]
 """Text, or content parts as the endpoint spells them."""

@@ -8,14 +8,14 @@ from contextlib import aclosing, contextmanager
 from functools import partial
 from typing import Any, Literal
 
+from apibelt.core.concurrency import call_back, on_portal
 from apibelt.core.errors import Error, did_you_mean
-from apibelt.core.jsontext import JsonObject, as_object
-from apibelt.core.messages import origin_of
-from apibelt.core.prose import clip
+from apibelt.core.json import JsonObject, as_object
 from apibelt.core.secrets import Secrets
-from apibelt.core.threads import call_back, on_portal
-from apibelt.integrations.agent.endpoints import BadReply, Chat, Endpoint, Reply, Responses
+from apibelt.core.text import clip
+from apibelt.integrations.agent.apis import BadReply, Chat, Endpoint, Reply, Responses
 from apibelt.integrations.agent.events import Delta
+from apibelt.net.urls import origin_of
 
 EndpointName = Literal["chat", "responses"]
 

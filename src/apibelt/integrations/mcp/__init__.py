@@ -3,8 +3,8 @@
 from apibelt.core.errors import needing_extra
 
 with needing_extra("mcp"):
-    from apibelt.integrations.mcp.access import Listener
     from apibelt.integrations.mcp.http import serve_http
+    from apibelt.integrations.mcp.listener import Listener
     from apibelt.integrations.mcp.server import ToolServer
     from apibelt.integrations.mcp.stdio import serve_stdio
 

@@ -10,10 +10,10 @@ from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 from apibelt.core.errors import Error, Refusal
-from apibelt.integrations.mcp.access import Listener
+from apibelt.integrations.mcp.listener import Listener
 from apibelt.integrations.mcp.routing import Router
 from apibelt.integrations.mcp.server import CALLER_AUTH, GRACE_SECONDS, ToolServer
-from apibelt.toolbox.facade import Toolbox
+from apibelt.toolbox import Toolbox
 
 _log = logging.getLogger("apibelt")
 

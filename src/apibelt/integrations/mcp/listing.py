@@ -8,11 +8,11 @@ from mcp import MCPError, types
 from mcp.server import ServerRequestContext
 from mcp.server.subscriptions import ServerEvent, ToolsListChanged
 
-from apibelt.core.calls import Mode
-from apibelt.core.jsontext import JsonObject
-from apibelt.core.threads import in_thread
-from apibelt.toolbox.changes import Changes
-from apibelt.toolbox.facade import Toolbox
+from apibelt.core.concurrency import in_thread
+from apibelt.core.json import JsonObject
+from apibelt.core.types import Mode
+from apibelt.discovery.changes import Changes
+from apibelt.toolbox import Toolbox
 
 # The SDK checks and encodes a page on the event loop, so its size bounds the stall.
 PAGE_TOOLS = 1000

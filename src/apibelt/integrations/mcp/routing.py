@@ -18,7 +18,7 @@ from mcp.server.transport_security import (
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from starlette.types import Message, Receive, Scope, Send
 
-from apibelt.core import jsontext
+from apibelt.core import json as jsontext
 from apibelt.integrations.mcp.server import ToolServer
 
 _SESSION = b"mcp-session-id"

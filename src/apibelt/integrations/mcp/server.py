@@ -13,14 +13,14 @@ from mcp.server.subscriptions import ListenHandler
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from apibelt.converters import formats
-from apibelt.core.calls import Mode, Result, ToolCall
 from apibelt.core.errors import Error
-from apibelt.core.jsontext import JsonObject
+from apibelt.core.json import JsonObject
+from apibelt.core.types import Mode, Result, ToolCall
+from apibelt.executor.callers import CallOptions
 from apibelt.executor.policy import PendingCall
 from apibelt.integrations.mcp import approval
 from apibelt.integrations.mcp.listing import Listing
-from apibelt.toolbox.callers import CallOptions
-from apibelt.toolbox.facade import Toolbox
+from apibelt.toolbox import Toolbox
 
 # How long a server that is told to stop waits for the calls in flight.
 GRACE_SECONDS = 60

@@ -16,8 +16,8 @@ from mcp import types
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
-from apibelt.core import jsontext
-from apibelt.core.threads import in_thread
+from apibelt.core import json as jsontext
+from apibelt.core.concurrency import in_thread
 from apibelt.integrations.mcp.server import GRACE_SECONDS, ToolServer
 
 _CANCELLED = "notifications/cancelled"

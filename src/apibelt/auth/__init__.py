@@ -1,0 +1,1 @@
+"""Decides whose credential a call uses, and puts it on the request."""

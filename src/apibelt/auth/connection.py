@@ -1,0 +1,171 @@
+"""Where one service lives and what it may be sent. This outlasts reloads of its document."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+from urllib.parse import urljoin
+
+from apibelt.auth import credentials
+from apibelt.auth.oauth2 import OAuth2
+from apibelt.core.concurrency import Gate
+from apibelt.core.errors import Error, Refusal
+from apibelt.core.rules import Rate
+from apibelt.core.secrets import Secrets, secrets_in_query
+from apibelt.net.addresses import is_public
+from apibelt.net.models import Request
+from apibelt.net.urls import host_of, login_of, origin_of, shown, without_login
+from apibelt.openapi.document import Document, Operation
+from apibelt.openapi.model import Scheme
+
+DEFAULT_CONCURRENCY = 64
+
+
+class Access:
+    def __init__(
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        auth: Any = None,
+        headers: Mapping[str, str] | None = None,
+        concurrency: int = DEFAULT_CONCURRENCY,
+        rate_limit: str | None = None,
+    ) -> None:
+        if base_url is not None:
+            base_url = str(base_url).strip()
+            if not origin_of(base_url):
+                raise Error(
+                    f"base_url must be a full http:// or https:// URL, not {shown(base_url)!r}."
+                )
+            auth = login_of(base_url) if auth is None else auth
+        if type(concurrency) is not int or concurrency < 1:
+            raise Error("concurrency must be a whole number above zero.")
+        credentials.check_auth(auth, None)
+        self.name = name
+        self.base_url = base_url and without_login(base_url)
+        self.auth = auth
+        self.headers = credentials.checked_headers(headers)
+        self.gate = Gate(concurrency)
+        self.rate = Rate.parse(rate_limit) if rate_limit is not None else None
+        self.scope = name
+        """Names the API in a store that replicas share, and orders the calls of a turn."""
+        self.secrets = Secrets()
+        self.public_only = False
+        """Set when a public document chose the servers, which must then stay public."""
+        self._origins: frozenset[str] | None = None
+        self._token_urls: dict[str, str] = {}
+        self._is_exposed: dict[str, bool] = {}
+
+    @property
+    def has_credentials(self) -> bool:
+        return self.auth is not None or bool(self.headers)
+
+    async def admit(self, document: Document, operations: Iterable[Operation]) -> None:
+        """Checks a document's servers. The first document fixes where credentials may go."""
+        servers = {()} if self.base_url else {operation.servers for operation in operations}
+        bases = sorted(filter(None, (self._base(document, each) for each in servers)))
+        origins = frozenset(map(origin_of, bases))
+        new = origins - (self._origins or set())
+        if new and self._origins is not None and self.has_credentials:
+            raise Error(f"it now names the server {min(new)}, and credentials do not move")
+        if not self.base_url:
+            await self._check_sides(document.references.location, new)
+        names = (
+            name
+            for name in self.headers
+            if credentials.is_credential_header(name, document.schemes)
+        )
+        if not self.base_url and (self.auth is not None or any(names)):
+            for origin in origins:
+                await self._guard_plain_http(origin, "base_url")
+        self.pin(document, bases)
+
+    def pin(self, document: Document, bases: list[str]) -> None:
+        credentials.check_auth(self.auth, document.schemes)
+        own = credentials.secrets_of(self.auth, self.headers, document.schemes)
+        self.secrets = Secrets(own + secrets_in_query(self.base_url or ""))
+        if self._origins is None:
+            self._origins = frozenset(map(origin_of, bases))
+            main = self._base(document, document.servers) or next(iter(bases), self.name)
+            self.scope = main.partition("?")[0].rstrip("/")
+            self._token_urls = {name: each.token_url for name, each in document.schemes.items()}
+
+    def keep_pins_of(self, earlier: "Access") -> None:
+        """Only a new `base_url` says that the user wants the service elsewhere."""
+        if self.base_url == earlier.base_url:
+            self._origins, self._token_urls = earlier._origins, earlier._token_urls
+            self.scope = earlier.scope
+
+    def base_for(self, operation: Operation) -> str:
+        if base := self._base(operation.document, operation.servers):
+            return base
+        raise Refusal("Nothing was sent: the document names no usable server. Set base_url.")
+
+    async def guard(self, origin: str) -> None:
+        """Raises unless credentials may be sent to `origin`."""
+        if origin not in (self._origins or ()):
+            raise Refusal(
+                f"Nothing was sent: credentials stay with the servers known at first, not {origin}."
+            )
+        if not self.base_url:
+            await self._guard_plain_http(origin, "base_url")
+
+    async def token_endpoint(self, client: OAuth2, scheme: Scheme) -> Request:
+        if client.token_url:
+            return Request("POST", client.token_url)
+        declared = self._token_urls.get(scheme.name)
+        url = urljoin(f"{self.scope}/", declared) if declared else ""
+        if not origin_of(url):
+            raise Refusal("Nothing was sent: the document names no token URL. Set token_url.")
+        if origin_of(url) != origin_of(self.base_url or ""):
+            await self._guard_plain_http(origin_of(url), "token_url")
+        return Request("POST", url, public_only=self.public_only)
+
+    def _base(self, document: Document, servers: tuple[str, ...]) -> str:
+        if self.base_url:
+            return self.base_url
+        location = document.references.location
+        home = origin_of(location)
+        against = without_login(location).partition("?")[0] if home else "https:"
+        urls = [_join(against, server) for server in servers]
+        usable = [url for url in urls if origin_of(url) and "{" not in url]
+        # A document fetched from one of its own servers, such as staging, means that one.
+        return next((url for url in usable if origin_of(url) == home), usable[0] if usable else "")
+
+    async def _check_sides(self, location: str, origins: Iterable[str]) -> None:
+        if not origin_of(location):
+            return
+        home = host_of(location)
+        is_from_public = await is_public(home)
+        for origin in origins:
+            if host_of(origin) != home and await is_public(host_of(origin)) != is_from_public:
+                sides = ("public", "private") if is_from_public else ("private", "public")
+                raise Error(
+                    f"it came from a {sides[0]} address but names the {sides[1]} server {origin}. "
+                    "Pass base_url= to say where calls should go."
+                )
+        self.public_only = is_from_public
+
+    async def _guard_plain_http(self, origin: str, option: str) -> None:
+        if origin not in self._is_exposed:
+            self._is_exposed[origin] = origin.startswith("http:") and await is_public(
+                host_of(origin)
+            )
+        if self._is_exposed[origin]:
+            raise Refusal(
+                f"credentials would go unencrypted to {origin}. "
+                f"Pass {option}= with https://, or with http:// if that is what you want."
+            )
+
+
+def _join(base: str, server: str) -> str:
+    try:
+        if (
+            server[:1] not in "/."
+            and "://" not in server
+            and re.match(r"[\w-]+\.[\w.-]*[a-z]{2}(:\d+)?(/|$)", server)
+        ):
+            server = f"//{server}"  # a host name without its scheme
+        return without_login(urljoin(base, server or "/"))
+    except ValueError:
+        return ""

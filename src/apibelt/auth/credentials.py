@@ -1,0 +1,174 @@
+"""The forms that `auth` and `headers` can take, and what identifies and masks them."""
+
+import base64
+import inspect
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from apibelt.auth.oauth2 import OAuth2
+from apibelt.core.concurrency import call_back
+from apibelt.core.errors import Error, did_you_mean
+from apibelt.core.secrets import Secrets, digest, is_secret_name, is_secret_pair
+from apibelt.net.models import basic_token, checked_header
+from apibelt.openapi.inputs import HTTP_TOKEN
+from apibelt.openapi.model import Scheme
+
+# These differ from call to call without changing who is asking.
+_TRACING_HEADERS = re.compile(
+    r"traceparent|tracestate|baggage|b3|x-b3-\w+|sentry-trace|idempotency-key"
+    r"|(x-)?(amzn-|ms-client-|cloud-)?(request|correlation|trace)-(id|context)",
+    re.IGNORECASE,
+)
+
+
+@dataclass(slots=True)
+class Credentials:
+    """What one caller has for one service, with every callable asked for its value."""
+
+    auth: Any = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+    identity: str
+    """Tells callers apart, and shows nothing about them."""
+    secrets: Secrets
+    is_opaque: bool
+    """Whether an auth object decides, for each request, whose it is."""
+    is_given: bool
+    """Whether there is anything that a server would take as a login."""
+
+
+class Identities:
+    """Names auth objects, whose credentials cannot be looked at."""
+
+    def __init__(self) -> None:
+        self._names: WeakKeyDictionary[Any, bytes] = WeakKeyDictionary()
+
+    def of(self, auth: Any) -> object:
+        if isinstance(auth, Mapping):
+            return sorted((name, self.of(value)) for name, value in auth.items())
+        if isinstance(auth, OAuth2):
+            return auth.identity
+        if not signs_requests(auth):
+            return auth
+        try:
+            return self._names.setdefault(auth, os.urandom(16))
+        except TypeError:  # it cannot be hashed
+            return id(auth), repr(auth)
+
+
+def check_auth(auth: Any, schemes: Mapping[str, Scheme] | None) -> None:
+    """Raises `Error` for what can be no credential. `schemes` is None before they are known."""
+    for name in auth if isinstance(auth, Mapping) else ():
+        if schemes is not None and name not in schemes:
+            declared = ", ".join(schemes) or "none; pass the token itself, or use headers="
+            hint = did_you_mean(str(name), schemes)
+            raise Error(f"auth names the scheme {name!r}.{hint} The document declares: {declared}.")
+    for value in _values(auth):
+        if isinstance(value, str):
+            if not checked_header("auth", value.strip()):
+                raise Error("auth is empty. Is its environment variable set?")
+        elif not (
+            is_pair(value) or isinstance(value, OAuth2) or callable(value) or signs_requests(value)
+        ):
+            raise Error(
+                "auth must be a token, (user, password), a dict by scheme name, a callable, "
+                f"apibelt.OAuth2 or an httpx2 auth object, not {type(value).__name__}."
+            )
+
+
+def checked_headers(headers: Any) -> dict[str, str]:
+    if not isinstance(headers, Mapping | None):
+        raise Error("headers must be a dict of names and values.")
+    for name, value in (headers or {}).items():
+        if not HTTP_TOKEN.fullmatch(str(name)) or not isinstance(value, str | int):
+            raise Error("Each header needs a legal name, and text as its value.")
+    return {
+        name: checked_header(name, str(value).strip()) for name, value in (headers or {}).items()
+    }
+
+
+def is_credential_header(name: str, schemes: Mapping[str, Scheme]) -> bool:
+    declared = (scheme.parameter.lower() for scheme in schemes.values())
+    return is_secret_name(name) or name.lower() in declared
+
+
+def gather(
+    auth: Any, headers: dict[str, str], schemes: Mapping[str, Scheme], identity: object
+) -> Credentials:
+    personal = sorted(
+        (name.lower(), value)
+        for name, value in headers.items()
+        if not _TRACING_HEADERS.fullmatch(name)
+    )
+    secrets = Secrets(secrets_of(auth, headers, schemes))
+    is_given = auth is not None or any(is_credential_header(name, schemes) for name in headers)
+    is_opaque = any(map(signs_requests, _values(auth)))
+    return Credentials(auth, headers, digest(identity, personal), secrets, is_opaque, is_given)
+
+
+def secrets_of(auth: Any, headers: Mapping[str, str], schemes: Mapping[str, Scheme]) -> list[str]:
+    texts = [value for name, value in headers.items() if is_credential_header(name, schemes)]
+    for name, value in headers.items():
+        if name.lower() == "cookie":
+            cookies = (pair.strip().partition("=")[::2] for pair in value.split(";"))
+            texts += [text for key, text in cookies if is_secret_pair(key, text)]
+    for value in _values(auth):
+        if isinstance(value, str):
+            texts += [value.strip(), basic_token(value.strip())]
+        elif is_pair(value):
+            # Some APIs take the key as the user name, with no password.
+            texts += [value[1] or value[0], basic_token(f"{value[0]}:{value[1]}")]
+        elif isinstance(value, OAuth2):
+            texts += value.secrets
+    return texts + [text.partition(" ")[2] for text in texts]
+
+
+def is_provider(auth: Any) -> bool:
+    return any(callable(value) and not signs_requests(value) for value in _values(auth))
+
+
+async def provided(auth: Any) -> Any:
+    """`auth` with each callable replaced by what it returns now."""
+    if isinstance(auth, Mapping):
+        return {name: await provided(value) for name, value in auth.items()}
+    if (login := getattr(auth, "_auth_header", "")).startswith("Basic "):
+        # An HTTP client's BasicAuth, opened so that its password can be masked.
+        return tuple(base64.b64decode(login[6:]).decode().split(":", 1))
+    if not is_provider(auth):
+        return auth
+    try:
+        value = await call_back(auth)
+    except Exception as error:
+        raise Error(f"The auth function raised {type(error).__name__}.") from error
+    if value is None or is_provider(value):
+        raise Error("The auth function returned no credential.")
+    return value
+
+
+def signs_requests(auth: Any) -> bool:
+    """An HTTP client's auth object, or a function that takes a request."""
+    if hasattr(auth, "async_auth_flow"):
+        return True
+    try:
+        if callable(auth):
+            inspect.signature(auth).bind()
+    except TypeError:
+        return True
+    except ValueError:  # a built-in that has no signature
+        pass
+    return False
+
+
+def _values(auth: Any) -> list[Any]:
+    return [] if auth is None else list(auth.values()) if isinstance(auth, Mapping) else [auth]
+
+
+def is_pair(value: Any) -> bool:
+    return (
+        isinstance(value, tuple | list)
+        and len(value) == 2
+        and all(type(each) is str for each in value)
+    )

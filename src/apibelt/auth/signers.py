@@ -1,0 +1,66 @@
+"""Lets an httpx auth object, or a function of a request, sign what is sent."""
+
+import importlib
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+from apibelt.core import concurrency as threads
+from apibelt.net.httpx_transport import _as_bytes, _to_library, library_of
+from apibelt.net.models import Request, Response
+
+
+async def send_with_auth(
+    auth: Any, request: Request, send: Callable[[Request], Awaitable[Response]]
+) -> Response:
+    """Lets an auth object, or a function of a request, sign and answer challenges."""
+    library = library_of(auth)
+    if library is None:
+        library = importlib.import_module("httpx2")
+        signed = await threads.call_back(auth, _to_library(request, library))
+        return await send(_from_library(signed, request))
+    outgoing, stock = _to_library(request, library), library.Auth
+    is_sync_only = type(auth).async_auth_flow is stock.async_auth_flow and (
+        type(auth).sync_auth_flow is not stock.sync_auth_flow
+    )
+    flow = auth.sync_auth_flow(outgoing) if is_sync_only else auth.async_auth_flow(outgoing)
+    answer, response = None, Response()
+    while outgoing := await (
+        threads.in_thread(_step, flow, answer) if is_sync_only else _astep(flow, answer)
+    ):
+        response = await send(_from_library(outgoing, request))
+        headers = _as_bytes(response.headers)
+        answer = library.Response(response.status, headers=headers, content=response.body)
+        answer.request = outgoing
+    return response
+
+
+def _step(flow: Any, answer: Any) -> Any:
+    try:
+        return flow.send(answer)
+    except StopIteration:
+        return None
+
+
+async def _astep(flow: Any, answer: Any) -> Any:
+    try:
+        return await flow.asend(answer)
+    except StopAsyncIteration:
+        return None
+
+
+def _from_library(outgoing: Any, original: Request) -> Request:
+    headers = {
+        name.decode(): value.decode()
+        for name, value in outgoing.headers.raw
+        if name.lower() not in (b"host", b"content-length")
+    }
+    url, body = str(outgoing.url), outgoing.read() or None
+    address, _, added = url.partition(original.url)
+    if not address and added[:1] in ("?", "&"):  # what the auth object put in the query is secret
+        return replace(
+            original, method=outgoing.method, headers=headers, body=body, secret_query=added[1:]
+        )
+    return replace(
+        original, method=outgoing.method, url=url, headers=headers, body=body, secret_query=""
+    )

@@ -1,0 +1,1 @@
+"""The tools that apibelt itself offers to a model."""

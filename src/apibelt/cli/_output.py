@@ -1,0 +1,56 @@
+"""What the commands print. Text from outside is made harmless to a terminal here."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+import msgspec
+
+from apibelt.core import json as jsontext
+from apibelt.core.text import clip, printable
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+
+
+def say(text: str = "", *, err: bool = False, **style: object) -> None:
+    text = printable(text)
+    click.echo(click.style(text, **style) if style else text, err=err)  # type: ignore[arg-type]
+
+
+def print_json(data: object, *, indent: int = 2) -> None:
+    text = msgspec.json.format(jsontext.dumps(data), indent=indent)
+    # JSON escapes the C0 controls, but not the others that terminals obey.
+    click.echo(printable(text) if sys.stdout.isatty() else text.encode())
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A table on a terminal, and tab-separated lines in a pipe."""
+    cells = [[printable(" ".join(str(cell).split())) for cell in row] for row in rows]
+    if not sys.stdout.isatty() or len(cells) > 2000:
+        click.echo("\n".join("\t".join(row) for row in [list(headings), *cells]))
+        return
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None)
+    for row in cells:
+        table.add_row(*map(Text, row))
+    Console().print(table)
+
+
+@contextmanager
+def working(label: str) -> Iterator[None]:
+    """A spinner on a terminal, while something that may be slow goes on."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+
+    with Console(stderr=True).status(f"{label}…"):
+        yield
+
+
+def one_line(text: str) -> str:
+    return clip(" ".join(text.split()), 300)

@@ -1,0 +1,203 @@
+"""The config file: toolbox options and many services, in YAML."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+from apibelt.auth.oauth2 import OAuth2
+from apibelt.core.errors import Error
+from apibelt.core.json import JsonObject
+from apibelt.core.rules import checked
+from apibelt.discovery.changes import Changes
+from apibelt.discovery.registry import Registry
+from apibelt.discovery.sources.document import url_of
+from apibelt.discovery.sources.fetch import Fetcher, label_of
+from apibelt.discovery.sources.source import Mount
+from apibelt.executor.pipeline import Executor
+from apibelt.net.client import Http
+from apibelt.openapi.parse import parse
+from apibelt.openapi.yaml12 import refuse_repeated_keys
+from apibelt.options import ToolboxOptions, as_sequence, settings_from
+
+_VARIABLE = re.compile(r"\$(\$?)\{(?:([A-Za-z_]\w*)(?::-([^}]*))?\})?")
+_NEED_RESTART = ("audit", "store", "watch")
+
+
+def _as_typed(value: Any) -> Any:
+    """A whole number reads back as it was typed. 1.10 and True would not."""
+    if isinstance(value, bool | float):
+        raise ValueError("put it in quotes")
+    return str(value) if isinstance(value, int) else value
+
+
+_Text = Annotated[str, BeforeValidator(_as_typed)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class _OAuth2(_Strict):
+    client_id: _Text
+    client_secret: _Text | None = None
+    token_url: str | None = None
+    scopes: str | list[str] = []
+    refresh_token: str | None = None
+
+
+class _Service(_Strict):
+    source: str
+    name: str | None = None
+    base_url: str | dict[str, str] | None = None
+    auth: Any = None
+    headers: dict[str, _Text | dict[str, _Text]] | None = None
+    source_headers: dict[str, _Text] | None = None
+    include: str | list[str] | None = None
+    exclude: str | list[str] | None = None
+    rules: dict[str, Any] | None = None
+    overlays: Any = None
+    references: str | list[str] | None = None
+    concurrency: int | None = None
+    rate_limit: str | None = None
+
+
+class _File(_Strict):
+    version: Literal[1] = 1
+    allow: str | None = None
+    audit: str | None = None
+    watch: float | None = None
+    timeout: float | None = None
+    retries: int | None = None
+    max_result_chars: int | None = None
+    store: str | None = None
+    services: Any = None
+
+
+class ConfigFile:
+    def __init__(self, path: str | os.PathLike[str], overrides: ToolboxOptions) -> None:
+        self._path = Path(os.path.abspath(os.path.expanduser(path)))
+        self._overrides = overrides
+        try:
+            self.options, self._entries = self._read(self._path.read_bytes())
+        except OSError as error:
+            raise Error(f"Cannot read {self._path}: {error.strerror}.") from None
+        self._mounted: dict[str, tuple[JsonObject, Mount]] = {}
+
+    async def attach(self, registry: Registry, http: Http, executor: Executor) -> None:
+        """Adds the file's services, and has every reload follow the file."""
+        self._registry, self._http, self._executor = registry, http, executor
+        self._shelf = Fetcher("", None, http, executor).shelf(None)
+        await self._apply(self._entries)
+        await self._shelf.read(self._path.as_uri())
+        registry.follow_config = self._follow
+
+    async def _follow(self) -> Changes:
+        """The whole file takes effect at once, or none of it."""
+        try:
+            await self._shelf.refresh()
+            options, entries = self._read((await self._shelf.read(self._path.as_uri())).data)
+            if self._mounted and not entries:
+                raise Error(f"{self._path} lists no services any more.")
+            settings = settings_from(options)
+            changes = await self._apply(entries)
+        except Error as error:
+            return Changes(errors={str(self._path): str(error)})
+        self._executor.settings = settings
+        if stale := [name for name in _NEED_RESTART if options.get(name) != self.options.get(name)]:
+            changes.errors[str(self._path)] = f"A change of {' and '.join(stale)} takes a restart."
+        return changes
+
+    async def _apply(self, entries: dict[str, JsonObject]) -> Changes:
+        mounted = {}
+        for key, entry in entries.items():
+            before, mount = self._mounted.get(key, ({}, None))
+            if mount is None or entry != before:
+                options: Any = {name: value for name, value in entry.items() if name != "source"}
+                options["auth"] = _auth(entry.get("auth"))
+                earlier, mount = mount, Mount(entry["source"], options, self._http, self._executor)
+                await mount.open(earlier)
+            mounted[key] = entry, mount
+        old, new = ([mount for _, mount in each.values()] for each in (self._mounted, mounted))
+        leaving, coming = (
+            [each for each in old if each not in new],
+            [each for each in new if each not in old],
+        )
+        changes = (
+            await self._registry.replace(leaving, coming, is_reload=bool(old))
+            if leaving or coming
+            else Changes()
+        )
+        self._mounted = mounted
+        return changes
+
+    def _read(self, text: bytes) -> tuple[ToolboxOptions, dict[str, JsonObject]]:
+        try:
+            data = _with_variables(parse(text))
+            refuse_repeated_keys(text)
+        except Error as error:
+            raise Error(f"Cannot read {self._path}: {error}.") from None
+        file = checked(_File, data, str(self._path))
+        options: Any = file.model_dump(exclude_none=True, exclude={"version", "services"})
+        if file.audit:
+            options["audit"] = self._beside(file.audit)
+        if not isinstance(file.services, dict | list | None):
+            raise Error(f"{self._path}: services must be a list, or a mapping by name.")
+        named = (
+            file.services.items()
+            if isinstance(file.services, dict)
+            else [(None, each) for each in file.services or ()]
+        )
+        entries = {}
+        for place, (name, written) in enumerate(named, start=1):
+            written = {"source": written} if isinstance(written, str) else written
+            service = checked(_Service, written, f"The service {name or place} in {self._path}")
+            if "auth" in service.model_fields_set and service.auth is None:
+                raise Error(f"The service {name or place} in {self._path} has an empty auth.")
+            entry: JsonObject = {"name": name} | service.model_dump(exclude_none=True)
+            entry["source"] = self._beside(service.source)
+            for option in ("overlays", "references"):
+                entry[option] = [self._beside(each) for each in as_sequence(entry.get(option))]
+            key = entry["name"] or label_of(url_of(entry["source"]))
+            entries[key if key not in entries else f"{key} ({place})"] = entry
+        return options | self._overrides, entries
+
+    def _beside(self, location: Any) -> Any:
+        if not isinstance(location, str):
+            return location
+        return (
+            location if "://" in location else str(self._path.parent / os.path.expanduser(location))
+        )
+
+
+def _auth(written: Any) -> Any:
+    if isinstance(written, dict):
+        if "client_id" in written:
+            return OAuth2(**checked(_OAuth2, written, "The OAuth2 client").model_dump())
+        return {name: _auth(each) for name, each in written.items()}
+    if isinstance(written, list):
+        return tuple(map(_auth, written))
+    return str(written) if type(written) is int else written
+
+
+def _with_variables(data: Any) -> Any:
+    """Filled in after parsing, so that no secret is ever read as YAML."""
+    if isinstance(data, dict):
+        return {key: _with_variables(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_with_variables(item) for item in data]
+    return _VARIABLE.sub(_variable, data) if isinstance(data, str) else data
+
+
+def _variable(found: re.Match[str]) -> str:
+    escape, name, default = found.groups()
+    if escape:
+        return found[0][1:]
+    if name is None:  # it would be sent as it stands, perhaps as a credential
+        raise Error("write a variable as ${NAME} or ${NAME:-default}, and a plain ${ as $${")
+    value = os.environ.get(name) or default
+    if value is None:
+        raise Error(f"the environment variable {name} is not set")
+    return value

@@ -1,0 +1,75 @@
+"""The one schema walker. A provider's rules are a function that rewrites a single schema."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from apibelt.core import json as jsontext
+from apibelt.core.json import JsonObject
+
+_NAMED = frozenset({"properties", "patternProperties", "dependentSchemas", "$defs"})
+_LISTED = frozenset({"anyOf", "oneOf", "allOf", "prefixItems"})
+_SINGLE = frozenset(
+    {"items", "additionalProperties", "contains", "propertyNames", "not", "if", "then", "else"}
+)
+_NESTING = _NAMED | _LISTED | _SINGLE
+_SAME_VALUE = frozenset(
+    {"anyOf", "oneOf", "allOf", "not", "if", "then", "else", "dependentSchemas", "$defs"}
+)
+
+
+class Unsupported(Exception):
+    """A provider's rules cannot express this schema."""
+
+
+class Place(NamedTuple):
+    """Where a schema stands in a tool's parameters."""
+
+    depth: int = 0
+    """How many objects and arrays are around the value."""
+    nesting: int = 0
+    """How many schemas are around this one."""
+    forced_by_definition: bool = False
+    """Inside `$defs`, with no optional property on the way here."""
+
+
+Rule = Callable[[JsonObject, Place], JsonObject]
+_ROOT = Place()
+
+
+def walk(schema: Any, rule: Rule, place: Place = _ROOT) -> Any:
+    """A rewritten `schema`. `rule` gets a copy of each schema, innermost first, to change."""
+    if not isinstance(schema, dict):
+        return schema
+    written = dict(schema)
+    for key in _NESTING.intersection(schema):
+        depth = place.depth + (key not in _SAME_VALUE)
+        inner = Place(depth, place.nesting + 1, place.forced_by_definition or key == "$defs")
+        if key in _SINGLE:
+            written[key] = walk(schema[key], rule, inner)
+        elif key in _LISTED:
+            written[key] = [walk(part, rule, inner) for part in schema[key]]
+        else:
+            forced = schema.get("required", ()) if key == "properties" else schema[key]
+            optional = Place(depth, inner.nesting)
+            written[key] = {
+                name: walk(part, rule, inner if name in forced else optional)
+                for name, part in schema[key].items()
+            }
+    return rule(written, place)
+
+
+def restate(schema: JsonObject, keywords: Iterable[str]) -> None:
+    """Moves keywords that a provider refuses into the description, where the model reads them."""
+    notes = []
+    for keyword in keywords:
+        value = schema.pop(keyword)
+        if keyword == "examples" and value:
+            keyword, value = "example", value[0]
+        notes.append(f"{keyword}: {value if isinstance(value, str) else jsontext.dumps(value)}")
+    if notes:
+        schema["description"] = f"{schema.get('description', '')} ({', '.join(notes)})".lstrip()
+
+
+def target_of(reference: JsonObject, root: JsonObject) -> JsonObject:
+    name = reference["$ref"].rpartition("/")[2]
+    return jsontext.as_object(root.get("$defs", {}).get(name))

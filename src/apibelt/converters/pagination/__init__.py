@@ -1,0 +1,1 @@
+"""Recognises paged responses, finds the next page and joins pages."""

@@ -1,0 +1,1 @@
+"""Turns an operation into a tool that a model can read and call."""

@@ -1,0 +1,125 @@
+"""The parameter schema that a model is shown: inlined, plain, and within a size budget."""
+
+import json
+
+from msgspec import Raw, Struct
+
+from apibelt.converters.formats.base import MAX_DEFINITION_BYTES
+from apibelt.converters.tools.schema_writer import Detail, Key, Memory, ModelView, OverBudget
+from apibelt.converters.tools.signature import Signature
+from apibelt.core import json as jsontext
+from apibelt.core.json import JsonObject
+from apibelt.openapi.schemas.expand import NESTING
+from apibelt.openapi.schemas.navigate import fields_of
+from apibelt.openapi.schemas.reader import Schemas
+
+# Room for the name and any provider's wrapping.
+_WRAPPING_BYTES = 350
+# A character of two bytes is sent as six.
+_MOST_GROWTH = 3
+# "The account owner of the repository" adds little to `owner` in a path.
+_IDENTIFIER_SLACK = 3
+# From all there is down to the least. A terse tool starts at the second.
+_DETAILS = (
+    Detail(is_terse=False),
+    Detail(),
+    Detail(2, 40),
+    *(Detail(2, 40, levels) for levels in (4, 3, 2, 1)),
+    Detail(1, 20, 1, 2),
+    Detail(1, 20, 1, 1, has_branches=False),
+    Detail(0, 0, 1, 1, has_branches=False, has_patterns=False),
+)
+
+
+class _Argument(Struct):
+    schema: JsonObject
+    """Held, so that its id is never reused."""
+    written: Raw | None = None
+    definitions: dict[str, Raw] = {}
+
+
+class ParameterWriter:
+    """Writes the schemas for one document's tools, and reuses what they share."""
+
+    def __init__(self, schemas: Schemas) -> None:
+        self._memory = Memory(schemas)
+        self._arguments: dict[Key, _Argument] = {}
+
+    def write(self, signature: Signature, description: str, *, is_terse: bool) -> bytes:
+        """The schema as JSON, in as much detail as fits."""
+        budget = MAX_DEFINITION_BYTES - _WRAPPING_BYTES - len(json.dumps(description))
+        for detail in _DETAILS[is_terse:]:
+            text = self._root(signature, detail, budget)
+            if text and _fits(text, budget):
+                return text
+        return jsontext.encode(_bare_names(signature, budget))
+
+    def _root(self, signature: Signature, detail: Detail, budget: int) -> bytes | None:
+        fields: JsonObject = {}
+        root: JsonObject = {"type": "object", "properties": fields}
+        if signature.required:
+            root["required"] = signature.required
+        for name, schema in signature.offered.items():
+            if NESTING.isdisjoint(schema):
+                key: Key = id(schema), name, detail.of_scalar(schema, 0)
+            else:
+                key = id(schema), name, name in signature.required, detail
+            if (argument := self._arguments.get(key)) is None:
+                argument = self._arguments[key] = self._argument(signature, name, detail)
+            if argument.written is None or (budget := budget - len(argument.written)) < 0:
+                return None
+            fields[name] = argument.written
+            if argument.definitions:
+                root["$defs"] = root.get("$defs", {}) | argument.definitions
+        return jsontext.encode(root)
+
+    def _argument(self, signature: Signature, name: str, detail: Detail) -> _Argument:
+        schema, parameter = signature.offered[name], signature.parameters.get(name)
+        is_identifier = parameter and parameter.location == "path" and NESTING.isdisjoint(schema)
+        slack = _IDENTIFIER_SLACK if is_identifier else 0
+        view = ModelView(self._memory, detail, f"{name}." if parameter else "", slack)
+        try:
+            written = view.write(schema, 0, name == "body" or name in signature.required, name)
+        except (OverBudget, RecursionError):
+            return _Argument(schema)
+        argument = _Argument(schema, Raw(jsontext.encode(written)))
+        for key, definition in view.definitions.items():
+            argument.definitions[key] = Raw(jsontext.encode(definition))
+        return argument
+
+
+def _fits(compact: bytes, budget: int) -> bool:
+    """Even as SDKs may send it: a space after each separator, and non-ASCII text escaped."""
+    size = len(compact)
+    if size * _MOST_GROWTH <= budget:
+        return True
+    size += compact.count(b",") + compact.count(b'":')
+    if not compact.isascii():
+        size += 5 * (len(compact.decode()) - len(compact.decode("ascii", "ignore")))
+        size += 3 * compact.count(b"\xf0")
+    return size <= budget
+
+
+def _bare_names(signature: Signature, budget: int) -> JsonObject:
+    """For an operation with so many inputs that even their types do not fit."""
+    required, read = set(signature.required), signature.schemas.read
+    budget -= len('{"type": "object", "properties": {}, "required": []}')
+    body = signature.offered.get("body", {}) if signature.body else {}
+    in_body = fields_of(body, signature.schemas)
+    arguments: JsonObject = {}
+    body_fields: JsonObject = {}
+    by_need = [*signature.required, *["body"] * bool(body), *signature.offered]
+    places = [(arguments, name) for name in dict.fromkeys(by_need)]
+    places += [
+        (body_fields, name)
+        for name in dict.fromkeys([*body.get("required", ()), *in_body])
+        if name in in_body and "readOnly" not in read(in_body[name][0])
+    ]
+    for holder, name in places:
+        budget -= (len(json.dumps(name)) + 6) * (1 + (name in required))
+        if budget >= 0:
+            holder[name] = {}
+    if body_fields:
+        arguments["body"] = {"properties": body_fields}
+    demanded = [name for name in signature.required if name in arguments]
+    return {"type": "object", "properties": arguments, "required": demanded}

@@ -1,0 +1,152 @@
+"""Tool names: legal for every provider, readable, and independent of the operations' order."""
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Mapping
+
+from apibelt.core.text import slug
+from apibelt.openapi.document import Operation
+from apibelt.openapi.model import Parameter
+
+MAX_NAME_LENGTH = 64
+
+_LEGAL = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
+_ILLEGAL_RUN = re.compile(r"[^a-zA-Z0-9_.-]+")
+_SIGNS = {"<=": "lte", ">=": "gte", "!=": "ne", "<": "lt", ">": "gt", "!": "not", "[]": "list"}
+_SIGNS |= {"~": "like", "$": "dollar", "@": "at", "=": "eq", "*": "any"}
+_WORD_START = re.compile(r"(?<=[_.-])[^_.-]|(?<=[a-z0-9])[A-Z]")
+
+BUILT_IN_NAMES = frozenset({"read_result", "search_tools", "describe_tool", "call_tool"})
+LEGAL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}")
+
+_THREE_LETTERS = re.compile(r"(?:[^a-zA-Z]*+[a-zA-Z]){3}")
+
+OperationKey = tuple[str, str, str]
+
+
+def shorten(name: str, unique: str, limit: int = MAX_NAME_LENGTH) -> str:
+    """Keeps whole words from both ends of a long name, and marks it with a digest of `unique`."""
+    if len(name) <= limit:
+        return name
+    room, starts = limit - 8, [found.start() for found in _WORD_START.finditer(name)]
+    head = max((start for start in starts if start <= room // 3), default=room // 3)
+    earliest = len(name) - room + head
+    tail = next((start for start in starts if earliest <= start < earliest + 16), earliest)
+    return f"{name[:head].rstrip('_')}_{name[tail:].lstrip('_')}_{mark(unique)}"
+
+
+def mark(text: str) -> str:
+    return f"{zlib.crc32(text.encode(errors='replace')):08x}"[:6]
+
+
+def name_parameters(parameters: list[Parameter], has_body: bool) -> dict[str, Parameter]:
+    named = {parameter.name: parameter for parameter in parameters}
+    is_clear = len(named) == len(parameters) and not (has_body and "body" in named)
+    if is_clear and all(map(_LEGAL.fullmatch, named)):
+        return named
+    names = [_clean(parameter.name) for parameter in parameters]
+    for rename in (_spell_signs, _add_location, _add_mark):
+        uses = Counter([*names, *["body"] * has_body])
+        if len(uses) == len(names) + has_body:
+            break
+        places = Counter(
+            (name, each.location) for name, each in zip(names, parameters, strict=True)
+        )
+        names = [
+            rename(name, each, places[name, each.location] == uses[name])
+            if uses[name] > 1
+            else name
+            for name, each in zip(names, parameters, strict=True)
+        ]
+    pairs = zip(names, parameters, strict=True)
+    return {shorten(name, name): parameter for name, parameter in pairs}
+
+
+def _clean(name: str) -> str:
+    pieces = _ILLEGAL_RUN.split(name)
+    return "_".join(filter(None, pieces)) or f"argument_{mark(name)}"
+
+
+def _spell_signs(name: str, parameter: Parameter, in_one_place: bool) -> str:
+    signs = re.findall("|".join(map(re.escape, _SIGNS)), parameter.name)
+    return "_".join([name, *(_SIGNS[sign] for sign in signs)]) if in_one_place else name
+
+
+def _add_location(name: str, parameter: Parameter, in_one_place: bool) -> str:
+    return name if in_one_place else f"{name}_{parameter.location}"
+
+
+def _add_mark(name: str, parameter: Parameter, _: bool) -> str:
+    if name == parameter.name and name != "body":
+        return name
+    return f"{name}_{mark(parameter.location + parameter.name)}"
+
+
+def key_of(operation: Operation) -> OperationKey:
+    return operation.method, operation.path, operation.id
+
+
+def name_tools(
+    operations: list[Operation], prefix: str, earlier: Mapping[OperationKey, str]
+) -> list[str]:
+    """A name for each operation. Those in `earlier` keep theirs, whatever has joined them."""
+    names = [earlier.get(key_of(each)) or _fit(prefix + _base(each)) for each in operations]
+    for suffix in (_method, _from_path, _digest):
+        uses = Counter(names)
+        if len(uses) == len(names) and BUILT_IN_NAMES.isdisjoint(uses):
+            break
+        claims = [
+            _claim(each, name, prefix, earlier)
+            for each, name in zip(operations, names, strict=True)
+        ]
+        strengths = Counter(zip(names, claims, strict=True))
+        for index, (name, claim) in enumerate(zip(list(names), claims, strict=True)):
+            is_best = claim and strengths[name, claim] == 1 and not strengths[name, claim + 1]
+            if name in BUILT_IN_NAMES and claim < 2:
+                names[index] = f"{name}_api"
+            elif uses[name] > 1 and not is_best:
+                names[index] = _fit(prefix + suffix(operations[index]))
+    return names
+
+
+def _claim(
+    operation: Operation, name: str, prefix: str, earlier: Mapping[OperationKey, str]
+) -> int:
+    """How good a right an operation has to a contested name."""
+    return 2 if key_of(operation) in earlier else int(name == prefix + operation.id)
+
+
+def _base(operation: Operation) -> str:
+    if LEGAL_NAME.fullmatch(operation.id):
+        return operation.id
+    name = slug(operation.id)
+    if not _THREE_LETTERS.match(name):
+        return _route(operation)
+    return name if name[0].isalpha() else f"{slug(operation.method).lower()}_{name}"
+
+
+def _route(operation: Operation) -> str:
+    path = re.sub(r"\{([^{}]*)\}", r"by_\1", operation.path)
+    return f"{slug(operation.method).lower() or 'call'}_{slug(path) or 'root'}"
+
+
+def _method(operation: Operation) -> str:
+    return (
+        f"{_base(operation)}_{slug(operation.method).lower()}"
+        if operation.id
+        else _route(operation)
+    )
+
+
+def _from_path(operation: Operation) -> str:
+    base, route = _base(operation), _route(operation)
+    return route if base == route else f"{base}_{route}"
+
+
+def _digest(operation: Operation) -> str:
+    return f"{_base(operation)}_{mark(f'{operation.method} {operation.path}')}"
+
+
+def _fit(name: str) -> str:
+    return shorten(name if name[0].isalpha() or name[0] == "_" else f"_{name}", name)

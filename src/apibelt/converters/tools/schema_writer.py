@@ -1,0 +1,301 @@
+"""A model's view of one argument's schema, in a given amount of detail."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import Struct
+
+from apibelt.converters.formats.base import MAX_DEFINITION_BYTES
+from apibelt.converters.tools.descriptions import gist
+from apibelt.core import json as jsontext
+from apibelt.core.json import JsonObject
+from apibelt.core.text import brief
+from apibelt.openapi.schemas.expand import NESTING, Expansion, beside, or_null
+from apibelt.openapi.schemas.navigate import fields_of
+from apibelt.openapi.schemas.reader import MERGED, Identity, Schemas
+
+Key = tuple[object, ...]
+
+_DESCRIPTION_CHARS = (300, 240, 160)  # for arguments, body fields, and anything deeper
+_GIST_CHARS = (140, 100, 90)
+_MAX_SAMPLE_CHARS = 80
+_MAX_STEPS_DOWN = 24
+_LONGEST_LIKELY_TEXT = 4096
+_NUMBER_FORMATS = frozenset({"int32", "int64", "float", "double"})
+_PLACEHOLDER = re.compile(r"|string|\{[\w-]*\}|<[\w-]*>")
+# What one provider or another rejects, failing the whole request. The validator still checks it.
+_UNPORTABLE_PATTERN = re.compile(
+    r"\(\?[^:]|\\(?![dDwWsSbBnrtfx])[A-Za-z0-9]|[*+?}]\+|&&|--|\|\||~~"
+    r"|\[(?:[^\]\\]|\\.)*\[|\[\^?\]|(?<!\\)\{(?!\d{1,4}(?:,\d{0,4})?\})"
+)
+
+
+class Piece(Struct):
+    """A schema as it was written, and what writing it did to its view."""
+
+    schema: JsonObject
+    """Held, so that its id is never reused."""
+    written: JsonObject | None
+    """None if the budget ran out on the way."""
+    spent: int
+    losses: int
+    identities: list[Identity]
+
+
+@dataclass
+class Memory:
+    schemas: Schemas
+    pieces: dict[Key, Piece] = field(default_factory=dict)
+    texts: dict[Key, str] = field(default_factory=dict)
+    patterns: dict[str, bool] = field(default_factory=dict)
+    _by_text: dict[bytes, JsonObject] = field(default_factory=dict)
+
+    def read(self, node: Any) -> JsonObject:
+        """One and the same result for nodes that are written alike."""
+        if type(node) is not dict or MERGED in node:
+            return self.schemas.read(node)
+        text = jsontext.encode(node)
+        if (schema := self._by_text.get(text)) is None:
+            schema = self._by_text[text] = self.schemas.read(node)
+        return schema
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Detail:
+    described_levels: int = 99
+    longest_enum: int = 10**6
+    optional_levels: int = 99
+    """Optional objects this deep, or deeper, are left open."""
+    required_levels: int = 99
+    is_terse: bool = True
+    """Whether descriptions are cut to their gist."""
+    has_branches: bool = True
+    """If not, an object lists the fields of all its alternatives together."""
+    has_patterns: bool = True
+
+    def of_scalar(self, schema: JsonObject, level: int) -> Key:
+        """The little of this that shapes a schema without subschemas."""
+        said = (level if level < 2 else 2) if level < self.described_levels else None
+        return said, self.is_terse, self.has_patterns, "enum" in schema and self.longest_enum
+
+
+class OverBudget(Exception):
+    """The schema cannot fit in a definition in this much detail."""
+
+
+class ModelView(Expansion):
+    def __init__(self, memory: Memory, detail: Detail, prefix: str, slack: int = 0) -> None:
+        super().__init__(memory.schemas)
+        self._memory = memory
+        self.read = memory.read
+        self._detail = detail
+        self._prefix = prefix
+        self._slack = slack
+        """How many words of its own a description may have, and still count as saying nothing."""
+        self._spent = 0
+        """A lower bound on the bytes written, which stops a runaway expansion early."""
+        self._open: list[Identity | None] = []
+        self._met: list[Identity] = []
+        self._recursive: set[Identity] = set()
+
+    def name_of(self, identity: Identity) -> str:
+        return self._prefix + super().name_of(identity)
+
+    def keeps_pattern(self, pattern: str) -> bool:
+        known = self._memory.patterns
+        if pattern not in known:
+            known[pattern] = _is_portable(pattern)
+        return known[pattern] and self._detail.has_patterns
+
+    def fit_branch(self, branch: JsonObject, parent: JsonObject) -> JsonObject:
+        fitted = _without_inherited(beside(parent, branch, self.schemas), parent)
+        return branch if fitted is branch else fitted | {"identity": None}
+
+    def field(self, name: str, node: Any, level: int, required: bool) -> JsonObject | None:
+        schema = self.read(node)
+        if "readOnly" in schema:
+            return None
+        if not NESTING.isdisjoint(schema):
+            return self.write(schema, level, required, name)
+        key = id(schema), name, self._detail.of_scalar(schema, level)
+        if (written := self._recall(key)) is None:
+            start = self._spent, self.losses, len(self._met)
+            written = self.write(schema, level, required, name)
+            self._remember(key, schema, written, *start)
+        return written
+
+    def write(self, schema: JsonObject, level: int, required: bool, name: str = "") -> JsonObject:
+        if NESTING.isdisjoint(schema):
+            written = self.structure(schema, level, required)
+        else:
+            written = self._nested(schema, level, required)
+        if len(written) > 1 or "type" not in written:
+            self._trim(written)
+        if "nullable" in schema:
+            written = or_null(written)
+        if "default" in schema and _is_short(schema["default"]):
+            written["default"] = schema["default"]
+        if level < self._detail.described_levels:
+            self._describe(written, schema, level, name)
+        self._spend(len(name) + 16 * len(written) + len(written.get("description", "")) + 2)
+        return written
+
+    def _recall(self, key: Key) -> JsonObject | None:
+        """What was written before, unless it is a part of a recursion here."""
+        piece = self._memory.pieces.get(key)
+        if piece is None or (
+            piece.identities and not self._recursive.union(self._open).isdisjoint(piece.identities)
+        ):
+            return None
+        if piece.written is not None or self._spent + piece.spent > MAX_DEFINITION_BYTES:
+            self.losses += piece.losses
+            self._met += piece.identities
+            self._spend(piece.spent)
+        return piece.written
+
+    def _remember(
+        self,
+        key: Key,
+        schema: JsonObject,
+        written: JsonObject | None,
+        spent: int,
+        losses: int,
+        met: int,
+    ) -> None:
+        identities = self._met[met:]
+        if self._recursive.isdisjoint(identities):
+            self._memory.pieces[key] = Piece(
+                schema, written, self._spent - spent, self.losses - losses, identities
+            )
+
+    def _spend(self, size: int) -> None:
+        self._spent += size
+        if self._spent > MAX_DEFINITION_BYTES:
+            raise OverBudget
+
+    def _nested(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
+        detail, identity = self._detail, schema.get("identity")
+        levels = detail.required_levels if required else detail.optional_levels
+        is_object = "properties" in schema or "additionalProperties" in schema
+        if (is_object and level >= levels) or len(self._open) >= _MAX_STEPS_DOWN:
+            self.losses += 1
+            declared = schema.get("type", "object" if is_object and "anyOf" not in schema else None)
+            return self.structure({"type": declared} if declared else {}, level, required)
+        if identity and (identity in self._recursive or identity in self._open):
+            self._met.append(identity)
+            self._recursive.add(identity)
+            return self.reference_to(identity)
+        key = identity or id(schema), level, required, len(self._open), detail
+        if (written := self._recall(key)) is None:
+            start = self._spent, self.losses, len(self._met)
+            try:
+                written = self._write_inside(schema, level, required)
+            finally:
+                self._remember(key, schema, written, *start)
+        if identity and identity in self._recursive:
+            self.definitions[self.name_of(identity)] = written
+            if self._open:
+                return self.reference_to(identity)
+        return dict(written)
+
+    def _write_inside(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
+        if identity := schema.get("identity"):
+            self._met.append(identity)
+        if not self._detail.has_branches and "anyOf" in schema:
+            schema = self._without_branches(schema)
+        self._open.append(identity)
+        written = self.structure(schema, level, required)
+        self._open.pop()
+        if "anyOf" in written:
+            _tidy_branches(written)
+        return written
+
+    def _without_branches(self, schema: JsonObject) -> JsonObject:
+        self.losses += 1
+        fields: JsonObject = {
+            name: nodes[0] if all(node is nodes[0] for node in nodes) else {}
+            for name, nodes in fields_of(schema, self.schemas).items()
+        }
+        kept: JsonObject = {key: schema[key] for key in ("type", "required") if key in schema}
+        return kept | {"properties": fields | schema.get("properties", {})} if fields else kept
+
+    def _trim(self, written: JsonObject) -> None:
+        """Drops constraints that tell a model nothing, or too much."""
+        if written.get("format") in _NUMBER_FORMATS:
+            del written["format"]
+        if "uniqueItems" in written and "items" not in written:
+            del written["uniqueItems"]
+        if written.get("maxLength", 0) > _LONGEST_LIKELY_TEXT:
+            self.losses += 1
+            del written["maxLength"]
+        if len(written.get("enum", ())) > self._detail.longest_enum:
+            self.losses += 1
+            values = written.pop("enum")
+            if self._detail.longest_enum:
+                written["examples"] = values[:5]
+
+    def _describe(self, written: JsonObject, schema: JsonObject, level: int, name: str) -> None:
+        if "description" in schema:
+            key = schema["description"], name, min(level, 2), self._detail.is_terse, self._slack
+            if key not in self._memory.texts:
+                self._memory.texts[key] = _shortened(*key)
+            if text := self._memory.texts[key]:
+                written["description"] = text
+        if "deprecated" in schema:
+            written["deprecated"] = True
+        if "examples" in schema and _example_helps(schema, level):
+            written["examples"] = schema["examples"]
+
+
+def _without_inherited(branch: JsonObject, parent: JsonObject) -> JsonObject:
+    """A subtype need not repeat the fields that stand right above it."""
+    if "properties" not in branch or "additionalProperties" in branch:
+        return branch
+    inherited, fields = parent["properties"], branch["properties"]
+    said = set(parent.get("required", ()))
+    required = dict.fromkeys(name for name in branch.get("required", ()) if name not in said)
+    own = {
+        name: node
+        for name, node in fields.items()
+        if inherited.get(name) is not node or name in required
+    }
+    return (
+        branch if len(own) == len(fields) else branch | {"properties": own, "required": [*required]}
+    )
+
+
+def _shortened(text: str, name: str, level: int, is_terse: bool, slack: int) -> str:
+    if is_terse:
+        return gist(text, _GIST_CHARS[level], name, slack)
+    return brief(text, _DESCRIPTION_CHARS[level])
+
+
+def _tidy_branches(written: JsonObject) -> None:
+    branches = list({jsontext.encode(part): part for part in written["anyOf"]}.values())
+    written["anyOf"] = branches
+    if branches == [{}]:
+        del written["anyOf"]
+
+
+def _is_short(value: object) -> bool:
+    return len(value if isinstance(value, str) else jsontext.encode(value)) <= _MAX_SAMPLE_CHARS
+
+
+def _example_helps(schema: JsonObject, level: int) -> bool:
+    """It does where it shows how a value is spelled, which nothing else in the schema does."""
+    example = schema["examples"][0]
+    if "enum" in schema or "default" in schema or not isinstance(example, str | list):
+        return False
+    is_spelled = level == 0 or "pattern" in schema or "format" in schema
+    return is_spelled and _is_short(example) and not _PLACEHOLDER.fullmatch(str(example or ""))
+
+
+def _is_portable(pattern: str) -> bool:
+    if len(pattern) > 200 or _UNPORTABLE_PATTERN.search(pattern):
+        return False
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError):
+        return False
+    return True

@@ -1,0 +1,116 @@
+"""An operation as a model sees it."""
+
+from typing import Any
+
+from propcache.api import cached_property
+
+from apibelt.converters import formats
+from apibelt.converters.tools.descriptions import describe
+from apibelt.converters.tools.input_schema import ParameterWriter
+from apibelt.converters.tools.risk import risk_of
+from apibelt.converters.tools.signature import Signature
+from apibelt.core import json as jsontext
+from apibelt.core.errors import Error
+from apibelt.core.json import JsonObject
+from apibelt.core.rules import Rule
+from apibelt.core.text import clip
+from apibelt.core.types import Risk
+from apibelt.openapi.document import Operation
+
+_MAX_CUSTOM_DESCRIPTION_CHARS = 1024
+
+
+class Tool:
+    """One thing a model can call. Everything but its name is worked out on first use."""
+
+    def __init__(
+        self,
+        name: str,
+        service: str,
+        operation: Operation,
+        rule: Rule,
+        writer: ParameterWriter,
+        given_headers: frozenset[str] = frozenset(),
+    ) -> None:
+        self.name = name
+        self.service = service
+        self.operation = operation
+        self.rule = rule
+        self.is_terse = False
+        """One of so many that its texts are cut to their gist."""
+        self._writer = writer
+        self._given_headers = given_headers
+
+    @property
+    def method(self) -> str:
+        return self.operation.method
+
+    @property
+    def path(self) -> str:
+        """As the document spells it."""
+        return self.operation.path
+
+    @property
+    def custom_description(self) -> str:
+        return self.rule.description or ""
+
+    @cached_property
+    def description(self) -> str:
+        custom = clip(self.custom_description, _MAX_CUSTOM_DESCRIPTION_CHARS)
+        return custom or describe(self.operation, is_terse=self.is_terse)
+
+    @cached_property
+    def risk(self) -> Risk:
+        return self.rule.risk or risk_of(self.operation)
+
+    @property
+    def idempotent(self) -> bool:
+        return self.risk == "read" or self.method in ("PUT", "DELETE")
+
+    @property
+    def parameters(self) -> JsonObject:
+        """The arguments' JSON Schema: a fresh copy each time."""
+        parameters: JsonObject = jsontext.decode(self.parameters_json)
+        return parameters
+
+    @cached_property
+    def parameters_json(self) -> bytes:
+        return self._writer.write(self.signature, self.description, is_terse=self.is_terse)
+
+    @cached_property
+    def signature(self) -> Signature:
+        return Signature(self.operation, self.rule, self._given_headers)
+
+    @cached_property
+    def fault(self) -> str:
+        """Why the operation is too broken to offer, or nothing."""
+        try:
+            _ = self.signature
+        except Error as error:
+            return str(error)
+        except RecursionError:
+            return "it is nested too deeply"
+        return ""
+
+    def definition(self, format: str = "openai", *, strict: bool = False) -> Any:
+        """This tool alone, in one provider's format."""
+        return formats.named(format).definition(self, strict=strict)
+
+    def in_full(self) -> "Tool":
+        """The same tool with its texts at their usual length."""
+        return Tool(
+            self.name, self.service, self.operation, self.rule, self._writer, self._given_headers
+        )
+
+    def __eq__(self, other: object) -> bool:
+        # Otherwise `call.tool != "deleteRepo"` in an approver would be true of that very tool.
+        return self is other or (isinstance(other, str) and other == self.name)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}: {self.method} {self.path}>"

@@ -1,0 +1,82 @@
+"""Turns text from documents and servers into short, plain, printable prose."""
+
+import html
+import re
+import unicodedata
+from operator import itemgetter
+
+_TAGS = (
+    "a|b|i|u|p|br|hr|em|strong|code|pre|tt|span|div|ul|ol|li|dl|dt|dd|h[1-6]|table|thead|tbody|"
+    "tr|td|th|img|sup|sub|small|font|center|blockquote|details|summary|note|important|fullname"
+)
+_HTML_TAG = re.compile(rf"</?(?:{_TAGS})(?:\s[^<>]*)?/?>|<!--.*?-->", re.IGNORECASE | re.DOTALL)
+_INLINE_TAG = re.compile(r"</?(?:a|b|i|u|em|strong|code|tt|span)(?:\s[^<>]*)?>", re.IGNORECASE)
+_LINK = re.compile(r"\[([^\[\]]*)\]\([^()\s]*(?:\([^()]*\)[^()\s]*)?(?: \"[^\"]*\")?\)")
+_LINE_MARK = re.compile(r"\n[ \t]*(?:#{1,6} |> ?(?:\[![A-Z]+\])?|[-=|: ]{3,}(?=\n)|```\w*)")
+_EMPHASIS = re.compile(r"\*\*(?=\w)(.+?)(?<=[^\s/])\*\*")
+_INNER = itemgetter(1)  # as a replacement, several times faster than r"\1"
+_SENTENCE_ENDS = (". ", "! ", "? ", "。", "！", "？")
+_SEPARATORS = re.compile(r"[^a-zA-Z0-9_-]+")
+_WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\da-zA-Z_]+")
+
+
+def plain(text: str) -> str:
+    """One line of text without Markdown, HTML or invisible characters."""
+    if "<" in text:
+        text = _HTML_TAG.sub(" ", _INLINE_TAG.sub("", text))
+    if "&" in text:
+        text = html.unescape(text)
+    if "]" in text and "](" in text:  # one character is far quicker to look for
+        text = _LINK.sub(_INNER, text.replace("![", "["))
+    if "\n" in text or text.startswith(("#", ">")):
+        text = _LINE_MARK.sub("\n", "\n" + text)
+    if "*" in text:
+        text = _EMPHASIS.sub(_INNER, text)
+    text = text.replace("`", "")
+    if text.isprintable() and "  " not in text:
+        return text.strip()
+    text = " ".join(text.split())
+    return text if text.isprintable() else "".join(filter(str.isprintable, text))
+
+
+def brief(text: str, limit: int) -> str:
+    """`text` as plain prose of at most `limit` characters, cut at a sentence where possible."""
+    return _cut(plain(text[: limit * 3 + 300]), limit)
+
+
+def _cut(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    end = max(text.rfind(mark, 0, limit + len(mark) - 1) for mark in _SENTENCE_ENDS)
+    if end >= limit // 5:
+        return text[: end + 1]
+    space = text.rfind(" ", limit // 2, limit)
+    return clip(text, space + 1 if space > 0 else limit)
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that it cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() or char in "\n\t\u3000\xa0" else f"\\u{ord(char):04x}"
+        for char in text
+    )
+
+
+def words(identifier: str) -> list[str]:
+    """The lower-case words of `listUserRepos`, `list_user_repos` or `/user/repos`."""
+    return " ".join(_WORD.findall(identifier)).lower().split()
+
+
+def slug(text: str) -> str:
+    """`text` in the characters that a tool's name may have."""
+    if not text.isascii():
+        text = "".join(
+            c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c)
+        )
+    return _SEPARATORS.sub("_", text).strip("_-")

@@ -1,0 +1,126 @@
+"""What differs between two snapshots, and telling those who asked to know."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from apibelt.converters.tools.tool import Tool
+from apibelt.core.concurrency import Portal, collector_paused
+from apibelt.core.errors import Error
+from apibelt.discovery.snapshot import Snapshot
+
+_log = logging.getLogger("apibelt")
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What a reload or another change did, by tool name. False if nothing happened."""
+
+    added: list[str] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    errors: dict[str, str] = field(default_factory=dict)
+    """Why a source kept its last good tools, by service name or location."""
+
+    @property
+    def affects_tools(self) -> bool:
+        return bool(self.added or self.changed or self.removed)
+
+    def __bool__(self) -> bool:
+        return self.affects_tools or bool(self.errors)
+
+    def __add__(self, other: "Changes") -> "Changes":
+        lists = self.added + other.added, self.changed + other.changed, self.removed + other.removed
+        return Changes(*lists, self.errors | other.errors)
+
+
+class Listeners:
+    def __init__(self, portal: Portal) -> None:
+        self._portal = portal
+        self._callbacks: dict[object, tuple[Callable[[Changes], Any], Any]] = {}
+        self._warned: dict[object, dict[str, str]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._callbacks)
+
+    def add(self, callback: Callable[[Changes], Any]) -> Callable[[], object]:
+        """An async callback runs on the loop that it was added from, while that lasts."""
+        if not callable(callback):
+            raise Error("on_change must be a function.")
+        key, loop = object(), None
+        with suppress(RuntimeError):
+            loop = asyncio.get_running_loop()
+        self._callbacks[key] = callback, loop
+        return lambda: self._callbacks.pop(key, None)
+
+    def tell(self, changes: Changes) -> None:
+        for callback, loop in list(self._callbacks.values()):
+            try:
+                if not inspect.isawaitable(outcome := callback(changes)):
+                    continue
+                if loop and loop.is_running():
+                    asyncio.run_coroutine_threadsafe(_logged(outcome), loop)
+                else:
+                    self._portal.spawn(_logged(outcome))
+            except Exception:
+                _log.exception("A change callback raised.")
+
+    def warn(self, source: object, errors: dict[str, str]) -> bool:
+        """Logs a source's errors, each only once while it lasts. Returns whether any was new."""
+        known = self._warned.pop(source, {})
+        if errors:
+            self._warned[source] = errors
+        fresh = [text for key, text in errors.items() if known.get(key) != text]
+        for text in fresh:
+            _log.warning("%s", text)
+        return bool(fresh)
+
+
+async def _logged(outcome: Awaitable[object]) -> None:
+    try:
+        await outcome
+    except Exception:
+        _log.exception("A change callback raised.")
+
+
+@collector_paused()
+def compare(old: Snapshot, new: Snapshot, errors: dict[str, str]) -> Changes:
+    changes = Changes(errors=errors)
+    for name, service in new.services.items():
+        earlier = old.services.get(name)
+        if earlier is not service:
+            has_same_parts = bool(earlier and service.document.shares_parts_with(earlier.document))
+            for tool in service.tools.values():
+                if (before := old.tools.get(tool.name)) is None:
+                    changes.added.extend([] if tool.fault else [tool.name])
+                elif _differs(tool, before, has_same_parts):
+                    changes.changed.append(tool.name)
+    gone = (tool for name, tool in old.tools.items() if name not in new.tools)
+    changes.removed.extend(tool.name for tool in gone if not tool.fault)
+    return changes
+
+
+def _differs(new: Tool, old: Tool, has_same_parts: bool) -> bool:
+    """Whether a model would see it differently, or its requests would go elsewhere."""
+    is_alike = (new.method, new.path, new.rule, new.is_terse) == (
+        old.method,
+        old.path,
+        old.rule,
+        old.is_terse,
+    )
+    if has_same_parts and is_alike and new.operation.item == old.operation.item:
+        return False
+    if new.fault or old.fault:
+        return new.fault != old.fault
+    return _traits(new) != _traits(old)
+
+
+def _traits(tool: Tool) -> tuple[object, ...]:
+    operation, body = tool.operation, tool.signature.body
+    wire = [(each.name, each.location, each.style) for each in tool.signature.parameters.values()]
+    route = tool.method, tool.path, operation.servers, operation.security, body and body.media_type
+    return tool.description, tool.parameters_json, tool.risk, route, wire

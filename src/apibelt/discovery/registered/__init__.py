@@ -1,0 +1,1 @@
+"""Makes a service of the endpoint or function that `register()` is given."""

@@ -1,0 +1,108 @@
+"""Makes a service of what `Toolbox.register` is given."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jsonschema_rs
+
+from apibelt.auth.connection import Access
+from apibelt.converters.tools.names import LEGAL_NAME
+from apibelt.converters.tools.tool import Tool
+from apibelt.core.errors import Error, Refusal
+from apibelt.core.json import JsonObject, as_object, dumps
+from apibelt.core.rules import Rule, Rules, checked
+from apibelt.discovery.registered import endpoint as registered
+from apibelt.discovery.registered.function import Function, as_model
+from apibelt.discovery.selection import check_patterns
+from apibelt.discovery.service import Selection, Service
+from apibelt.net.client import Http
+from apibelt.openapi.document import Document
+
+_ABOUT = ("name", "description", "parameters")
+
+
+def by_role(what: tuple[Any, ...], options: JsonObject) -> JsonObject:
+    """`register`'s positional arguments, told apart by their types, joined with its options."""
+    given = {_role(each): each for each in what} | options
+    if "definition" in given:
+        given = registered.read_definition(given.pop("definition")) | given
+    return given
+
+
+def registered_service(given: JsonObject, http: Http) -> Service:
+    """Options that do not describe the tool or its access are the settings of its rule."""
+    name, description, parameters = (given.pop(key, None) for key in _ABOUT)
+    function = Function(given.pop("function"), parameters) if "function" in given else None
+    if function:
+        name, parameters = name or function.name, function.model
+    if name is not None and not (isinstance(name, str) and LEGAL_NAME.fullmatch(name)):
+        raise Error(f"Pass a name= of up to 64 letters, digits, _ and -, in place of {name!r}.")
+    schema = function.schema if function else registered.schema_of(parameters)
+    if function:
+        document = registered.local_document(
+            name or "", description or function.description, schema
+        )
+        access = Access("")
+        access.scope = "functions"  # they may share state, so their writes keep one order
+    else:
+        document, access = _endpoint(given, name, description, schema)
+    checked(Rule, given, "What register was given")
+    selection = Selection(
+        Rules({"*": given | ({"description": description} if description else {})})
+    )
+    service = Service(document, access, http, selection)
+    (tool,) = service.tools.values()
+    if tool.fault:
+        raise Error(f"Cannot register {tool.name}: {tool.fault}.")
+    check_patterns([service], selection)
+    service.rename(tool.name)
+    service.check = lambda arguments: _check_whole(_whole(arguments, tool), parameters, schema)
+    if function:
+        service.handler = lambda arguments, _: function.call(_fields(arguments, tool))
+    access.secrets |= selection.rules.secrets
+    return service
+
+
+def _endpoint(
+    given: JsonObject, name: str | None, description: str | None, schema: JsonObject
+) -> tuple[Document, Access]:
+    method, url = given.pop("method", "GET"), given.pop("url", "")
+    document, base_url = registered.endpoint_document(method, url, name, description, schema)
+    access = Access(
+        "", base_url=base_url, auth=given.pop("auth", None), headers=given.pop("headers", None)
+    )
+    access.pin(document, [base_url])
+    return document, access
+
+
+def _whole(arguments: JsonObject, tool: Tool) -> Any:
+    is_list = tool.signature.body and isinstance(arguments.get("body"), list)
+    return arguments["body"] if is_list else _fields(arguments, tool)
+
+
+def _fields(arguments: JsonObject, tool: Tool) -> JsonObject:
+    """The arguments as the user's schema names them."""
+    named = tool.signature.parameters
+    fields = {named[key].name: value for key, value in arguments.items() if key in named}
+    return fields | (as_object(arguments.get("body")) if tool.signature.body else {})
+
+
+def _check_whole(fields: JsonObject, parameters: Any, schema: JsonObject) -> None:
+    """What holds between arguments, which a check of each by itself cannot see."""
+    if isinstance(parameters, type):
+        as_model(parameters, fields)
+    elif choices := schema.get("anyOf") or schema.get("oneOf"):
+        whole = {"anyOf": choices, "$defs": schema.get("$defs", {})}
+        if not jsonschema_rs.Draft202012Validator(whole, offline=True).is_valid(fields):
+            raise Refusal(f"Nothing was sent: the arguments must fit one of {dumps(choices)}.")
+
+
+def _role(value: Any) -> str:
+    if isinstance(value, str):
+        return "url" if "/" in value else "method"
+    if isinstance(value, Mapping):
+        is_definition = value.get("type") == "function" or isinstance(value.get("name"), str)
+        return "definition" if is_definition else "parameters"
+    if (isinstance(value, type) and not hasattr(value, "model_json_schema")) or not callable(value):
+        raise Error(f"Cannot register {value!r}: give a function, or a method and a URL.")
+    return "parameters" if isinstance(value, type) else "function"

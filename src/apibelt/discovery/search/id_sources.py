@@ -1,0 +1,138 @@
+"""Works out which operation yields an id that another one needs."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from apibelt.core.errors import Error
+from apibelt.core.text import words
+from apibelt.discovery.search.bm25 import Profile, Searchable, fixed_segments
+from apibelt.discovery.search.words import LOOKUP_WORDS, SELF_WORDS, Analyzer
+from apibelt.openapi.document import PATH_VARIABLE, Operation
+from apibelt.openapi.model import Parameter
+
+_ID_WORDS = frozenset(
+    {"id", "ids", "uuid", "guid", "uid", "sid", "gid", "key", "slug", "sha", "arn", "uri", "uris"}
+)
+_LISTING_WORDS = frozenset({"list", "all", "get", *LOOKUP_WORDS})
+_MAX_CANDIDATES = 40
+_VARIABLE_SEGMENT = re.compile(r"/\{[^/]*")
+
+Noun = tuple[str, ...]
+
+
+class Lookup(NamedTuple):
+    """An operation that finds things by text."""
+
+    noun: Noun
+    """What its path says that it finds. Empty for a search of the whole service."""
+    mentions: frozenset[str]
+
+
+class Suppliers:
+    """Entries are known by position, and an earlier one is the more general."""
+
+    def __init__(
+        self, entries: Sequence[Searchable], profiles: Sequence[Profile], analyzer: Analyzer
+    ) -> None:
+        self._entries = entries
+        self._by_route: dict[tuple[str, str], int] = {}
+        self._by_noun: dict[tuple[str, Noun], list[int]] = {}
+        self._lookups: dict[str, dict[int, Lookup]] = {}
+        for position, entry in enumerate(entries):
+            if not entry.operation.deprecated:
+                self._add(position, profiles[position], analyzer)
+
+    def lookups(self, service: str | None) -> dict[int, Lookup]:
+        """The searches that a service offers, or that any does."""
+        if service is not None:
+            return self._lookups.get(service, {})
+        return {key: lookup for each in self._lookups.values() for key, lookup in each.items()}
+
+    def of(self, entry: Searchable, *, by_name: bool = False) -> dict[str, int]:
+        """The supplier of each id. `by_name` prefers a search to a listing."""
+        try:
+            parameters = entry.operation.inputs.parameters
+        except Error:
+            return {}
+        analyzer = Analyzer()
+        found = {}
+        for parameter in parameters:
+            if parameter.required and (noun := _identified(parameter, entry.operation, analyzer)):
+                listings = self._listings(entry, parameter, noun)
+                lookups = self._searches(entry, noun)
+                for position in lookups + listings if by_name else listings + lookups:
+                    if self._entries[position].operation is not entry.operation:
+                        found[parameter.name] = position
+                        break
+        return found
+
+    def _add(self, position: int, profile: Profile, analyzer: Analyzer) -> None:
+        entry = self._entries[position]
+        method, path = entry.operation.method, entry.operation.path
+        if method not in ("GET", "POST", "QUERY", "CALL") or path.endswith("}"):
+            return
+        tail = [words(segment) for segment in fixed_segments(path)[-2:]] or [[]]
+        noun = _noun(tail[-1], analyzer) or _noun(tail[0], analyzer)
+        if "{" not in path and any(word in LOOKUP_WORDS for each in tail for word in each):
+            lookup = Lookup(noun, frozenset(profile.strengths))
+            self._lookups.setdefault(entry.service, {})[position] = lookup
+        elif method == "GET" or (method == "CALL" and not _LISTING_WORDS.isdisjoint(tail[-1])):
+            if "".join(tail[-1]) in SELF_WORDS:
+                noun = ("user",)
+            self._by_route.setdefault((entry.service, _route(path)), position)
+            self._by_noun.setdefault((entry.service, noun), []).append(position)
+
+    def _listings(self, entry: Searchable, parameter: Parameter, noun: Noun) -> list[int]:
+        """The collection that the path itself names, then others that need no further id."""
+        before = _before(parameter, entry.operation)
+        parent = self._by_route.get((entry.service, _route(before))) if before else None
+        if parent is not None:
+            return [parent]
+        at_hand = _variables(entry.operation) - {parameter.name}
+        needs = {
+            position: _variables(self._entries[position].operation)
+            for position in self._by_noun.get((entry.service, noun), [])[:_MAX_CANDIDATES]
+        }
+        usable = [position for position in needs if needs[position] <= at_hand]
+        return sorted(usable, key=lambda position: -len(needs[position]))
+
+    def _searches(self, entry: Searchable, noun: Noun) -> list[int]:
+        """The searches for just this noun, then the general ones that mention it."""
+        lookups = self.lookups(entry.service).items()
+        return [position for position, each in lookups if each.noun == noun] + [
+            position
+            for position, each in lookups
+            if not each.noun and each.mentions.issuperset(noun)
+        ]
+
+
+def _variables(operation: Operation) -> set[str]:
+    return {name for _, name, _ in PATH_VARIABLE.findall(operation.path)}
+
+
+def _identified(parameter: Parameter, operation: Operation, analyzer: Analyzer) -> Noun:
+    """What a parameter identifies, or nothing if it is no id."""
+    spelled = [word for word in words(parameter.name) if not word.isdigit()]
+    own = _noun([word for word in spelled if word not in _ID_WORDS], analyzer)
+    is_id = bool(spelled) and spelled[-1] in _ID_WORDS
+    segments = fixed_segments(_before(parameter, operation).rpartition("/")[2])
+    if not segments:
+        return own if is_id else ()
+    collection = _noun(words(segments[-1]), analyzer)
+    is_handle = parameter.name.lower().endswith(("name", "number", "index"))
+    return collection if is_id or is_handle or not set(own).isdisjoint(collection) else ()
+
+
+def _before(parameter: Parameter, operation: Operation) -> str:
+    """The path up to the parameter, if it is a segment of it."""
+    before, found, _ = operation.path.partition(f"/{{{parameter.name}}}")
+    return before if found else ""
+
+
+def _noun(spelled: list[str], analyzer: Analyzer) -> Noun:
+    return analyzer.terms(" ".join(word for word in spelled if word not in _LISTING_WORDS))
+
+
+def _route(path: str) -> str:
+    return _VARIABLE_SEGMENT.sub("/{}", path).rstrip("/")

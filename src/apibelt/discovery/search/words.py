@@ -1,0 +1,159 @@
+"""Turns prose and identifiers into the terms that are compared."""
+
+import re
+import unicodedata
+from itertools import chain
+from typing import NamedTuple
+
+import Stemmer
+
+from apibelt.core.text import words
+
+# Kana, Han and Hangul, in which spaces do not mark where a word ends.
+_UNSPACED = re.compile(r"([\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+)")
+_ACCENT = re.compile(r"[\u0300-\u036f]")
+_SEPARATOR = re.compile(r"[\s./]+")
+
+
+def _listed(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+class Action(NamedTuple):
+    methods: tuple[str, ...]
+    """The HTTP methods that carry it out, the usual one first."""
+    written: tuple[str, ...]
+    """What documents call it."""
+    spoken: tuple[str, ...]
+    """What else requests call it."""
+
+
+READ = Action(
+    ("GET",),
+    _listed("get list retrieve fetch read 查询 获取"),
+    _listed("show view see display give tell obtain find look check review browse access 查看"),
+)
+ACTIONS = (
+    READ,
+    Action(
+        ("POST", "PUT"),
+        _listed("create add 创建 添加"),
+        _listed("make new open register submit post send insert schedule generate 新建 新增"),
+    ),
+    Action(
+        ("PATCH", "PUT", "POST"),
+        _listed("update set 更新 修改"),
+        _listed("change edit modify rename adjust configure replace patch put mark close 编辑"),
+    ),
+    Action(
+        ("DELETE",),
+        _listed("delete remove 删除"),
+        _listed("erase destroy drop clear discard revoke cancel 移除"),
+    ),
+)
+
+QUESTION_WORDS = frozenset(_listed("what which who whom whose when where how is are does did"))
+LOOKUP_WORDS = _listed("search lookup find 搜索")
+MANY_WORDS = frozenset(_listed("list all every many"))
+ONE_WORDS = frozenset(_listed("specific particular single id details"))
+SELF_WORDS = frozenset(_listed("me self myself whoami"))
+
+# Other spellings of one word. An API calls its caller "me" or "the authenticated user".
+SPELLINGS = {
+    spelling: word
+    for word, *spellings in map(
+        _listed,
+        (
+            "me my mine myself authenticated",
+            "person people",
+            "repository repo repos",
+            "organization org orgs organisation organisations",
+            "application app apps",
+            "configuration config configs",
+            "environment env",
+            "information info",
+            "statistics stats",
+            "analyze analyse analysis",
+        ),
+    )
+    for spelling in spellings
+}
+
+SYNONYMS = tuple(
+    map(
+        _listed,
+        (
+            "search find lookup",
+            "start begin launch initiate trigger resume",
+            "stop halt pause cancel abort",
+            "retry rerun",
+            "enable activate",
+            "disable deactivate",
+            "validate verify",
+            "latest newest recent",
+            "person user",
+            "image picture photo",
+            "email mail",
+            "folder directory",
+            "detail information",
+            "configuration settings preferences",
+        ),
+    )
+)
+
+STOP_WORDS = frozenset(
+    _listed(
+        """a about additionally afterward afterwards also am an and any are as at be been being but
+        by can could did do does finally for from had has have he her him his how i if in into is it
+        its just lastly let like may might must need of on or our please s she should so some such t
+        than that the their them then there these they this those to us using via want was we were
+        what when where whether which while who whom whose will with would you your
+        的 了 吗 呢 我 请 帮 是 在 一 个 下"""
+    )
+)
+
+
+class Analyzer:
+    """Remembers what it has read, as catalogues repeat themselves. For one thread only."""
+
+    def __init__(self) -> None:
+        self._stemmer = Stemmer.Stemmer("english", 0)
+        self._known: dict[str, tuple[str, ...]] = {}
+
+    def terms(self, text: str) -> tuple[str, ...]:
+        """The stems of the words that carry meaning, in order."""
+        found = self._known.get(text)
+        if found is None:
+            pieces = _SEPARATOR.split(text)
+            if len(pieces) > 1:
+                found = tuple(chain.from_iterable(map(self.terms, pieces)))
+            else:
+                found = tuple(self.stem(word) for word in _split(text) if word not in STOP_WORDS)
+            self._known[text] = found
+        return found
+
+    def stem(self, word: str) -> str:
+        return str(self._stemmer.stemWord(SPELLINGS.get(word, word)))
+
+
+def family_terms() -> dict[str, str]:
+    """For each stem that has synonyms, a made-up term that stands for all of them.
+
+    Matching that one term, rather than each synonym, gives no credit for saying a thing twice.
+    """
+    stem = Analyzer().stem
+    families = (*SYNONYMS, *(action.written for action in ACTIONS))
+    return {stem(word): f"~{family[0]}" for family in families for word in family}
+
+
+def _split(text: str) -> list[str]:
+    if text.isascii():
+        return words(text)
+    text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+    found = []
+    for position, run in enumerate(_UNSPACED.split(text)):
+        if position % 2:
+            found += [run[start : start + 2] for start in range(len(run) - 1)] + list(run)
+        else:
+            found += words(run)
+    return found

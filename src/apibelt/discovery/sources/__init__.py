@@ -1,0 +1,1 @@
+"""Finds, fetches and follows the documents that `add()` names."""

@@ -1,0 +1,78 @@
+"""Reads the pages of Swagger UI, Redoc, Scalar, RapiDoc and Stoplight Elements."""
+
+import html
+import json
+import re
+from contextlib import suppress
+from itertools import islice
+
+from apibelt.discovery.sources.fetch import Held
+from apibelt.net.models import linked
+from apibelt.net.urls import resolve_link
+from apibelt.openapi.document import is_openapi
+
+_START = rb"(?:\xef\xbb\xbf)?\s*"
+_HTML = re.compile(_START + rb"<")
+_SCRIPT = re.compile(_START + rb"(?:window\b|//|/\*|\(?function\b|var |let |const |[\"']use )")
+_VERSION_KEYS = [
+    re.compile(key + rb"""["']?\s*:\s*["']?[2-9]""") for key in (b"openapi", b"swagger")
+]
+_EMBEDDED = re.compile(
+    r"""(?:swaggerDoc|spec|content|"data)["']?\s*[:=]\s*(?=\{)|json["'][^<>]*>\s*(?=\{)"""
+)
+_POINTER = re.compile(
+    r"(?:(?<![a-z_-])(?:url|spec[-_]?url|data-url|data-source|configUrl|apiDescriptionUrl)"
+    r"""["']?\s*(?::\s*(?:\w+\()?["'`]|=\s*["']?)|Redoc\.init\(\s*["'])"""
+    r"""((?<=["'`])[^"'`<>\s][^"'`<>\n]{0,499}|[^"'`<>\s]{1,500})""",
+    re.IGNORECASE,
+)
+_SCRIPT_ESCAPE = re.compile(r"\\u00([2-7][0-9a-fA-F])")
+_LINK_TAG = re.compile(r"<(?:link|a)\b[^<>]*\brel=[\"']?(?:service-desc|api-catalog)[^<>]*>", re.I)
+_BASE_TAG = re.compile(rb"""<base\s[^<>]*href=["']?([^"'\s>]+)""", re.IGNORECASE)
+_HREF = re.compile(r"""href=["']?([^"'\s>]+)""")
+_QUOTED_FILE = re.compile(
+    r"""["']([^"'<>\s]{0,500}(?:(?:api|swagger|spec)[\w./-]{0,80}\.(?:json|ya?ml)"""
+    r"""|(?:initializer|ui-init)\.js)|(?:\./)?index\.js)["']"""
+)
+
+
+def is_html(data: bytes) -> bool:
+    return _HTML.match(data) is not None
+
+
+def is_page(data: bytes) -> bool:
+    return is_html(data) or _SCRIPT.match(data) is not None
+
+
+def mentions_version(data: bytes) -> bool:
+    """A quick look for an `openapi` or `swagger` version, without parsing."""
+    return not is_page(data) and any(key.search(data) for key in _VERSION_KEYS)
+
+
+def document_in(data: bytes) -> bytes:
+    """The document that a page or script holds inline. Anything else comes back as it is."""
+    text = data.decode(errors="replace") if is_page(data) else ""
+    for start in islice(_EMBEDDED.finditer(text), 10):
+        with suppress(ValueError, RecursionError):
+            inline, end = json.JSONDecoder().raw_decode(text, start.end())
+            if is_openapi(inline):
+                return text[start.end() : end].encode()
+    return data
+
+
+def base_of(page: Held) -> str:
+    base = _BASE_TAG.search(page.data)
+    return (base and resolve_link(page.url, base[1].decode(errors="replace"))) or page.url
+
+
+def pointers_in(page: Held) -> list[str]:
+    """Links that may lead to the document, the most explicit first."""
+    text = html.unescape(page.data[:1_000_000].decode(errors="replace")).replace("\\/", "/")
+    text = _SCRIPT_ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
+    header = page.headers.get("link", "")
+    found = [linked(header, "service-desc"), linked(header, "api-catalog")]
+    found += [href for tag in _LINK_TAG.findall(text) for href in _HREF.findall(tag)]
+    # An API's own JSON is full of `url` fields, which are not to be requested.
+    if is_page(page.data) or '"configUrl"' in text or '"urls"' in text:
+        found += _POINTER.findall(text)[:10]
+    return [link for link in found + _QUOTED_FILE.findall(text)[:10] if link]

@@ -1,0 +1,210 @@
+"""Loads one document with its overlays and the files it refers to."""
+
+import asyncio
+import os
+import re
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from apibelt.core import json as jsontext
+from apibelt.core.concurrency import in_thread, off_loop
+from apibelt.core.errors import Error
+from apibelt.discovery.sources.doc_pages import document_in, mentions_version
+from apibelt.discovery.sources.fetch import Held, Shelf, Unreadable, label_of, path_of
+from apibelt.discovery.sources.locate import locate
+from apibelt.net.urls import origin_of, resolve_link
+from apibelt.openapi.document import Document, is_openapi
+from apibelt.openapi.parse import check_size, parse
+from apibelt.openapi.references import References, may_refer_to_files
+from apibelt.options import Given
+
+MAX_FILES = 10_000
+
+
+_FETCHES_AT_ONCE = 16
+
+
+class NotOpenAPI(Error):
+    """Something else, as opposed to a broken document."""
+
+
+def url_of(given: str | os.PathLike[str]) -> str:
+    """A URL, for a file too."""
+    text = os.fspath(given).strip() if isinstance(given, str | os.PathLike) else ""
+    if text.startswith("file:"):
+        return text
+    if origin_of(text):
+        login, at, _ = urlsplit(text).netloc.rpartition("@")
+        return resolve_link(text, text).replace("://", f"://{login}{at}", 1)
+    if "://" in text or "\n" in text or "\0" in text or not text or len(text) > 4000:
+        raise Error("A source must be an http(s) URL, the path of a file or folder, or a dict.")
+    if re.match(
+        r"(localhost|[\w.-]+\.(com|org|net|io|dev|cn)|[\w.-]+(?=:\d))(:\d+)?(/|$)", text
+    ) and not os.path.exists(text):
+        raise Error(
+            f"There is no file {text.partition('?')[0]}. A URL starts with http:// or https://."
+        )
+    return Path(os.path.abspath(os.path.expanduser(text))).as_uri()
+
+
+class DocumentSource:
+    def __init__(
+        self,
+        given: Given,
+        shelf: Shelf,
+        *,
+        overlays: Sequence[Given] = (),
+        references: Sequence[str | os.PathLike[str]] = (),
+        public_only: bool = False,
+        is_listed: bool = False,
+    ) -> None:
+        self.shelf = shelf
+        self.url = "" if isinstance(given, Mapping) else url_of(given)
+        self._inline = _encode(given) if isinstance(given, Mapping) else b""
+        self._overlays = overlays
+        self._widened = [url_of(each) for each in references]
+        self._public_only = public_only
+        self._is_listed = is_listed
+        self._address = self.url
+        self._is_located = not origin_of(self.url)
+
+    @property
+    def label(self) -> str:
+        return label_of(self.url) if self.url else "the document"
+
+    async def read(self) -> Held:
+        """What is at the address, or else what the address leads to."""
+        if self._is_located:
+            try:
+                return await self.shelf.read(self.url, public_only=self._public_only)
+            except Unreadable as error:
+                if error.status != 404 or self.url == self._address:
+                    raise
+        self.url = await locate(
+            self._address, self.shelf, public_only=self._public_only, only_beneath=self._is_listed
+        )
+        self._is_located = True
+        self.shelf.keep_only(self.url)
+        return await self.shelf.read(self.url)
+
+    async def load(self) -> Document:
+        try:
+            held = await self.read() if self.url else Held(self._inline, "")
+            data, location = document_in(held.data), held.url
+            root = await off_loop(len(data), lambda: _parse_root(data, lazily=not self._overlays))
+            unmatched: list[str] = []
+            references = References(await self._overlaid(root, unmatched), location)
+            for target in unmatched:
+                references.note(references.root, f"the overlay target {target} matches nothing")
+            if self._overlays or may_refer_to_files(data):
+                await self._gather_files(references, len(data))
+            return await off_loop(len(data), lambda: Document(references))
+        finally:
+            self.shelf.forget_unused()
+
+    async def _overlaid(self, root: Any, unmatched: list[str]) -> Any:
+        if not self._overlays:
+            return root
+        from apibelt.openapi import overlays
+
+        root = jsontext.copy(root)  # a YAML alias must not carry a change to its twin
+        for overlay in self._overlays:
+            url = "" if isinstance(overlay, Mapping) else url_of(overlay)
+            try:
+                data = (await self.shelf.read(url)).data if url else _encode(overlay)
+                unmatched += await in_thread(overlays.apply, root, parse(data))
+            except Error as error:
+                raise Error(f"in the overlay {label_of(url) or 'given'}, {error}") from None
+        return root
+
+    async def _gather_files(self, references: References, size: int) -> None:
+        home = references.location
+        found = await off_loop(size, lambda: references.add(home, references.root))
+        wanted = dict.fromkeys(sorted(found), home)
+        while wanted:
+            if len(references.files) + len(wanted) > MAX_FILES:
+                raise Error(f"it refers to more than the limit of {MAX_FILES:,} files")
+            batch = [(url, wanted.pop(url)) for url in list(islice(wanted, _FETCHES_AT_ONCE))]
+            batch = [(url, referrer) for url, referrer in batch if url not in references.files]
+            contents = await asyncio.gather(*(self._read_file(*each, home) for each in batch))
+            for (url, _), (length, data) in zip(batch, contents, strict=True):
+                check_size(size := size + length)
+                wanted |= dict.fromkeys(sorted(references.add(url, data)), url)
+
+    async def _read_file(self, url: str, referrer: str, home: str) -> tuple[int, Any]:
+        """A referenced file's size and data. A file that fails costs only what refers to it."""
+        try:
+            public_only = self._check_reach(url, referrer, home)
+            address = resolve_link(url, url) or url
+            data = (await self.shelf.read(address, public_only=public_only, pinned=True)).data
+            return len(data), await off_loop(len(data), lambda: parse(data))
+        except (Error, OSError, ValueError) as error:
+            return 0, Error(str(error))
+
+    def _check_reach(self, url: str, referrer: str, home: str) -> bool:
+        """Raises if a reference goes too far. Returns whether it is limited to public addresses."""
+        if origin_of(url):
+            if any(_lies_under(url, allowed) for allowed in self._widened):
+                return False
+            if origin_of(home):
+                return self._public_only or origin_of(url) != origin_of(home)
+        elif url.startswith("file:///") and not origin_of(referrer):
+            folders = [path_of(each) for each in self._widened if each.startswith("file:")]
+            folders += [_project_of(path_of(home))] if home else []
+            path = path_of(url).resolve()
+            if any(path.is_relative_to(folder.resolve()) for folder in folders):
+                if path.exists() and not path.is_file():
+                    raise Error("it is not a regular file")
+                return False
+        if origin_of(referrer):
+            raise Error("a fetched document can refer only to http(s) URLs")
+        raise Error(
+            "it lies outside the document's folder or repository; allow it with references="
+        )
+
+
+def _project_of(file: Path) -> Path:
+    """The repository that holds a file, or else its folder."""
+    repositories = (folder for folder in file.parents if (folder / ".git").exists())
+    return next((folder for folder in repositories if folder != Path.home()), file.parent)
+
+
+def _lies_under(url: str, prefix: str) -> bool:
+    path, allowed = urlsplit(url).path, urlsplit(prefix).path.rstrip("/")
+    return origin_of(url) == origin_of(prefix) and f"{path}/".startswith(f"{allowed}/")
+
+
+def _encode(given: object) -> bytes:
+    try:
+        return msgspec.json.encode(given, enc_hook=dict)
+    except (TypeError, ValueError, RecursionError) as error:
+        cause = (
+            "it contains itself or is nested too deeply"
+            if isinstance(error, RecursionError)
+            else error
+        )
+        raise Error(f"The dict is not JSON data: {cause}.") from None
+
+
+def _parse_root(data: bytes, *, lazily: bool) -> Any:
+    try:
+        root = parse(data, lazily=lazily)
+    except Error as error:
+        is_yaml_stream = b"\n---" in data and not mentions_version(data)
+        raise (NotOpenAPI(str(error)) if is_yaml_stream else error) from None
+    if not is_openapi(root):
+        raise NotOpenAPI(_why_not_openapi(root, data))
+    return root
+
+
+def _why_not_openapi(root: object, data: bytes) -> str:
+    if not data.strip():
+        return "it is empty"
+    if isinstance(root, dict) and (kind := root.keys() & {"asyncapi", "overlay", "swaggerVersion"}):
+        return f"it has `{min(kind)}` at the top, and is neither Swagger 2.0 nor OpenAPI 3"
+    return "it is not OpenAPI: it has no `openapi` or `swagger` version at the top"

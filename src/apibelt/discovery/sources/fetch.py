@@ -1,0 +1,185 @@
+"""Fetches one source's documents, with only the credentials that are meant for them."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from http import HTTPStatus
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from apibelt.auth.connection import Access
+from apibelt.auth.credentials import checked_headers, secrets_of
+from apibelt.core.concurrency import in_thread
+from apibelt.core.errors import Error
+from apibelt.core.secrets import Secrets, secrets_in_query
+from apibelt.core.text import printable
+from apibelt.executor.pipeline import Executor
+from apibelt.net.client import Http
+from apibelt.net.models import (
+    Request,
+    Response,
+    basic_token,
+    conditions_for,
+    status_text,
+    with_headers,
+)
+from apibelt.net.urls import login_of, origin_of, shown
+from apibelt.openapi.parse import MAX_DOCUMENT_BYTES, check_size
+
+Fetch = Callable[[Request], Awaitable[Response]]
+
+_ACCEPT = "application/json, application/yaml, application/linkset+json;q=0.9, */*;q=0.8"
+# A file this fresh may still be growing, or may change again without a new time stamp.
+SETTLING_SECONDS = 0.1
+
+
+class Unreadable(Error):
+    def __init__(self, reason: str, status: int | None = None) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+@dataclass(slots=True)
+class Held:
+    data: bytes = field(repr=False)
+    url: str
+    """After redirects."""
+    headers: dict[str, str] = field(default_factory=dict)
+    stamp: object = None
+
+
+class Shelf:
+    def __init__(self, fetch: Fetch) -> None:
+        self.version = 0
+        """Goes up whenever `refresh` finds a change."""
+        self._fetch = fetch
+        self._held: dict[str, tuple[Request, Held | Unreadable]] = {}
+        self._used: set[str] = set()
+
+    async def read(self, url: str, *, public_only: bool = False, pinned: bool = False) -> Held:
+        """What was read before, or else what is there now."""
+        if url not in self._held:
+            request = Request("GET", url, public_only=public_only, pinned=pinned)
+            self._held[url] = request, await self._get(request, None)
+        self._used.add(url)
+        if isinstance(held := self._held[url][1], Unreadable):
+            raise Unreadable(str(held), held.status)
+        return held
+
+    async def refresh(self) -> None:
+        for url, (request, old) in list(self._held.items()):
+            new = await self._get(request, old if isinstance(old, Held) else None)
+            if isinstance(new, Held) and isinstance(old, Held):
+                self.version += new.data != old.data
+            else:
+                self.version += str(new) != str(old)
+            self._held[url] = request, new
+
+    def forget_unused(self) -> None:
+        """Drops what has not been read since the last time."""
+        self._held = {url: held for url, held in self._held.items() if url in self._used}
+        self._used = set()
+
+    def keep_only(self, url: str) -> None:
+        self._used = {url}
+        self.forget_unused()
+
+    async def _get(self, request: Request, old: Held | None) -> Held | Unreadable:
+        try:
+            if request.url.startswith("file:"):
+                return await _get_file(request.url, old)
+            return await self._get_url(request, old)
+        except OSError as error:
+            return Unreadable((error.strerror or "it cannot be read").lower())
+        except (Error, ValueError) as error:
+            return Unreadable(str(error), getattr(error, "status", None))
+
+    async def _get_url(self, request: Request, old: Held | None) -> Held:
+        known = old.headers if old else {}
+        conditions = conditions_for(known)
+        if "etag" in known or known.get("last-modified") == known.get("date"):
+            conditions.pop("If-Modified-Since", None)  # whole seconds can hide a quick second edit
+        response = await self._fetch(replace(request, headers={"Accept": _ACCEPT, **conditions}))
+        if old and response.status == HTTPStatus.NOT_MODIFIED:
+            return old
+        if not 200 <= response.status < 300:
+            raise Unreadable(f"it answered {status_text(response.status)}", response.status)
+        return Held(response.body, response.url, response.headers)
+
+
+async def _get_file(url: str, old: Held | None) -> Held:
+    path = path_of(url)
+    status = path.stat()
+    if old and not path.is_file():  # a pipe gives its content only once
+        return old
+    for _ in range(20 if old else 0):
+        if not 0 <= time.time() - status.st_mtime < SETTLING_SECONDS:
+            break
+        await asyncio.sleep(SETTLING_SECONDS)
+        status = path.stat()
+    check_size(status.st_size)
+    stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+    if old and old.stamp == stamp:
+        return old
+    is_settled = time.time() - status.st_ctime > 2  # some file systems count in whole seconds
+
+    def read() -> bytes:
+        with path.open("rb") as file:
+            return file.read(status.st_size + 1 if path.is_file() else MAX_DOCUMENT_BYTES + 1)
+
+    data = read() if 0 < status.st_size < 1_000_000 else await in_thread(read)
+    return Held(data, url, stamp=stamp if is_settled else None)
+
+
+def path_of(url: str) -> Path:
+    path = unquote(urlsplit(url).path)
+    return Path(path[1:] if path[2:3] == ":" else path)  # Windows: /C:/folder
+
+
+def label_of(url: str) -> str:
+    """A location as a message names it."""
+    return str(path_of(url)) if url.startswith("file:") else shown(url)
+
+
+class Fetcher:
+    def __init__(self, url: str, source_headers: object, http: Http, executor: Executor) -> None:
+        self.http = http
+        self._origin = origin_of(url)
+        self._headers = checked_headers(source_headers)
+        self._executor = executor
+        if login := login_of(url):
+            basic = {"Authorization": f"Basic {basic_token(':'.join(login))}"}
+            self._headers = with_headers(basic, self._headers)
+        self.hide(Secrets(secrets_of(login, self._headers, {}) + secrets_in_query(url)))
+
+    def shelf(self, access: Access | None) -> Shelf:
+        return Shelf(lambda request: self._fetch(request, access))
+
+    def hide(self, secrets: Secrets) -> None:
+        self._executor.authorizer.secrets |= secrets
+
+    def explain(self, error: Exception, label: str) -> str:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+        message = f"Cannot load {label}: {cause}"
+        message += "" if cause.endswith((".", "?")) or "\n" in cause else "."
+        if isinstance(error, Unreadable) and error.status in (401, 403):
+            message += "\nPass source_headers=, or auth= with a base_url on the same origin."
+        return printable(self._executor.authorizer.secrets.mask(message))
+
+    async def _fetch(self, request: Request, access: Access | None) -> Response:
+        deadline = time.monotonic() + self._executor.settings.timeout
+        origin = origin_of(request.url)
+        request.headers = self.http.stock_headers | request.headers
+        is_home, is_api = (
+            origin == self._origin,
+            access and origin == origin_of(access.base_url or ""),
+        )
+        if is_home and self._headers:
+            request.headers, is_api = with_headers(request.headers, self._headers), False
+        if is_home or is_api:
+            return await self._executor.authorizer.fetch(
+                access if is_api else None, request, deadline
+            )
+        request.anonymous = True
+        return await self.http.send(request, deadline)

@@ -1,0 +1,115 @@
+"""Finds the document behind a service's address or its documentation page."""
+
+import re
+from contextlib import suppress
+from urllib.parse import parse_qsl, urlsplit
+
+from apibelt.core.errors import Error
+from apibelt.core.json import as_object
+from apibelt.discovery.sources import doc_pages as viewers
+from apibelt.discovery.sources.fetch import Held, Shelf, Unreadable
+from apibelt.net.urls import origin_of, resolve_link, shown
+from apibelt.openapi.document import is_openapi
+from apibelt.openapi.parse import parse
+
+_USUAL_PATHS = (
+    "openapi.json openapi.yaml swagger.json swagger.yaml v3/api-docs v2/api-docs "
+    "swagger/v1/swagger.json openapi/v1.json swagger.v1.json api/openapi.json api/swagger.json "
+    "api-docs api-json api/schema/ swagger/doc.json q/openapi apispec_1.json spec.json openapi "
+    "?format=openapi .well-known/openapi.json .well-known/api-catalog docs"
+).split()
+# A page can name a script, the script a config file, and that the document.
+_MAX_HOPS = 3
+_MAX_TRIES = 120
+
+
+def looks_like_catalog(data: bytes) -> bool:
+    return b'"linkset"' in data[:2000] and not (
+        viewers.is_page(data) or viewers.mentions_version(data)
+    )
+
+
+async def locate(url: str, shelf: Shelf, *, public_only: bool, only_beneath: bool) -> str:
+    """The URL of an OpenAPI document, a page that holds one, or a catalogue, on `url`'s origin."""
+    search = _Search(url, shelf, public_only)
+    names_file = urlsplit(url).path.lower().endswith((".json", ".yaml", ".yml"))
+    try:
+        held = await shelf.read(url, public_only=public_only)
+    except Unreadable as error:
+        path = urlsplit(url).path.strip("/")
+        if names_file or error.status is None or (path and error.status >= 500):
+            raise
+        # Behind a login, or a mistyped name, there may be another API than the one at the root.
+        only_beneath |= error.status != 404 or bool(re.search("openapi|swagger|api-docs", path))
+    else:
+        if names_file and not viewers.is_page(held.data):
+            return url
+    asked = [value for name, value in parse_qsl(urlsplit(url).query) if name == "url"]
+    starts = [f"{url.partition('?')[0].rstrip('/')}/"]
+    starts += [] if only_beneath else [resolve_link(starts[0], ".."), resolve_link(url, "/")]
+    guesses = (
+        [] if names_file else [resolve_link(each, path) for each in starts for path in _USUAL_PATHS]
+    )
+    for candidate in [*(resolve_link(url, each) for each in asked), url, *guesses]:
+        if found := await search.visit(candidate, candidate, 0):
+            return found
+    raise search.failure()
+
+
+class _Search:
+    def __init__(self, url: str, shelf: Shelf, public_only: bool) -> None:
+        self._shelf = shelf
+        self._public_only = public_only
+        self._origins = {origin_of(url)}
+        self._tried: dict[str, str] = {}
+        self._bodies: set[int] = set()
+
+    async def visit(self, url: str, page: str, hops: int) -> str | None:
+        """Where the document is, if it is at `url` or that leads to it."""
+        if (
+            url in self._tried
+            or origin_of(url) not in self._origins
+            or len(self._tried) > _MAX_TRIES
+        ):
+            return None
+        try:
+            held = await self._shelf.read(url, public_only=self._public_only, pinned=True)
+        except Unreadable as error:
+            if hops and (error.status in (401, 403) or (error.status or 0) >= 500):
+                raise Unreadable(f"it points to {shown(url)}, but {error}", error.status) from None
+            self._tried[url] = str(error.status or error)
+            return None
+        if _is_wanted(held):
+            return url
+        self._tried[url] = "a web page" if viewers.is_page(held.data) else "not OpenAPI"
+        self._origins.add(origin_of(held.url))
+        if hops < _MAX_HOPS and hash(held.data) not in self._bodies:  # some apps answer anything
+            self._bodies.add(hash(held.data))
+            # A browser reads the links in a script against the page that runs it.
+            page = viewers.base_of(held) if viewers.is_html(held.data) or not hops else page
+            for link in viewers.pointers_in(held):
+                if found := await self.visit(resolve_link(page, link), page, hops + 1):
+                    return found
+        return None
+
+    def failure(self) -> Unreadable:
+        by_outcome: dict[str, list[str]] = {}
+        for url, outcome in self._tried.items():
+            by_outcome.setdefault(outcome, []).append(urlsplit(url).path or "/")
+        lines = [
+            f"  {outcome}: {', '.join(dict.fromkeys(paths))}"
+            for outcome, paths in by_outcome.items()
+        ]
+        message = "\n".join(["no OpenAPI document was found there. Give its URL. Tried:", *lines])
+        return Unreadable(message, 401 if by_outcome.keys() & {"401", "403"} else None)
+
+
+def _is_wanted(held: Held) -> bool:
+    data = viewers.document_in(held.data)
+    if not viewers.mentions_version(data):
+        return looks_like_catalog(data)
+    if len(data) < 50_000:  # an index page may mention a version too; nothing large does
+        with suppress(Error):
+            root = parse(data)
+            return is_openapi(root) and not as_object(root).keys().isdisjoint(("paths", "info"))
+    return True

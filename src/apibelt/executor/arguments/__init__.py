@@ -1,0 +1,1 @@
+"""Reads, repairs and checks the arguments that a model wrote."""

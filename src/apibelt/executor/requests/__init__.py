@@ -1,0 +1,1 @@
+"""Writes checked arguments as an HTTP request, without sending it."""

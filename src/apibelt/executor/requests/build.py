@@ -1,0 +1,120 @@
+"""Checked arguments to the request they stand for, before credentials are added."""
+
+import re
+from typing import Any
+from urllib.parse import parse_qs, quote, unquote
+
+from apibelt.converters.tools.signature import Signature
+from apibelt.core.errors import Refusal
+from apibelt.core.json import JsonObject
+from apibelt.executor.requests import styles
+from apibelt.executor.requests.bodies import encode_body, form_pairs
+from apibelt.net.media_types import kind_of
+from apibelt.net.models import Request, with_headers
+from apibelt.openapi.document import PATH_VARIABLE, Operation
+from apibelt.openapi.model import Parameter
+
+_PATH_SAFE = "%/:@!$&'()*+,;=~"
+
+
+class Encoder:
+    def __init__(
+        self, operation: Operation, signature: Signature, base_url: str, headers: dict[str, str]
+    ) -> None:
+        self._method = operation.method
+        self._signature = signature
+        self._media_types = operation.inputs.media_types
+        self._headers = headers | {"Accept": self._media_types.get("accept") or operation.accept}
+        base, _, base_query = base_url.partition("?")
+        self._base = quote(base.rstrip("/"), safe=_PATH_SAFE + "[]")
+        path, _, query = operation.path.partition("#")[0].partition("?")
+        self._path = _template(path if path.startswith("/") else f"/{path}")
+        in_path = {each.name for each in signature.parameters.values() if each.location == "path"}
+        pairs = [_template(pair) for pair in f"{base_query}&{query}".split("&") if pair]
+        # `?q={q}` has no variable of its own where `q` is also declared as a query parameter.
+        self._query = [pair for pair in pairs if in_path.issuperset(pair[1::2])]
+        hidden = [
+            each for name, each in signature.parameters.items() if name not in signature.offered
+        ]
+        self._reserved = {
+            place: signature.credential_names(place)
+            | {each.name for each in hidden if each.location == place}
+            for place in ("query", "cookie")
+        }
+
+    def encode(self, arguments: JsonObject) -> Request:
+        in_path: dict[str, str] = {}
+        query: list[str] = []
+        cookies: list[str] = []
+        headers: dict[str, str] = {}
+        for name, parameter in self._signature.parameters.items():
+            value, location = arguments.get(name), parameter.location
+            if location == "path":
+                in_path[parameter.name] = styles.path_value(parameter.name, value, parameter.style)
+            elif value is None:
+                continue
+            elif location == "header":
+                headers[parameter.name] = styles.header_value(name, value, parameter.style)
+            elif location == "querystring":
+                query += self._whole_query(parameter, value)
+            else:
+                write = styles.query_pairs if location == "query" else styles.cookie_pairs
+                pairs = write(parameter.name, value, parameter.style)
+                if isinstance(value, dict):
+                    self._guard(parameter, pairs)
+                (query if location == "query" else cookies).extend(map("=".join, pairs))
+        if cookies:
+            headers = with_headers(headers, {"Cookie": "; ".join(cookies)})
+        request = Request(
+            self._method, self._url(in_path, query), with_headers(self._headers, headers)
+        )
+        if self._signature.body and "body" in arguments:
+            encoded = encode_body(arguments["body"], self._signature.body, self._signature.schemas)
+            request.body, request.headers["Content-Type"] = encoded
+            if self._signature.body.kind == "json" and "content-type" in self._media_types:
+                request.headers["Content-Type"] = self._media_types["content-type"]
+        return request
+
+    def _url(self, in_path: dict[str, str], query: list[str]) -> str:
+        path = _fill(self._path, in_path)
+        if "/." in path and re.search(r"/\.\.?(/|$)", path):
+            raise Refusal('Nothing was sent: the path cannot have "." or ".." as a part.')
+        if self._query:
+            # A path key such as `/search?q=` only announces a parameter that is also declared.
+            given = {pair.partition("=")[0] for pair in query}
+            fixed = (_fill(template, in_path) for template in self._query)
+            query = [pair for pair in fixed if pair.partition("=")[0] not in given] + query
+        return f"{self._base}{path}?{'&'.join(query)}" if query else self._base + path
+
+    def _whole_query(self, parameter: Parameter, value: Any) -> list[str]:
+        if kind_of(parameter.style.media_type or "") != "form":
+            return [text for _, text in styles.query_pairs("", value, parameter.style)]
+        fields = value if isinstance(value, dict) else parse_qs(str(value), keep_blank_values=True)
+        pairs = list(form_pairs(fields, parameter.field_styles))
+        self._guard(parameter, pairs)
+        return list(map("=".join, pairs))
+
+    def _guard(self, parameter: Parameter, pairs: list[tuple[str, str]]) -> None:
+        """An exploded object's keys must not stand in for a credential or a fixed argument."""
+        reserved = self._reserved["cookie" if parameter.location == "cookie" else "query"]
+        for key, _ in pairs:
+            if unquote(key) in reserved and unquote(key) != parameter.name:
+                raise Refusal(f"Nothing was sent: {parameter.name} cannot set {unquote(key)}.")
+
+
+def _template(text: str) -> list[str]:
+    """Escaped literal text at even places, variable names at odd ones."""
+    pieces = PATH_VARIABLE.split(text)
+    template = [""] * (len(pieces) // 2 + 1)
+    template[::2] = [quote(literal, safe=_PATH_SAFE) for literal in pieces[::4]]
+    template[1::2] = pieces[2::4]
+    return template
+
+
+def _fill(template: list[str], values: dict[str, str]) -> str:
+    text = template[0]
+    for place in range(1, len(template), 2):
+        value = values[template[place]]
+        # A value that keeps its slashes often starts with one, as Azure's scopes do.
+        text += (value.lstrip("/") if text.endswith("/") else value) + template[place + 1]
+    return text

@@ -1,0 +1,1 @@
+"""Each runner does the work of one kind of tool."""

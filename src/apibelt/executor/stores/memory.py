@@ -1,0 +1,80 @@
+"""Where cached responses, cut results and rate limits are kept."""
+
+import math
+import threading
+import time
+from collections import deque
+
+from cachetools import TLRUCache
+
+from apibelt.core.rules import Rate
+from apibelt.executor.stores.base import MAX_ENTRY_BYTES
+
+CACHE_BYTES = 32_000_000
+RESULT_BYTES = 128_000_000
+
+_ENTRY_OVERHEAD = 400
+
+
+def _bounded(size: int) -> TLRUCache[str, tuple[float, str, bytes]]:
+    return TLRUCache(
+        size,
+        ttu=lambda _key, entry, now: now + entry[0],
+        getsizeof=lambda entry: len(entry[2]) + _ENTRY_OVERHEAD,
+    )
+
+
+class MemoryStore:
+    def __init__(self) -> None:
+        self._responses = _bounded(CACHE_BYTES)
+        self._results = _bounded(RESULT_BYTES)
+        self._generations: dict[str, tuple[int, float]] = {}
+        self._starts: dict[str, deque[float]] = {}
+        self._lock = threading.Lock()
+
+    async def look_up(self, scope: str, key: str) -> tuple[str | None, bytes | None]:
+        with self._lock:
+            count, paused_until = self._generations.get(scope, (0, 0.0))
+            if paused_until and time.monotonic() < paused_until:
+                return None, None
+            entry = self._responses.get(key)
+        return str(count), entry[2] if entry and entry[1] == str(count) else None
+
+    async def keep(self, scope: str, key: str, generation: str, entry: bytes, ttl: float) -> None:
+        if len(entry) <= MAX_ENTRY_BYTES:
+            with self._lock:
+                self._responses[key] = ttl, generation, entry
+
+    async def invalidate(self, scope: str, pause: float = 0) -> None:
+        with self._lock:
+            count, paused_until = self._generations.get(scope, (0, 0.0))
+            self._generations[scope] = (
+                count + 1,
+                max(paused_until, pause and time.monotonic() + pause),
+            )
+
+    async def put(self, key: str, result: bytes, ttl: float) -> None:
+        if len(result) + _ENTRY_OVERHEAD <= RESULT_BYTES:
+            with self._lock:
+                self._results[key] = ttl, "", result
+
+    async def get(self, key: str) -> bytes | None:
+        with self._lock:
+            entry = self._results.get(key)
+        return entry[2] if entry else None
+
+    async def reserve(self, key: str, rate: Rate, patience: float) -> float:
+        with self._lock:
+            starts = self._starts.setdefault(f"{key} {rate}", deque(maxlen=rate.calls))
+            now = time.monotonic()
+            oldest = starts[0] if len(starts) == rate.calls else -math.inf
+            wait = max(oldest + rate.seconds - now, 0)
+            if wait <= patience:
+                starts.append(now + wait)
+        return wait
+
+    async def aclose(self) -> None:
+        """Memory needs no closing."""
+
+    def close(self) -> None:
+        """Memory needs no closing."""

@@ -1,1 +1,0 @@
-"""Has a model rewrite weak descriptions into an Overlay."""

@@ -1,0 +1,187 @@
+"""The default transport: aiohttp, with one connection pool per event loop."""
+
+import asyncio
+import os
+import socket
+import ssl
+import urllib.request
+from collections.abc import AsyncGenerator, Iterable
+from contextvars import ContextVar
+from functools import cached_property
+
+import aiohttp
+from yarl import URL
+
+from apibelt.net import addresses
+from apibelt.net.body import Receiver
+from apibelt.net.models import Failure, Request
+
+_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
+# Shorter than the 5 s after which common servers hang up, so that no write meets a dying socket.
+_KEEP_ALIVE_SECONDS = 4
+_MAX_HEADER_BYTES = 65536
+
+_Key = tuple[asyncio.AbstractEventLoop, bool]
+"""A loop, and whether its pool is for public addresses only."""
+
+_method: ContextVar[str] = ContextVar("apibelt_method")
+
+
+class _PrivateAddress(OSError):
+    pass
+
+
+class Pooled:
+    def __init__(self) -> None:
+        self._pools: dict[_Key, _Pool] = {}
+        self._proxies: dict[tuple[str, str], str | None] = {}
+
+    async def exchange(self, request: Request, receiver: Receiver) -> None:
+        try:
+            url = URL(request.target, encoded=True)
+            proxy = self._proxy_for(url)
+            if proxy and request.public_only:  # the proxy connects, so only the name can be checked
+                await addresses.require_public(url.raw_host or "")
+            key = asyncio.get_running_loop(), request.public_only and not proxy
+            pool = self._pools.get(key) or await self._open(key)
+            _method.set(request.method)
+            async with pool.session.request(
+                request.method,
+                url,
+                headers=request.headers,
+                data=request.body,
+                allow_redirects=False,
+                skip_auto_headers=None if request.method == "GET" else ("Content-Type",),
+                proxy=proxy,
+                ssl=self._tls if url.scheme == "https" else True,
+            ) as response:
+                receiver.start(response.status, response.raw_headers)
+                while chunk := await response.content.readany():
+                    receiver.feed(chunk)
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, ValueError) as error:
+            raise _failure(error) from None
+
+    async def aclose(self) -> None:
+        """Closes the running loop's connections."""
+        for (loop, _), pool in list(self._pools.items()):
+            if loop is asyncio.get_running_loop():
+                await pool.life.aclose()
+
+    def close(self) -> None:
+        """Closes every loop's connections, without waiting."""
+        self._close(list(self._pools))
+
+    def _close(self, keys: Iterable[_Key]) -> None:
+        for key in keys:
+            if pool := self._pools.pop(key, None):
+                pool.close_from_outside(key[0])
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        import httpx2
+
+        return httpx2.create_ssl_context()
+
+    def _proxy_for(self, url: URL) -> str | None:
+        # aiohttp's `trust_env` would ask on every request, and also send logins from ~/.netrc.
+        key = url.scheme, url.raw_authority
+        if key not in self._proxies:
+            proxies = urllib.request.getproxies()
+            proxy = proxies.get(url.scheme) or proxies.get("all")
+            if not proxy or urllib.request.proxy_bypass(f"{url.raw_host}:{url.port}"):
+                self._proxies[key] = None
+            else:
+                self._proxies[key] = proxy if "://" in proxy else f"http://{proxy}"
+        return self._proxies[key]
+
+    async def _open(self, key: _Key) -> "_Pool":
+        self._close(each for each in list(self._pools) if each[0].is_closed())
+        pool = self._pools[key] = _Pool(public_only=key[1])
+        pool.life = self._live(key, pool)
+        await anext(pool.life)
+        return pool
+
+    async def _live(self, key: _Key, pool: "_Pool") -> AsyncGenerator[None, None]:
+        """A loop finishes its async generators as it ends, which closes the pool in time."""
+        try:
+            yield
+        finally:
+            if self._pools.get(key) is pool:
+                del self._pools[key]
+            await pool.session.close()
+
+
+class _Pool:
+    life: AsyncGenerator[None, None]
+
+    def __init__(self, *, public_only: bool) -> None:
+        self.pid = os.getpid()
+        self.session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                limit=0,
+                keepalive_timeout=_KEEP_ALIVE_SECONDS,
+                resolver=aiohttp.ThreadedResolver(),
+                socket_factory=_public_socket if public_only else None,
+            ),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=_TIMEOUT,
+            auto_decompress=False,
+            middlewares=(_send_exactly,),
+            max_line_size=_MAX_HEADER_BYTES,
+            max_field_size=_MAX_HEADER_BYTES,
+        )
+
+    def close_from_outside(self, loop: asyncio.AbstractEventLoop) -> None:
+        is_ours = self.pid == os.getpid()
+        if is_ours and loop.is_running():
+            asyncio.run_coroutine_threadsafe(self.session.close(), loop)
+        elif connector := self.session.connector:
+            self.session.detach()
+            # The public `close` needs a running loop, and a fork's child must not touch the
+            # sockets at all: it shares its parent's poller.
+            if is_ours:
+                connector._close()
+            connector._closed = True
+            connector._conns.clear()
+
+
+async def _send_exactly(
+    outgoing: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """Undoes aiohttp's liberties: it upper-cases methods, and resends a PUT or DELETE."""
+    outgoing.method = _method.get()
+    try:
+        return await send(outgoing)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise _failure(error) from None
+
+
+def _public_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """Checks the very address that is connected to, so a second DNS answer cannot slip past."""
+    family, kind, protocol, _, target = address
+    if not addresses.is_public_address(str(target[0])):
+        raise _PrivateAddress("private address")
+    return socket.socket(family, kind, protocol)
+
+
+def _failure(error: Exception) -> Failure:
+    if isinstance(error, aiohttp.ClientSSLError):
+        cause = getattr(error, "certificate_error", error.os_error)
+        return Failure(f"TLS failed with {error.host}: {cause}", arrived=False, passing=False)
+    if isinstance(error, aiohttp.ClientConnectorError):
+        if isinstance(error.os_error, _PrivateAddress):
+            return addresses.private_address(error.host)
+        is_dns = isinstance(error, aiohttp.ClientConnectorDNSError)
+        cause = (
+            "no such host" if is_dns else os.strerror(error.errno) if error.errno else "no answer"
+        )
+        return Failure(f"could not connect to {error.host}:{error.port} ({cause})", arrived=False)
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return Failure("connecting timed out", arrived=False)
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return Failure(f"the proxy refused with HTTP {error.status}", arrived=False, passing=False)
+    if isinstance(error, ValueError):
+        return Failure("the URL or a header is not valid", arrived=False, passing=False)
+    if isinstance(error, aiohttp.ClientResponseError):
+        return Failure("the server's answer was not HTTP")
+    return Failure("the connection broke before the response was complete")

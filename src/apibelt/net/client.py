@@ -1,0 +1,128 @@
+"""Every request leaves through here, with a deadline, a size limit and guarded redirects."""
+
+import asyncio
+import time
+from dataclasses import replace
+from typing import Any, Protocol
+
+from apibelt.core import concurrency as threads
+from apibelt.net.body import Receiver
+from apibelt.net.models import Failure, Request, Response
+from apibelt.net.urls import host_of, origin_of, resolve_link
+
+MAX_REDIRECTS = 10
+STOCK_HEADERS = {"User-Agent": "apibelt", "Accept-Encoding": "gzip"}
+
+_SAFE_METHODS = ("GET", "HEAD")
+
+
+class Transport(Protocol):
+    async def exchange(self, request: Request, receiver: Receiver) -> None:
+        """Sends one request, once. Raises `Failure` or `TimeoutError`."""
+
+    async def aclose(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Http:
+    def __init__(self, client: Any = None) -> None:
+        self.client = client
+        self.stock_headers = STOCK_HEADERS
+        self._transport: Transport | None = None
+        if client is not None:
+            from apibelt.net.httpx_transport import Borrowed
+
+            self._transport = Borrowed(client)
+            if not client.headers.get("user-agent", "python-").startswith("python-"):
+                self.stock_headers = STOCK_HEADERS | {"User-Agent": client.headers["user-agent"]}
+
+    # What the user's own client is set up to send. It may change between calls.
+
+    @property
+    def client_headers(self) -> dict[str, str]:
+        headers: dict[str, str] = getattr(self._transport, "headers", {})
+        return headers
+
+    @property
+    def client_query(self) -> str:
+        return "" if self.client is None else str(self.client.params)
+
+    @property
+    def client_auth(self) -> Any:
+        return None if self.client is None else self.client.auth
+
+    @property
+    def client_base_url(self) -> str | None:
+        return str(self.client.base_url) or None if self.client is not None else None
+
+    async def send(self, request: Request, deadline: float) -> Response:
+        """Raises `Failure`. `deadline` is on the monotonic clock."""
+        response = await self._exchange(request, deadline)
+        hops = 0
+        while 300 < response.status < 309 and (following := self._follow(request, response)):
+            if (hops := hops + 1) > MAX_REDIRECTS:
+                raise Failure(f"it redirected more than {MAX_REDIRECTS} times", passing=False)
+            request = following
+            try:
+                response = await self._exchange(request, deadline)
+            except Failure as failure:
+                message = f"it redirected, and then {failure}"
+                raise Failure(message, passing=failure.may_pass) from None
+        return response
+
+    async def aclose(self) -> None:
+        if self._transport:
+            await self._transport.aclose()
+
+    def close(self) -> None:
+        if self._transport:
+            self._transport.close()
+
+    async def _exchange(self, request: Request, deadline: float) -> Response:
+        if self._transport is None:
+            started, transport = time.monotonic(), await threads.in_thread(_default_transport)
+            self._transport = self._transport or transport
+            deadline += time.monotonic() - started  # our own start-up is not the server's time
+        receiver = Receiver(request.url, deadline)
+        is_whole = True
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                await self._transport.exchange(request, receiver)
+        except (TimeoutError, Failure) as error:
+            if not receiver.is_stream or (isinstance(error, Failure) and not receiver.size):
+                timed_out = Failure("it timed out", passing=False)
+                raise (error if isinstance(error, Failure) else timed_out) from None
+            is_whole = False
+        if receiver.size > 50_000 and receiver.is_compressed:
+            return await threads.in_thread(lambda: receiver.finish(is_whole=is_whole))
+        return receiver.finish(is_whole=is_whole)
+
+    def _follow(self, request: Request, response: Response) -> Request | None:
+        """The request that a redirect asks for, if it is safe to send."""
+        url = resolve_link(request.url, response.headers.get("location", ""), request.secret_query)
+        is_safe = request.method in _SAFE_METHODS
+        # Turning a write into a GET, as browsers do, would report success for nothing done.
+        if not url or response.status not in ((301, 302, 303, 307, 308) if is_safe else (307, 308)):
+            return None
+        if origin_of(url) == origin_of(request.url) or _is_upgrade(request.url, url):
+            return replace(request, url=url)
+        if not is_safe:
+            return None
+        accept = {name: value for name, value in request.headers.items() if name == "Accept"}
+        public_only = request.public_only or request.pinned or host_of(url) != host_of(request.url)
+        headers = STOCK_HEADERS | accept
+        return Request(request.method, url, headers, public_only=public_only, anonymous=True)
+
+
+def _default_transport() -> Transport:
+    from apibelt.net.aiohttp_transport import (
+        Pooled,  # slow, and a document in a file needs no transport
+    )
+
+    return Pooled()
+
+
+def _is_upgrade(old: str, new: str) -> bool:
+    host = host_of(old)
+    return (origin_of(old), origin_of(new)) == (f"http://{host}:80", f"https://{host}:443")

@@ -1,0 +1,134 @@
+"""Sends through the user's own httpx2 or httpx client, and runs those libraries' auth objects."""
+
+import asyncio
+import importlib
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from apibelt.core import concurrency as threads
+from apibelt.core.errors import Error
+from apibelt.net import addresses
+from apibelt.net.body import Receiver
+from apibelt.net.models import Failure, Request, with_headers
+from apibelt.net.urls import host_of
+
+# What a client sends by default, as opposed to what its user configured.
+_STOCK_HEADERS = ("accept", "accept-encoding", "connection")
+
+
+def library_of(value: object) -> Any:
+    """httpx2 or httpx, whichever defines one of `value`'s classes, else None."""
+    for kind in type(value).__mro__:
+        if (name := kind.__module__.partition(".")[0]) in ("httpx2", "httpx"):
+            return importlib.import_module(name)
+    return None
+
+
+class Borrowed:
+    def __init__(self, client: Any) -> None:
+        self._library = library_of(client)
+        if self._library is None or not hasattr(client, "send"):
+            raise Error("client must be an httpx2 or httpx Client or AsyncClient.")
+        self._client = client
+        self._home: asyncio.AbstractEventLoop | None = None
+
+    @property
+    def headers(self) -> dict[str, str]:
+        configured = self._client.headers.items()
+        return {name: value for name, value in configured if name not in _STOCK_HEADERS}
+
+    async def exchange(self, request: Request, receiver: Receiver) -> None:
+        if request.public_only:
+            await addresses.require_public(host_of(request.url))
+        if not isinstance(self._client, self._library.AsyncClient):
+            return await threads.in_thread(self._send, request, receiver)
+        # An AsyncClient's connections belong to the loop that opened them: the user's.
+        if not threads.on_portal():
+            self._home = asyncio.get_running_loop()
+        elif self._home and self._home.is_running() and not threads.has_sync_caller():
+            sending = asyncio.run_coroutine_threadsafe(self._asend(request, receiver), self._home)
+            return await asyncio.wrap_future(sending)
+        else:
+            request = replace(request, headers={**request.headers, "Connection": "close"})
+        return await self._asend(request, receiver)
+
+    async def aclose(self) -> None:
+        """The client is the user's to close."""
+
+    def close(self) -> None:
+        """The client is the user's to close."""
+
+    def _send(self, request: Request, receiver: Receiver) -> None:
+        with self._failures(receiver):
+            response = self._client.send(**self._options(request, receiver))
+            try:
+                if _start(response, receiver):
+                    for chunk in response.iter_raw():
+                        receiver.feed(chunk)
+            finally:
+                response.close()
+
+    async def _asend(self, request: Request, receiver: Receiver) -> None:
+        with self._failures(receiver):
+            response = await self._client.send(**self._options(request, receiver))
+            try:
+                if _start(response, receiver):
+                    async for chunk in response.aiter_raw():
+                        receiver.feed(chunk)
+            finally:
+                await response.aclose()
+
+    def _options(self, request: Request, receiver: Receiver) -> dict[str, Any]:
+        """Built by hand, since `build_request` would add cookies that another user's call set."""
+        if not request.anonymous:
+            query = "&".join(filter(None, (request.secret_query, str(self._client.params))))
+            headers = with_headers(self.headers, request.headers)
+            request = replace(request, headers=headers, secret_query=query)
+        outgoing = _to_library(request, self._library)
+        patience = max(receiver.deadline - time.monotonic(), 0) + 0.1
+        outgoing.extensions["timeout"] = self._library.Timeout(patience).as_dict()
+        # The client's auth has been applied already, where it belongs.
+        return {"request": outgoing, "stream": True, "follow_redirects": False, "auth": None}
+
+    @contextmanager
+    def _failures(self, receiver: Receiver) -> Iterator[None]:
+        library = self._library
+        try:
+            yield
+        except library.HTTPStatusError as error:  # from a `raise_for_status` event hook
+            _start(error.response, receiver)
+        except (library.ConnectError, library.ConnectTimeout, library.ProxyError) as error:
+            raise Failure(f"could not connect ({error})", arrived=False) from None
+        except (library.InvalidURL, library.LocalProtocolError):
+            raise Failure(
+                "the URL or a header is not valid", arrived=False, passing=False
+            ) from None
+        except library.TimeoutException:
+            raise TimeoutError from None
+        except library.HTTPError:
+            raise Failure("the connection broke before the response was complete") from None
+
+
+def _start(response: Any, receiver: Receiver) -> bool:
+    """Returns whether the body is still to be read. A mock transport's is already unpacked."""
+    receiver.start(response.status_code, response.headers.raw)
+    if response.is_stream_consumed:
+        receiver.response.headers.pop("content-encoding", None)
+        receiver.feed(response.content)
+    return not response.is_stream_consumed
+
+
+def _as_bytes(headers: dict[str, str]) -> list[tuple[bytes, bytes]]:
+    return [(name.encode(), value.encode()) for name, value in headers.items()]
+
+
+def _to_library(request: Request, library: Any) -> Any:
+    headers = _as_bytes(request.headers)
+    outgoing = library.Request(
+        request.method, request.target, headers=headers, content=request.body
+    )
+    outgoing.method = request.method  # the constructor upper-cases it
+    return outgoing

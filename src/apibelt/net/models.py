@@ -1,0 +1,141 @@
+"""Reads the Link header (RFC 8288)."""
+
+import base64
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from http import HTTPStatus
+
+from apibelt.core.errors import Error, Refusal
+
+# The request header that asks whether each of these response headers still holds.
+CONDITIONS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
+
+_LINK = re.compile(r"<([^<>]*)>([^<]*)")
+_RELATIONS = re.compile(r";\s*rel\s*=\s*(?:\"([^\"]*)\"|([^\s;,]*))", re.IGNORECASE)
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
+
+
+@dataclass(slots=True)
+class Request:
+    method: str
+    url: str
+    """Percent-encoded, and sent exactly so."""
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    body: bytes | None = field(default=None, repr=False)
+    secret_query: str = field(default="", repr=False)
+    """Credentials that belong in the query. They stay out of `url`, which gets logged."""
+    public_only: bool = False
+    """Refuse to connect to a private address."""
+    pinned: bool = False
+    """Follow a redirect to another origin only if that is public, even on the same host."""
+    anonymous: bool = False
+    """Send nothing that the user's own client would add, such as its credentials."""
+
+    @property
+    def target(self) -> str:
+        if not self.secret_query:
+            return self.url
+        return self.url + ("&" if "?" in self.url else "?") + self.secret_query
+
+
+@dataclass(slots=True)
+class Response:
+    status: int = 0
+    headers: dict[str, str] = field(default_factory=dict)
+    """By lower-case name."""
+    body: bytes = field(default=b"", repr=False)
+    url: str = ""
+    """Where it came from, after redirects."""
+    is_whole: bool = True
+    """False for a stream that was still going when time or space ran out."""
+
+    @property
+    def is_error(self) -> bool:
+        """A redirect that was not followed is one too, as nothing was done."""
+        return self.status >= 300 and self.status not in (303, 304)
+
+
+class Failure(Error):
+    """An exchange that gave no usable response."""
+
+    def __init__(self, message: str, *, arrived: bool = True, passing: bool = True) -> None:
+        super().__init__(message)
+        self.may_have_arrived = arrived
+        self.may_pass = passing
+        """Whether trying again could help."""
+
+
+def basic_token(login: str) -> str:
+    return base64.b64encode((login if ":" in login else f"{login}:").encode()).decode()
+
+
+def with_headers(base: Mapping[str, str], overrides: Mapping[str, str]) -> dict[str, str]:
+    """Names match in any letter case, and cookies add up."""
+    merged = dict(base)
+    if overrides:
+        spelling = {name.lower(): name for name in merged}
+        for name, value in overrides.items():
+            earlier = merged.pop(spelling.get(name.lower(), name), None)
+            merged[name] = (
+                _cookies(earlier, value) if earlier and name.lower() == "cookie" else value
+            )
+    return merged
+
+
+def _cookies(earlier: str, later: str) -> str:
+    replaced = {pair.partition("=")[0].strip() for pair in later.split(";")}
+    kept = [pair for pair in earlier.split("; ") if pair.partition("=")[0] not in replaced]
+    return "; ".join([*kept, later])
+
+
+def conditions_for(headers: Mapping[str, str]) -> dict[str, str]:
+    """The request headers that ask whether a response with these headers still holds."""
+    return {CONDITIONS[name]: headers[name] for name in CONDITIONS if name in headers}
+
+
+def parse_date(text: str) -> float | None:
+    """An HTTP date as seconds since the epoch."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    try:
+        parsed = parsedate_tz(text)
+        return mktime_tz(parsed) if parsed else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def retry_after(response: Response) -> float | None:
+    """How many seconds the server asks to be left alone."""
+    text = response.headers.get("retry-after", "").strip()
+    if re.fullmatch(r"\d{1,9}(\.\d+)?", text):
+        return float(text)
+    date = parse_date(text) if text else None
+    return date and max(date - time.time(), 0)
+
+
+def status_text(status: int) -> str:
+    try:
+        return f"HTTP {status} {HTTPStatus(status).phrase}"
+    except ValueError:
+        return f"HTTP {status}"
+
+
+def linked(header: str, relation: str) -> str | None:
+    """The first target with this relation. Some APIs link to a page that they mark as empty."""
+    for target, attributes in _LINK.findall(header):
+        found = _RELATIONS.search(attributes)
+        if (
+            found
+            and relation in (found[1] or found[2] or "").lower().split()
+            and 'results="false"' not in attributes
+        ):
+            return str(target)
+    return None
+
+
+def checked_header(name: str, text: str) -> str:
+    if _CONTROL.search(text):
+        raise Refusal(f"Nothing was sent: {name} cannot hold a line break or control character.")
+    return text.strip()

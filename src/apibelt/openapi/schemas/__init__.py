@@ -1,0 +1,1 @@
+"""Reads the JSON Schemas of every OpenAPI version in one form."""

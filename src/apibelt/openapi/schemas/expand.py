@@ -1,0 +1,170 @@
+"""Writes schemas out as self-contained JSON Schema 2020-12."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from apibelt.core.json import JsonObject
+from apibelt.openapi.schemas.keywords import types_of
+from apibelt.openapi.schemas.navigate import BRANCHING, implied_type, is_tangled
+from apibelt.openapi.schemas.reader import ANNOTATIONS, Identity, Schemas
+
+# Keywords about what a value holds, which lies one level deeper than the value.
+_MEMBERS = frozenset({"properties", "additionalProperties", "patternProperties", "propertyNames"})
+NESTING = BRANCHING | _MEMBERS | {"items", "prefixItems", "contains"}
+
+_NOT_COPIED = ANNOTATIONS | NESTING | {"identity"}
+
+
+class Expansion(ABC):
+    """The walk that a model's view and the validator's view of a schema have in common."""
+
+    def __init__(self, schemas: Schemas) -> None:
+        self.schemas = schemas
+        self.read: Callable[[Any], JsonObject] = schemas.read
+        self.definitions: JsonObject = {}
+        self.losses = 0
+        """How many constraints were left out so far."""
+        self._names: dict[Identity, str] = {}
+        self._taken: set[str] = set()
+
+    @abstractmethod
+    def write(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
+        """One schema, already read, that lies `level` objects deep."""
+
+    @abstractmethod
+    def keeps_pattern(self, pattern: str) -> bool: ...
+
+    @abstractmethod
+    def fit_branch(self, branch: JsonObject, parent: JsonObject) -> JsonObject:
+        """A branch as it should be written beside its parent's fields."""
+
+    def field(self, name: str, node: Any, level: int, required: bool) -> JsonObject | None:
+        """One of an object's fields, or None if it is not to be sent."""
+        schema = self.read(node)
+        return None if "readOnly" in schema else self.write(schema, level, required)
+
+    def reference_to(self, identity: Identity) -> JsonObject:
+        return {"$ref": f"#/$defs/{self.name_of(identity)}"}
+
+    def name_of(self, identity: Identity) -> str:
+        if identity not in self._names:
+            name = identity.name
+            while name in self._taken:
+                name = f"{name}_{len(self._taken)}"
+            self._names[identity] = name
+            self._taken.add(name)
+        return self._names[identity]
+
+    def structure(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
+        """All of a schema's constraints, without its annotations."""
+        written = {}
+        for key in schema:
+            if key not in _NOT_COPIED:
+                written[key] = schema[key]
+        if "pattern" in written and not self.keeps_pattern(written["pattern"]):
+            self.losses += 1
+            del written["pattern"]
+        self.losses += "format" in written  # it is never checked
+        if not NESTING.isdisjoint(schema):
+            self._write_subschemas(schema, written, level, required)
+        declared = written.get("type")
+        if declared == "array" or (type(declared) is list and "array" in declared):
+            written.setdefault("items", {})
+        return written
+
+    def _write_subschemas(
+        self, schema: JsonObject, written: JsonObject, level: int, required: bool
+    ) -> None:
+        if "type" not in written and "anyOf" not in schema and (implied := implied_type(schema)):
+            written["type"] = implied
+        for key, node in schema.items():
+            if key not in NESTING:
+                continue
+            if key == "properties":
+                self._write_fields(schema, written, level + 1)
+            elif type(node) is bool:
+                # Closed objects that have branches would reject those branches' fields.
+                if key == "not":
+                    written[key] = {}
+                elif "properties" in schema if node else BRANCHING.isdisjoint(schema):
+                    written[key] = node
+            elif key in BRANCHING:
+                self._write_branches(key, schema, written, level, required)
+            elif key == "prefixItems":
+                written[key] = [self._expand(part, level, required) for part in node]
+            elif key == "patternProperties":
+                kept = filter(self.keeps_pattern, node)
+                written[key] = {name: self._expand(node[name], level + 1, False) for name in kept}
+            else:
+                written[key] = self._expand(node, level + (key in _MEMBERS), required)
+        if len(written.get("patternProperties", ())) < len(schema.get("patternProperties", ())):
+            self.losses += 1
+            written.pop("additionalProperties", None)
+
+    def _write_fields(self, schema: JsonObject, written: JsonObject, level: int) -> None:
+        required = set(schema.get("required", ()))
+        fields = written["properties"] = {}
+        for name, node in schema["properties"].items():
+            if (field := self.field(name, node, level, name in required)) is None:
+                self.losses += 1
+                required.discard(name)
+            else:
+                fields[name] = field
+        if schema.get("additionalProperties") is False and "anyOf" not in schema:
+            required &= fields.keys()  # else no value could ever be valid
+        if required:
+            written["required"] = [name for name in schema["required"] if name in required]
+        else:
+            written.pop("required", None)
+
+    def _write_branches(
+        self, key: str, schema: JsonObject, written: JsonObject, level: int, required: bool
+    ) -> None:
+        def branch(node: Any, *, is_fitted: bool = False) -> JsonObject:
+            part = self.read(node)
+            if not BRANCHING.isdisjoint(part) and is_tangled(part, self.schemas):
+                self.losses += 1
+                return {}
+            is_fitted &= "properties" in schema
+            return self.write(self.fit_branch(part, schema) if is_fitted else part, level, required)
+
+        node, losses = schema[key], self.losses
+        if key in ("anyOf", "allOf"):
+            written[key] = [branch(part, is_fitted=True) for part in node]
+        elif key == "dependentSchemas":
+            written[key] = {name: branch(part) for name, part in node.items()}
+        # Loosening what is negated would tighten the whole, so that is all or nothing.
+        elif (part := branch(node)) and (losses == self.losses or key in ("then", "else")):
+            written[key] = part
+
+    def _expand(self, node: Any, level: int, required: bool) -> JsonObject:
+        return self.write(self.read(node), level, required)
+
+
+def beside(parent: JsonObject, branch: JsonObject, schemas: Schemas) -> JsonObject:
+    """`branch` itself, or a copy of it that does not contradict its parent's fields.
+
+    Documents forget that a closed branch rejects those fields, and that some are read-only.
+    """
+    inherited, own = parent["properties"], branch.get("properties", {})
+    added = inherited if branch.get("additionalProperties") is False else {}
+    fields = {name: True for name in added if name not in own}
+    for name in branch.get("required", ()):
+        if name not in own and "readOnly" in schemas.read(inherited.get(name)):
+            fields[name] = inherited[name]
+    return branch | {"properties": fields | own} if fields else branch
+
+
+def or_null(schema: JsonObject) -> JsonObject:
+    """`schema`, also accepting null."""
+    if not schema.keys().isdisjoint(("$ref", "allOf", "not")):
+        return {"anyOf": [schema, {"type": "null"}]}
+    schema = dict(schema)
+    if "type" in schema and "null" not in (types := types_of(schema)):
+        schema["type"] = [*types, "null"]
+    if None not in schema.get("enum", [None]):
+        schema["enum"] = [*schema["enum"], None]
+    if {"type": "null"} not in schema.get("anyOf", [{"type": "null"}]):
+        schema["anyOf"] = [*schema["anyOf"], {"type": "null"}]
+    return schema

@@ -1,0 +1,232 @@
+"""Reads one schema's own keywords as JSON Schema 2020-12, mending everyday flaws."""
+
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from apibelt.core import json as jsontext
+from apibelt.core.json import JsonObject, as_list
+
+Note = Callable[[object, str], None]
+
+JSON_TYPES: dict[type, str] = {
+    str: "string",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    list: "array",
+    dict: "object",
+    type(None): "null",
+}
+_TYPE_NAMES = {name: name for name in JSON_TYPES.values()}
+_TYPE_SLIPS = {
+    **dict.fromkeys(("int", "int32", "int64", "long"), "integer"),
+    **dict.fromkeys(("float", "double", "decimal", "numeric"), "number"),
+    **dict.fromkeys(("str", "text", "date", "datetime", "date-time", "uuid", "file"), "string"),
+    **dict.fromkeys(("dict", "map", "hash"), "object"),
+    "bool": "boolean",
+    "list": "array",
+    **_TYPE_NAMES,
+}
+_MAX_VALUE_DEPTH = 16
+_COUNTS = ("Length", "Items", "Properties", "Contains")
+_COUNT_KEYWORDS = frozenset(side + what for side in ("min", "max") for what in _COUNTS)
+_BOUNDS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"})
+
+# Keywords that are kept as they are when their value has this Python type.
+_KEPT: dict[str, type] = {
+    **dict.fromkeys(
+        ("description", "format", "pattern", "contentEncoding", "contentMediaType"), str
+    ),
+    **dict.fromkeys(("readOnly", "writeOnly", "deprecated", "nullable", "uniqueItems"), bool),
+    **dict.fromkeys(("properties", "patternProperties", "dependentSchemas", "xml"), dict),
+    **dict.fromkeys(("items", "not", "if", "then", "else", "contains", "propertyNames"), dict),
+    **dict.fromkeys(("anyOf", "prefixItems", "enum"), list),
+}
+_REWRITTEN = (_COUNT_KEYWORDS | _BOUNDS).union(
+    ("type", "required", "default", "example", "examples", "x-example", "x-nullable"),
+    ("additionalProperties", "unevaluatedProperties", "dependentRequired", "items"),
+)
+
+
+def read_keywords(node: JsonObject, note: Note) -> JsonObject:
+    """Subschemas stay as written. `$ref`, `allOf` and `oneOf` are left to the caller."""
+    schema: JsonObject = {}
+    for key, value in node.items():
+        if _KEPT.get(key) is type(value):
+            if value:
+                schema[key] = value
+        elif key == "type" and type(value) is str and value in _TYPE_NAMES:
+            schema[key] = value
+        elif key in _REWRITTEN:
+            _rewrite(key, value, node, schema, note)
+    if "properties" in schema:
+        _lift_required(schema, note)
+    if "pattern" in schema and (literal := re.fullmatch(r"/(\^.*)/([a-z]*)", schema["pattern"])):
+        note(node, "a pattern written as a /.../ literal was unwrapped")
+        schema["pattern"] = ("(?i)" if "i" in literal[2] else "") + literal[1]
+    if schema.get("format") == "int-or-string":  # Kubernetes, which reads "80" as a port's name
+        schema["type"] = ["integer", "string"]
+    if "const" in node:
+        schema["enum"] = [node["const"]]
+    if "enum" in schema:
+        _mend_enum(node, schema, note)
+    if "default" in schema or "examples" in schema:
+        _mend_samples(schema)
+    return schema
+
+
+def types_of(schema: JsonObject) -> list[str]:
+    declared = schema.get("type", [])
+    return [declared] if isinstance(declared, str) else list(declared)
+
+
+def has_type(value: object, types: list[str]) -> bool:
+    name = JSON_TYPES.get(type(value))
+    return not types or name in types or (name == "integer" and "number" in types)
+
+
+def depth_of(value: object, most: int, counted: tuple[type, ...] = (dict, list)) -> int:
+    """How many containers of the `counted` kinds nest in `value`, looking `most` levels down."""
+    deepest, layer = 0, [(value, 0)]
+    for _ in range(most):
+        found = [
+            (each, n + isinstance(each, counted)) for each, n in layer if type(each) in (dict, list)
+        ]
+        if not found:
+            break
+        deepest = max(deepest, *(depth for _, depth in found))
+        layer = [(part, n) for each, n in found for part in _members(each)]
+    return deepest
+
+
+def _members(container: Any) -> Any:
+    return container.values() if type(container) is dict else container
+
+
+def is_sample_of(value: object, schema: JsonObject) -> bool:
+    """Whether a default or an example is fit to be shown or sent."""
+    return value is not None and has_type(value, types_of(schema)) and _is_shallow(value)
+
+
+def _is_shallow(value: object) -> bool:
+    return type(value) not in (dict, list) or depth_of(value, _MAX_VALUE_DEPTH) < _MAX_VALUE_DEPTH
+
+
+def _rewrite(key: str, value: Any, node: JsonObject, schema: JsonObject, note: Note) -> None:
+    if key == "type":
+        _read_type(value, node, schema, note)
+    elif key == "required":
+        if names := _names(value):
+            schema[key] = names
+    elif key in _BOUNDS or key in _COUNT_KEYWORDS:
+        _read_bound(key, value, node, schema, note)
+    elif value is None:
+        pass
+    elif key == "default":
+        schema[key] = value
+    elif key in ("example", "x-example"):
+        schema["examples"] = [value]
+    elif key == "examples" and as_list(value):
+        schema[key] = value[:1]
+    elif key == "x-nullable" and value is True:
+        schema["nullable"] = True
+    elif key in ("additionalProperties", "unevaluatedProperties") and type(value) in (bool, dict):
+        schema["additionalProperties"] = value
+    elif key == "dependentRequired" and type(value) is dict:
+        schema[key] = {name: _names(value[name]) for name in value}
+    elif key == "items" and value is False and as_list(node.get("prefixItems")):
+        schema["maxItems"] = len(node["prefixItems"])
+    elif key == "items" and as_list(value):
+        note(node, "a list of `items` was read as alternatives")
+        schema[key] = value[0] if len(value) == 1 else {"anyOf": value}
+
+
+def _names(value: object) -> list[str]:
+    return list(dict.fromkeys(name for name in as_list(value) if type(name) is str))
+
+
+def _read_type(value: Any, node: JsonObject, schema: JsonObject, note: Note) -> None:
+    written = ["null" if name is None else name for name in as_list(value)] or [value]
+    types = [_TYPE_SLIPS.get(name.lower()) if type(name) is str else None for name in written]
+    if not _is_shallow(value):
+        return
+    if value == "file":
+        schema["format"] = "binary"
+    elif types != written:
+        note(node, f"type {value!r:.80} was read as {' or '.join(name or 'any' for name in types)}")
+    if None not in types:
+        schema["type"] = types[0] if len(set(types)) == 1 else list(dict.fromkeys(types))
+
+
+def _read_bound(key: str, value: Any, node: JsonObject, schema: JsonObject, note: Note) -> None:
+    if type(value) is bool:  # before 3.1, `exclusiveMinimum: true` qualified `minimum`
+        value = node.get(key.removeprefix("exclusive").lower()) if value else None
+        if value is None:
+            return
+    elif key in ("minimum", "maximum") and node.get(f"exclusive{key.title()}") is True:
+        return
+    number = convert(value, ["integer"] if key in _COUNT_KEYWORDS else ["number"])
+    least = 0 if key in _COUNT_KEYWORDS else 1e-300 if key == "multipleOf" else -sys.float_info.max
+    if type(number) not in (int, float) or not least <= number <= sys.float_info.max:
+        note(node, f"an unusable {key} was dropped")
+    elif key not in _COUNT_KEYWORDS or (type(number) is int and number < 2**31 - 1):
+        schema[key] = number
+
+
+def _lift_required(schema: JsonObject, note: Note) -> None:
+    lifted = []
+    for name, field in schema["properties"].items():
+        if type(field) is dict and field.get("required") is True:
+            note(field, "`required: true` on a property was moved to its object")
+            lifted.append(name)
+    if lifted:
+        schema["required"] = list(dict.fromkeys(schema.get("required", []) + lifted))
+
+
+def _mend_enum(node: JsonObject, schema: JsonObject, note: Note) -> None:
+    values, types = schema["enum"], types_of(schema)
+    if types == ["string"] and set(map(type, values)) == {str}:
+        return
+    if not _is_shallow(values):
+        note(node, "an `enum` that is nested too deeply was dropped")
+        del schema["enum"]
+        return
+    if types == ["array"] and not any(type(value) is list for value in values):
+        note(node, "an array's `enum` was moved to its items")
+        schema["items"] = {"allOf": [{"enum": schema.pop("enum")}, schema.get("items", {})]}
+        return
+    if None in values and types:
+        schema["nullable"] = True
+    schema["enum"] = [None if value is None else convert(value, types) for value in values]
+    if not all(value is None or has_type(value, types) for value in schema["enum"]):
+        note(node, "a `type` that contradicts its `enum` was dropped")
+        del schema["type"]
+
+
+def _mend_samples(schema: JsonObject) -> None:
+    if "default" in schema:
+        default = convert(schema.pop("default"), types_of(schema))
+        if is_sample_of(default, schema) and default in schema.get("enum", [default]):
+            schema["default"] = default
+    if "examples" in schema and not is_sample_of(schema["examples"][0], schema):
+        del schema["examples"]
+
+
+def convert(value: Any, types: list[str]) -> Any:
+    """`value` as one of `types` where it has just one reading (`"5"` as 5), else unchanged."""
+    if has_type(value, types):
+        return value
+    if type(value) is float and "integer" in types and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    if type(value) is str:
+        try:
+            parsed = jsontext.decode(value.lower() if value.isalpha() else value)
+        except jsontext.NOT_JSON:
+            return value
+        parsed = convert(parsed, types) if type(parsed) is float else parsed
+        return parsed if parsed is not None and has_type(parsed, types) else value
+    if "string" in types and type(value) in (int, float, bool):
+        return jsontext.dumps(value)
+    return value

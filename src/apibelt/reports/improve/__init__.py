@@ -1,0 +1,1 @@
+"""Has a model rewrite weak descriptions, for `apibelt improve`."""

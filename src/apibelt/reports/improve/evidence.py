@@ -1,0 +1,126 @@
+"""Picks the tools whose descriptions need work, and what a model is told about each."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from apibelt.converters.tools.descriptions import weakness
+from apibelt.converters.tools.tool import Tool
+from apibelt.core import json as jsontext
+from apibelt.core.json import JsonObject, as_text
+from apibelt.core.secrets import MASK, is_secret_name
+from apibelt.core.text import brief, clip
+from apibelt.reports.audit_log import Record
+from apibelt.reports.stats import wrong_names
+
+_KEY_LIKE = re.compile(r"(?<![\w+=-])(?=[\w+=-]*\d)[\w+=-]{20,}", re.ASCII)
+_AFTER_BEARER = re.compile(r"(?i)(?<=bearer )(?!token\b)[\w.~+/=-]{8,}")
+_NAMED_VALUE = re.compile(r"""(?<![\w-])([\w-]+)\\?["']?\s*[:=]\s*(?=("[^"]*|'[^']*|[^\s,&}]+))""")
+_SAMPLE_KEYWORDS = ("default", "examples", "enum", "const")
+
+# Failures that better words could prevent, unlike a missing key or a server that is down.
+_MISTAKE_STATUSES = (400, 404, 409, 422)
+_MAX_SAMPLES = 5
+
+
+def scrub(data: Any) -> Any:
+    if isinstance(data, list):
+        return [scrub(item) for item in data]
+    if isinstance(data, dict):
+        return {name: MASK if is_secret_name(name) else scrub(data[name]) for name in data}
+    if not isinstance(data, str):
+        return data
+    data = _KEY_LIKE.sub(MASK, _AFTER_BEARER.sub(MASK, data))
+    for found in reversed(list(_NAMED_VALUE.finditer(data))):
+        if is_secret_name(found[1]):
+            data = data[: found.start(2)] + MASK + data[found.end(2) :]
+    return data
+
+
+def scrub_schema(schema: Any, name: str = "") -> Any:
+    """A secret argument keeps its schema, but not its sample values."""
+    if isinstance(schema, list):
+        return [scrub_schema(item, name) for item in schema]
+    if not isinstance(schema, dict):
+        return scrub(schema)
+    dropped = _SAMPLE_KEYWORDS if is_secret_name(name) else ()
+    return {key: scrub_schema(schema[key], key) for key in schema if key not in dropped}
+
+
+@dataclass(slots=True)
+class Mistakes:
+    count: int = 0
+    arguments: Counter[str] = field(default_factory=Counter)
+    samples: dict[object, Record] = field(default_factory=dict)
+    """The latest failed call of each kind."""
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    tool: Tool
+    weakness: str
+    mistakes: Mistakes
+
+    @property
+    def reason(self) -> str:
+        failures = f"{self.mistakes.count:,} of its calls went wrong" * bool(self.mistakes.count)
+        return ", and ".join(filter(None, [self.weakness, failures]))
+
+    def briefing(self) -> JsonObject:
+        """All that is sent about the tool. It holds no context, address or header."""
+        tool, operation = self.tool, self.tool.operation
+        documented = f"{operation.summary}\n{operation.description}"
+        facts = {
+            "tool": tool.name,
+            "route": f"{tool.method} {tool.path}",
+            "description": scrub(brief(documented, 1500)),
+            "problem": self.reason,
+            "returns": scrub(brief(as_text(operation.success.get("description")), 200)),
+            "parameters": scrub_schema(_parameters(tool)),
+            "arguments_often_wrong": dict(self.mistakes.arguments.most_common(10)),
+            "failed_calls": [_failed_call(record) for record in self.mistakes.samples.values()],
+        }
+        return {name: fact for name, fact in facts.items() if fact}
+
+
+def mistakes_in(records: Iterable[Record]) -> dict[str, Mistakes]:
+    mistakes: defaultdict[str, Mistakes] = defaultdict(Mistakes)
+    for record in records:
+        if record.wrong_arguments or record.status in _MISTAKE_STATUSES:
+            _count(mistakes[record.tool], record)
+    return dict(mistakes)
+
+
+def cases_for(tools: Iterable[Tool], mistakes: dict[str, Mistakes]) -> list[Case]:
+    """The most mistakes first. A description set by a rule is the user's, and is left alone."""
+    cases = [
+        Case(tool, weakness(tool.operation), mistakes.get(tool.name, Mistakes()))
+        for tool in tools
+        if not tool.custom_description
+    ]
+    return sorted((each for each in cases if each.reason), key=lambda each: -each.mistakes.count)
+
+
+def _count(mistakes: Mistakes, record: Record) -> None:
+    names = wrong_names(record)
+    mistakes.count += 1
+    mistakes.arguments.update(names)
+    kind = record.status, *names
+    if kind in mistakes.samples or len(mistakes.samples) < _MAX_SAMPLES:
+        mistakes.samples[kind] = record
+
+
+def _parameters(tool: Tool) -> JsonObject:
+    """A large document's tools are terse, and a rewrite must not lose what they leave out."""
+    parameters = tool.parameters
+    for name, argument in parameters["properties"].items():
+        if documented := tool.signature.offered[name].get("description"):
+            argument["description"] = brief(documented, 600)
+    return parameters
+
+
+def _failed_call(record: Record) -> JsonObject:
+    arguments = clip(jsontext.dumps(scrub(record.arguments)), 600)
+    return {"arguments": arguments, "status": record.status, "error": scrub(record.error)}

@@ -1,0 +1,165 @@
+"""Writes new wording as an OpenAPI Overlay, aimed at where the document holds the old."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from copy import copy
+from typing import Any
+
+from apibelt.converters.tools.descriptions import MAX_DESCRIPTION_CHARS
+from apibelt.converters.tools.risk import risk_of
+from apibelt.converters.tools.tool import Tool
+from apibelt.core import json as jsontext
+from apibelt.core.json import JsonObject, as_list, as_object, as_text
+from apibelt.net.urls import origin_of
+from apibelt.openapi.document import Document, Operation
+from apibelt.reports.improve.evidence import Case
+from apibelt.reports.improve.rewrite import Wording
+
+Place = tuple[str | int, ...]
+
+_FIRST_SENTENCE = re.compile(r"(.{10,}?(?:(?<!e\.g)(?<!i\.e)[.!?](?= )|[。！？]))\s*(.*)")
+_PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+class OverlayWriter:
+    """For one document."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._places: dict[int, list[Place]] = {}
+        self._actions: dict[str, JsonObject] = {}
+
+    @property
+    def overlay(self) -> JsonObject:
+        info = {"title": f"Descriptions for {self._document.title or 'an API'}", "version": "1"}
+        return {"overlay": "1.0.0", "info": info, "actions": list(self._actions.values())}
+
+    def add(self, case: Case, wording: Wording) -> list[str]:
+        """Returns what could not be placed: it is unknown, in another file, or written already."""
+        tool = case.tool
+        note = f"{tool.name}: {case.reason}. It was: {tool.description}"
+        is_placed = self._describe(tool.operation, wording.description, note)
+        missed = [] if is_placed else ["its description"]
+        for name, text in wording.arguments.items():
+            node = _argument_node(tool, name)
+            places = self._places_of(node, tool.path)
+            if not self._act(places, {"description": text}, f"{tool.name}: the argument {name}"):
+                missed.append(name)
+        return missed
+
+    def _describe(self, operation: Operation, text: str, note: str) -> bool:
+        update = _operation_update(operation, text)
+        extra = as_object(operation.item.get("additionalOperations"))
+        key = next((each for each in operation.item if each.upper() == operation.method), "")
+        node = operation.item[key] if key else extra.get(operation.method)
+        if places := self._places_of(node, operation.path):
+            return self._act(places, update, note)
+        # An overlay reaches only the root file, so the new words go beside a reference from there.
+        item = as_object(as_object(self._document.root.get("paths")).get(operation.path))
+        if not (key and (reference := self._relative(as_text(item.get("$ref"))))):
+            return False
+        stand_in = {key: {"$ref": f"{reference}/{key}", **update}}
+        target = self._target(("paths", operation.path))
+        action = self._actions.setdefault(target, {"target": target, "description": note})
+        action["update"] = action.get("update", {}) | stand_in
+        return True
+
+    def _act(self, places: list[Place], update: JsonObject, note: str) -> bool:
+        targets = [each for each in map(self._target, places) if each not in self._actions]
+        for target in targets:
+            self._actions[target] = {"target": target, "description": note, "update": dict(update)}
+        return bool(targets)
+
+    def _places_of(self, node: object, path: str) -> list[Place]:
+        """YAML aliases put one node in several places; those under the tool's own path win."""
+        if type(node) is not dict:
+            return []
+        if id(node) not in self._places:  # parts of a document are parsed only when first used
+            self._places = defaultdict(list)
+            for place, each in _objects(self._document.root, ()):
+                self._places[id(each)].append(place)
+        places = self._places.get(id(node), [])
+        return [each for each in places if each[1:2] == (path,)] or places
+
+    def _target(self, place: Place) -> str:
+        target = "$"
+        node: Any = self._document.root
+        for step in place:
+            node = node[step]
+            target += _selector(step, as_object(node))
+        return target
+
+    def _relative(self, reference: str) -> str:
+        """So that the overlay still works when the document has moved."""
+        home = self._document.references.location
+        file, _, pointer = reference.partition("#")
+        if file and home and origin_of(file) == origin_of(home):
+            file = posixpath.relpath(file, posixpath.dirname(home))
+        return file and f"{file}#{pointer}"
+
+
+def _operation_update(operation: Operation, text: str) -> JsonObject:
+    split = _FIRST_SENTENCE.fullmatch(text)
+    summary, rest = split.groups() if split else (text, "")
+    if len(summary) > MAX_DESCRIPTION_CHARS // 2:
+        summary, rest = "", text
+    update = {"summary": summary, "description": rest}
+    rewritten = copy(operation)
+    rewritten.node = operation.node | update
+    # A summary can be what marks a call as destructive, and a model must not change that.
+    return update if risk_of(rewritten) == risk_of(operation) else {"description": text}
+
+
+def _argument_node(tool: Tool, name: str) -> Any:
+    """The object in the document whose `description` a model sees for this argument."""
+    signature, operation = tool.signature, tool.operation
+    path = signature.path_to(name.replace("[]", ""))
+    if not path or path[0] not in signature.offered:
+        return None
+    if len(path) == 1 and (parameter := signature.parameters.get(path[0])):
+        return _parameter_node(operation, parameter.location, parameter.name)
+    if len(path) == 1:
+        return operation.node.get("requestBody") or _parameter_node(operation, "body", None)
+    # Equal bodies are read once for all operations, so start from this operation's own.
+    body = operation.own_inputs().body if path[0] == "body" else None
+    node: Any = body.schema if body else signature.offered[path[0]]
+    for step in path[1:]:
+        schema = signature.schemas.read(node)
+        choices = [schema, schema.get("items"), *schema.get("anyOf", ())]
+        fields = (signature.schemas.read(each).get("properties", {}) for each in choices)
+        node = next((each[step] for each in fields if step in each), None)
+    return _parameter_node(operation, "formdata", path[1]) or node
+
+
+def _parameter_node(operation: Operation, location: str, name: str | None) -> Any:
+    """For a reference, that itself: the parameter it leads to may serve other tools."""
+    follow = operation.document.references.follow
+    for holder in (operation.node, operation.item):
+        for node in as_list(follow(holder.get("parameters"))):
+            found = as_object(follow(node))
+            is_named = name in (None, str(found.get("name")).strip())
+            if is_named and as_text(found.get("in")).lower() == location:
+                return node
+    return None
+
+
+def _objects(node: object, place: Place) -> Iterator[tuple[Place, JsonObject]]:
+    if isinstance(node, dict):
+        yield place, node
+    if isinstance(node, dict | list):
+        for step, child in node.items() if isinstance(node, dict) else enumerate(node):
+            yield from _objects(child, (*place, step))
+
+
+def _selector(step: str | int, node: JsonObject) -> str:
+    """A list's item is picked by what it is, so that the overlay outlives a change of order."""
+    if isinstance(step, str):
+        return f".{step}" if _PLAIN_KEY.fullmatch(step) else f"[{jsontext.dumps(step)}]"
+    if as_text(node.get("$ref")).startswith("#"):
+        return f'[?@["$ref"] == {jsontext.dumps(node["$ref"])}]'
+    if "name" in node and "in" in node:
+        name, location = jsontext.dumps(node["name"]), jsontext.dumps(node["in"])
+        return f"[?@.name == {name} && @.in == {location}]"
+    return f"[{step}]"

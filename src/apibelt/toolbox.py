@@ -1,0 +1,305 @@
+"""The Toolbox: what a program holds and calls."""
+
+import os
+import weakref
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from typing import Any, Literal, Self, TypeVar, Unpack, overload
+
+from apibelt.builtin_tools.dispatch import Dispatcher
+from apibelt.converters import formats
+from apibelt.converters.tools.tool import Tool
+from apibelt.core.concurrency import Portal, collector_paused, in_thread
+from apibelt.core.errors import Error
+from apibelt.core.secrets import MASK
+from apibelt.core.types import Mode, Result, ToolCall
+from apibelt.discovery.changes import Changes
+from apibelt.discovery.registry import Registry
+from apibelt.discovery.snapshot import Snapshot
+from apibelt.discovery.sources.source import Mount
+from apibelt.executor.audit import Audit
+from apibelt.executor.callers import CallOptions, caller_from
+from apibelt.executor.pipeline import Executor
+from apibelt.executor.policy import PendingCall
+from apibelt.executor.stores import Store, open_store
+from apibelt.net.client import Http
+from apibelt.openapi.model import Skipped
+from apibelt.options import (
+    Given,
+    Options,
+    ServiceOptions,
+    ToolboxOptions,
+    check_mode,
+    check_names,
+    settings_from,
+)
+
+MAX_PAGES = 1000
+
+F = TypeVar("F", bound=Callable[..., Any])
+Pages = int | Literal["all"] | None
+
+
+class Toolbox:
+    """A set of APIs that a language model can use. docs/reference.md lists the options."""
+
+    def __init__(self, **options: Unpack[ToolboxOptions]) -> None:
+        check_names(options, ToolboxOptions)
+        settings, audit = settings_from(options), options.get("audit")
+        self._portal = Portal()
+        self._http = Http(options.get("client"))
+        self._store = open_store(options.get("store"))
+        self._executor = Executor(
+            settings, self._http, self._store, Audit(audit) if audit else None
+        )
+        self._registry = Registry(self._portal)
+        self._dispatcher = Dispatcher(self._registry, self._executor, self._store, self._http)
+        if on_change := options.get("on_change"):
+            self.subscribe(on_change)
+        if seconds := options.get("watch"):
+            registry = self._registry
+            self._portal.keep_running(lambda: registry.watch(seconds))
+        # Also runs at exit, so a program need not close its toolbox.
+        weakref.finalize(self, _release, self._portal, self._http, self._store)
+
+    @classmethod
+    def from_config(cls, path: str | os.PathLike[str], **options: Unpack[ToolboxOptions]) -> Self:
+        """The toolbox that a YAML file describes. `options` override the file's."""
+        from apibelt.config import ConfigFile
+
+        config = ConfigFile(path, options)
+        toolbox = cls(**config.options)
+        try:
+            toolbox._portal.run(config.attach(toolbox._registry, toolbox._http, toolbox._executor))
+        except BaseException:
+            toolbox.close()
+            raise
+        return toolbox
+
+    # Services
+
+    def add(self, source: Given, **options: Unpack[ServiceOptions]) -> None:
+        """Adds the service, or the services, at a URL, in a file or folder, or in a dict."""
+        self._portal.run(self.aadd(source, **options))
+
+    async def aadd(self, source: Given, **options: Unpack[ServiceOptions]) -> None:
+        check_names(options, ServiceOptions)
+        mount = Mount(source, options, self._http, self._executor)
+        await mount.open()
+        await self._registry.replace([], [mount])
+
+    def remove(self, name: str) -> None:
+        """Removes a service, or a registered tool."""
+        self._registry.remove(name)
+
+    def reload(self) -> Changes:
+        """Reads every source again. One that fails keeps its last good tools."""
+        return self._portal.run(self.areload())
+
+    async def areload(self) -> Changes:
+        return await self._registry.reload()
+
+    def subscribe(self, callback: Callable[[Changes], Any]) -> Callable[[], object]:
+        """Calls `callback` after each change; a sync one on any thread. Returns what stops that."""
+        return self._registry.listeners.add(callback)
+
+    @overload
+    def register(self, what: F, /) -> F: ...
+    @overload
+    def register(self, *what: Any, **options: Any) -> Any: ...
+    def register(self, *what: Any, **options: Any) -> Any:
+        """Adds one endpoint, as `register("GET", url, ...)`, or a function, also as a decorator."""
+        from apibelt.discovery.registered.service import by_role, registered_service
+
+        given = by_role(what, options)
+        function = given.get("function")
+        if given.keys().isdisjoint(("function", "method", "url")):
+            return lambda decorated: self.register(*what, decorated, **options)
+        service = registered_service(given, self._http)
+        self._executor.authorizer.secrets |= service.access.secrets
+        self._registry.put(service)
+        return function or next(iter(service.tools.values()))
+
+    @property
+    def _snapshot(self) -> Snapshot:
+        self._portal.wake()
+        return self._registry.snapshot
+
+    # Tools
+
+    def __iter__(self) -> Iterator[Tool]:
+        return iter(self._snapshot)
+
+    def tool(self, name: str) -> Tool | None:
+        found = self._snapshot.tools.get(name)
+        return None if found is None or found.fault else found
+
+    @property
+    def services(self) -> list[str]:
+        return list(self._snapshot.services)
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        """Every operation or file that was left out, with the reason."""
+        return self._registry.skipped
+
+    @collector_paused()
+    def tools(
+        self,
+        format: str = "openai",
+        *,
+        mode: Mode = "auto",
+        query: str | None = None,
+        strict: bool = False,
+    ) -> Any:
+        """Plain data, ready to be that SDK's `tools` argument."""
+        style, snapshot = formats.named(format), self._snapshot
+        check_mode(mode)
+        if mode == "auto" and query is None and not snapshot.fits_in_a_list(style.max_tools):
+            mode = "search"
+        listed = list(snapshot) if query is None and mode != "search" else []
+        listed += snapshot.search(str(query), 10) if query is not None else []
+        own = ("search_tools", "describe_tool", "call_tool") if mode == "search" else ()
+        listed += map(self._dispatcher.built_in, (*own, "read_result"))
+        return style.tools(listed, strict=strict)
+
+    def search(self, query: str, limit: int = 10) -> list[Tool]:
+        """The tools that best fit a request, best first."""
+        if not isinstance(limit, int):
+            raise Error(f"limit must be a number, not {limit!r}.")
+        return self._snapshot.search(str(query or ""), limit)
+
+    def holds_secret(self, text: str) -> bool:
+        """Whether `text` is among the credentials that it has been given."""
+        return self._executor.authorizer.secrets.mask(text) == MASK
+
+    # Calls
+
+    @property
+    def has_approver(self) -> bool:
+        """Whether the toolbox has an `approve` function of its own."""
+        return self._executor.settings.approve is not None
+
+    def run(
+        self, reply: Any, *, format: str | None = None, **options: Unpack[CallOptions]
+    ) -> list[Any]:
+        """Runs the calls in a model's reply. Returns the messages to append after that reply."""
+        return self._portal.run(self.arun(reply, format=format, **options))
+
+    async def arun(
+        self, reply: Any, *, format: str | None = None, **options: Unpack[CallOptions]
+    ) -> list[Any]:
+        style, calls = formats.read_reply(reply, format)
+        return style.messages(calls, await self.arun_calls(calls, **options))
+
+    async def arun_calls(
+        self, calls: Sequence[ToolCall], **options: Unpack[CallOptions]
+    ) -> list[Result]:
+        """Runs calls that a model chose as one turn, for a framework that reads replies itself."""
+        caller = caller_from(options, self._snapshot, is_for_one_tool=False)
+        return await self._dispatcher.run(list(calls), caller)
+
+    async def apreview(
+        self, call: ToolCall, *, audit: bool = False, **options: Unpack[CallOptions]
+    ) -> PendingCall | None:
+        """What `approve` would be shown, or None if the call needs no approval. Nothing runs.
+
+        With `audit`, the question goes on record.
+        """
+        caller = caller_from(options, self._snapshot, is_for_one_tool=False)
+        return await self._dispatcher.preview(call, caller, audit)
+
+    def call(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | str | None = None,
+        *,
+        select: str | None = None,
+        pages: Pages = None,
+        **options: Unpack[CallOptions],
+    ) -> Result:
+        """Runs one tool. `select` is JMESPath; `pages` is how many to fetch at most."""
+        return self._portal.run(self.acall(name, arguments, select=select, pages=pages, **options))
+
+    async def acall(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | str | None = None,
+        *,
+        select: str | None = None,
+        pages: Pages = None,
+        **options: Unpack[CallOptions],
+    ) -> Result:
+        count = MAX_PAGES if pages == "all" or pages is True else 1 if pages is None else pages
+        if not isinstance(count, int) or count < 1:
+            raise Error(f'pages must be a number above zero or "all", not {pages!r}.')
+        caller = caller_from(options, self._snapshot, is_for_one_tool=name != "call_tool")
+        return await self._dispatcher.call(
+            ToolCall(str(name), arguments), caller, select and str(select), count
+        )
+
+    # Life
+
+    def close(self) -> None:
+        """Stops watching and closes connections."""
+        _release(self._portal, self._http, self._store)
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+        await self._store.aclose()
+        await in_thread(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def __repr__(self) -> str:
+        return f"<Toolbox of {', '.join(self.services) or 'nothing'}>"
+
+
+def load(source: Given, **options: Unpack[Options]) -> Toolbox:
+    """A toolbox with one source in it. Takes the options of both `Toolbox` and `add`."""
+    toolbox, filling = _prepare(source, options)
+    try:
+        toolbox._portal.run(filling)
+    except BaseException:
+        toolbox.close()
+        raise
+    return toolbox
+
+
+async def aload(source: Given, **options: Unpack[Options]) -> Toolbox:
+    toolbox, filling = _prepare(source, options)
+    try:
+        await filling
+    except BaseException:
+        await toolbox.aclose()
+        raise
+    return toolbox
+
+
+def _prepare(source: Given, options: Any) -> tuple[Toolbox, Coroutine[Any, Any, None]]:
+    check_names(options, Options)
+    on_change = options.pop("on_change", None)
+    service = {name: options.pop(name) for name in options.keys() & ServiceOptions.__annotations__}
+    toolbox = Toolbox(**options)
+
+    async def fill() -> None:
+        await toolbox.aadd(source, **service)
+        if on_change:
+            toolbox.subscribe(on_change)
+
+    return toolbox, fill()
+
+
+def _release(portal: Portal, http: Http, store: Store) -> None:
+    portal.close()
+    http.close()
+    store.close()

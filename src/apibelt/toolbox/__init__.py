@@ -1,1 +1,0 @@
-"""The facade, and the wiring behind it that joins discovery, converters and executor."""

@@ -1,0 +1,97 @@
+import json
+import os
+
+import pytest
+
+import apibelt
+from tests.support.programs import need, running
+from tests.support.servers import free_port
+
+
+@pytest.fixture(scope="module")
+def prefect(tmp_path_factory):
+    port = free_port()
+    url = f"http://127.0.0.1:{port}/api"
+    settings = {
+        "PREFECT_HOME": str(tmp_path_factory.mktemp("prefect")),
+        "PREFECT_API_URL": url,
+        "PREFECT_SERVER_API_AUTH_STRING": "admin:test-pass",
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+        "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+        "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+        "DO_NOT_TRACK": "1",
+    }
+    words = f"server start --host 127.0.0.1 --port {port} --no-ui --no-services".split()
+    with running([need("prefect"), *words], port, env=os.environ | settings):
+        yield url
+
+
+def test_prefect_with_a_protected_document_and_undeclared_auth(prefect):
+    with pytest.raises(apibelt.Error, match="401"):
+        apibelt.load(f"{prefect}/openapi.json")
+    rules = {"POST */filter": {"risk": "read"}}
+    options = {
+        "base_url": prefect,
+        "auth": ("admin", "test-pass"),
+        "rules": rules,
+        "allow": "write",
+    }
+    with apibelt.load(f"{prefect}/openapi.json", **options) as api:
+        names = {f"{tool.method} {tool.path}": tool.name for tool in api}
+        assert api.skipped == []
+        assert max(len(json.dumps(each)) for each in api.tools(mode="all")) <= 16_000
+
+        def call(route, pages=None, **arguments):
+            result = api.call(names[route], arguments, pages=pages)
+            assert not result.is_error, result.content
+            return result.data
+
+        for number in range(5):
+            call("POST /variables/", body={"name": f"v{number}", "value": {"城市": number}})
+        call("PATCH /variables/name/{name}", name="v0", body={"name": "renamed"})
+        assert call("GET /variables/name/{name}", name="renamed")["value"] == {"城市": 0}
+        assert len(call("POST /variables/filter", pages="all", body={"limit": 2})) == 5
+
+        flow = call("POST /flows/", body={"name": "etl"})
+        call("POST /flow_runs/", body={"flow_id": flow["id"], "name": "nightly"})
+        wanted = {"flow_runs": {"name": {"any_": ["nightly"]}}}
+        assert [run["flow_id"] for run in call("POST /flow_runs/filter", body=wanted)] == [
+            flow["id"]
+        ]
+
+
+@pytest.fixture(scope="module")
+def httpbin():
+    port = free_port()
+    words = f"--app httpbin:app run --host 127.0.0.1 --port {port}".split()
+    with running([need("httpbin-flask"), *words], port):
+        yield f"http://127.0.0.1:{port}"
+
+
+def test_httpbin_with_its_invalid_document_and_odd_responses(httpbin):
+    with apibelt.load(f"{httpbin}/spec.json", base_url=httpbin, allow="all", retries=0) as api:
+        names = {f"{tool.method} {tool.path}": tool.name for tool in api}
+        assert (len(names), api.skipped) == (78, [])
+
+        def call(route, auth=None, **arguments):
+            return api.call(names[route], arguments, auth=auth)
+
+        assert call("PUT /anything/{anything}", anything="a b").data["method"] == "PUT"
+        assert (
+            call("GET /basic-auth/{user}/{passwd}", ("u", "p"), user="u", passwd="p").status == 200
+        )
+        assert call("GET /bearer", "a-long-token").data["token"] == "***"
+        assert call("GET /status/{codes}", codes="418").status == 418
+        assert call("GET /redirect/{n}", n="3").data["url"] == f"{httpbin}/get"
+        assert call("GET /gzip").data["gzipped"] and call("GET /deflate").data["deflated"]
+        assert "slideshow" in call("GET /xml").data
+        assert [image.media_type for image in call("GET /image/png").images] == ["image/png"]
+        assert "64 bytes" in call("GET /bytes/{n}", n=64).content
+        assert [line["id"] for line in call("GET /stream/{n}", n=3).data] == [0, 1, 2]
+        assert call("GET /bytes/{n}", n="many").status is None
+        call("GET /cookies/set/{name}/{value}", name="a", value="b")
+        assert call("GET /cookies").data == {"cookies": {}}
+        assert ["cached" in call("GET /cache/{value}", value=60).content for _ in range(2)] == [
+            False,
+            True,
+        ]

@@ -1,0 +1,199 @@
+"""The MCP server as a client of either era sees it, and the helpers for running the command."""
+
+import asyncio
+import base64
+import contextlib
+import json
+import sys
+import time
+
+import httpx2
+import pytest
+from mcp import Client, MCPError, StdioServerParameters, types
+from mcp.client.streamable_http import streamable_http_client
+
+from apibelt.integrations.mcp import ToolServer, approval, listing
+from tests.support.documents import NOTES, document, operation
+from tests.support.programs import running
+from tests.support.servers import Reply, free_port
+
+STATELESS, HANDSHAKE = "2026-07-28", "legacy"
+SERVE = [sys.executable, "-m", "apibelt", "serve"]
+ACCEPT = {"approval": types.ElicitResult(action="accept")}
+
+both_eras = pytest.mark.parametrize("era", [STATELESS, HANDSHAKE])
+
+
+class Person:
+    """Answers each elicitation with the next of `actions`."""
+
+    def __init__(self, *actions):
+        self.actions, self.asked = list(actions), []
+
+    async def __call__(self, context, params):
+        self.asked.append(params.message)
+        return types.ElicitResult(action=self.actions.pop(0))
+
+
+def written(path, content=NOTES):
+    draft = path.with_suffix(".draft")
+    draft.write_text(json.dumps(content))
+    return str(draft.replace(path))
+
+
+def over_stdio(*arguments):
+    return StdioServerParameters(command=SERVE[0], args=[*SERVE[1:], *arguments])
+
+
+@contextlib.contextmanager
+def over_http(*arguments, **options):
+    """Gives the server's process, with its endpoint as `url`."""
+    port = free_port()
+    with running([*SERVE, *arguments, "--http", "--port", str(port)], port, **options) as process:
+        process.url = f"http://127.0.0.1:{port}/mcp"
+        yield process
+
+
+@contextlib.asynccontextmanager
+async def connected(url, era, headers=None, **options):
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=120) as http,
+        Client(streamable_http_client(url, http_client=http), mode=era, **options) as client,
+    ):
+        yield client
+
+
+async def until(condition):
+    async with asyncio.timeout(120):
+        while not condition():
+            await asyncio.sleep(0.02)
+
+
+async def names(client):
+    return [tool.name for tool in (await client.list_tools()).tools]
+
+
+async def text(client, name, **arguments):
+    return (await client.call_tool(name, arguments)).content[0].text
+
+
+async def ticket_for(client, name, arguments):
+    asked = await client.session.call_tool(name, arguments, allow_input_required=True)
+    return asked.request_state
+
+
+async def answer(client, ticket, name, arguments, responses=ACCEPT):
+    return await client.call_tool(name, arguments, input_responses=responses, request_state=ticket)
+
+
+def asking(api, **options):
+    return Client(ToolServer(api, **options), mode=STATELESS, elicitation_callback=Person())
+
+
+@both_eras
+async def test_tools_carry_their_risk(load, era):
+    async with Client(ToolServer(load()), mode=era) as client:
+        hints = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
+    assert [
+        (hints[name].read_only_hint, hints[name].destructive_hint)
+        for name in ("getNote", "createNote", "deleteNote")
+    ] == [(True, False), (False, False), (False, True)]
+
+
+@both_eras
+async def test_results_errors_and_images(load, server, era):
+    png = b"\x89PNG\r\n\x1a\n" + bytes(20)
+    server.answer_in_turn({"text": "你好"}, Reply(png, headers={"content-type": "image/png"}))
+    async with Client(ToolServer(load()), mode=era) as client:
+        assert await text(client, "getNote", id="1") == '{"text":"你好"}'
+        image = (await client.call_tool("getNote", {"id": "2"})).content[1]
+        assert (image.mime_type, base64.b64decode(image.data)) == ("image/png", png)
+        for name, hint in (("getNote", "id"), ("getNot", "getNote")):
+            result = await client.call_tool(name)
+            assert result.is_error and hint in result.content[0].text
+    assert len(server.seen) == 2
+
+
+async def test_a_large_catalogue_is_searched_or_listed_in_pages(load, monkeypatch):
+    monkeypatch.setattr(listing, "PAGE_TOOLS", 500)
+    api = load(document({f"GET /thing{n}": operation(f"getThing{n}") for n in range(1200)}))
+    async with Client(ToolServer(api)) as client:
+        assert await names(client) == ["search_tools", "describe_tool", "call_tool", "read_result"]
+    async with Client(ToolServer(api, mode="all")) as client:
+        pages = [await client.list_tools()]
+        while cursor := pages[-1].next_cursor:
+            pages.append(await client.list_tools(cursor=cursor))
+        with pytest.raises(MCPError, match="cursor"):
+            await client.list_tools(cursor="-1")
+    assert [len(page.tools) for page in pages] == [500, 500, 201]
+    assert len({tool.name for page in pages for tool in page.tools}) == 1201
+
+
+@both_eras
+@pytest.mark.parametrize(
+    "call",
+    [("deleteNote", {"id": "7"}), ("call_tool", {"name": "deleteNote", "arguments": {"id": "7"}})],
+)
+async def test_only_an_accepted_call_runs(load, server, era, call):
+    log, person = [], Person("decline", "cancel", "accept")
+    tools = ToolServer(load(audit=log.append))
+    async with Client(tools, mode=era, elicitation_callback=person) as client:
+        assert [(await client.call_tool(*call)).is_error for _ in range(3)] == [True, True, False]
+    assert all(f"DELETE {server.url}/notes/7" in question for question in person.asked)
+    assert [seen.method for seen in server.seen] == ["DELETE"]
+    decisions = [(each["tool"], each["decision"]) for each in log if each["event"] == "call"]
+    assert decisions == [("deleteNote", each) for each in ("declined", "declined", "approved")]
+
+
+@both_eras
+@pytest.mark.parametrize("has_url_mode", [False, True])
+async def test_a_client_without_forms_is_refused(load, server, era, has_url_mode):
+    log, modes = [], types.ElicitationCapability(url=types.UrlElicitationCapability())
+    options = {"elicitation_callback": Person("accept"), "elicitation_capabilities": modes}
+    tools = ToolServer(load(audit=log.append))
+    async with Client(tools, mode=era, **options if has_url_mode else {}) as client:
+        assert "--allow" in await text(client, "deleteNote", id="7")
+    assert ([each["decision"] for each in log], server.seen) == (["refused"], [])
+
+
+async def test_an_approval_fits_one_call_once(load, server):
+    log, call = [], ("saveNote", {"id": "1", "body": {"text": "a"}})
+    async with asking(load(audit=log.append)) as client:
+        ticket = await ticket_for(client, *call)
+        assert log == []
+        for wrong in (
+            (ticket, "saveNote", {"id": "2", "body": {"text": "a"}}),
+            (ticket, "saveNote", {"id": "1", "body": {"text": "b"}}),
+            (ticket, "deleteNote", {"id": "1"}),
+            (f"9{ticket}", *call),
+            ("票", *call),
+            (await ticket_for(client, *call), *call, {}),
+        ):
+            assert (await answer(client, *wrong)).is_error
+        assert ([each["decision"] for each in log], server.seen) == (["declined"] * 6, [])
+        assert not (await answer(client, ticket, *call)).is_error
+        assert "used up" in (await answer(client, ticket, *call)).content[0].text
+    assert len(server.seen) == 1
+
+
+async def test_an_approval_expires(load, server, monkeypatch):
+    async with asking(load()) as client:
+        ticket = await ticket_for(client, "deleteNote", {"id": "1"})
+        later = time.time() + approval.ANSWER_SECONDS + 1
+        monkeypatch.setattr(time, "time", lambda: later)
+        assert (await answer(client, ticket, "deleteNote", {"id": "1"})).is_error
+    assert server.seen == []
+
+
+async def test_an_approval_holds_where_key_and_route_are_the_same(load, other_server):
+    call = "deleteNote", {"id": "1"}
+    async with asking(load(), signing_key="shared") as client:
+        ticket = await ticket_for(client, *call)
+    for api, key, is_error in (
+        (load(), "another", True),
+        (load(), None, True),
+        (load(base_url=other_server.url), "shared", True),
+        (load(), "shared", False),
+    ):
+        async with asking(api, signing_key=key) as client:
+            assert (await answer(client, ticket, *call)).is_error == is_error
