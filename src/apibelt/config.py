@@ -15,7 +15,7 @@ from apibelt.discovery.changes import Changes
 from apibelt.discovery.registry import Registry
 from apibelt.discovery.sources.document import url_of
 from apibelt.discovery.sources.fetch import Fetcher, label_of
-from apibelt.discovery.sources.source import Mount
+from apibelt.discovery.sources.source import Source
 from apibelt.executor.pipeline import Executor
 from apibelt.net.client import Http
 from apibelt.openapi.parse import parse
@@ -84,7 +84,7 @@ class ConfigFile:
             self.options, self._entries = self._read(self._path.read_bytes())
         except OSError as error:
             raise Error(f"Cannot read {self._path}: {error.strerror}.") from None
-        self._mounted: dict[str, tuple[JsonObject, Mount]] = {}
+        self._mounted: dict[str, tuple[JsonObject, Source]] = {}
 
     async def attach(self, registry: Registry, http: Http, executor: Executor) -> None:
         """Adds the file's services, and has every reload follow the file."""
@@ -117,7 +117,7 @@ class ConfigFile:
             if mount is None or entry != before:
                 options: Any = {name: value for name, value in entry.items() if name != "source"}
                 options["auth"] = _auth(entry.get("auth"))
-                earlier, mount = mount, Mount(entry["source"], options, self._http, self._executor)
+                earlier, mount = mount, Source(entry["source"], options, self._http, self._executor)
                 await mount.open(earlier)
             mounted[key] = entry, mount
         old, new = ([mount for _, mount in each.values()] for each in (self._mounted, mounted))

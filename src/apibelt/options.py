@@ -13,7 +13,7 @@ from apibelt.executor.policy import ALLOWED_RISKS, PendingCall
 
 MIN_RESULT_CHARS = 200
 
-Given = str | os.PathLike[str] | Mapping[str, Any]
+SourceLike = str | os.PathLike[str] | Mapping[str, Any]
 Selector = str | Sequence[str] | Callable[[Tool], bool]
 
 
@@ -39,7 +39,7 @@ class ServiceOptions(TypedDict, total=False):
     include: Selector | None
     exclude: Selector | None
     rules: Mapping[str, Mapping[str, Any]] | None
-    overlays: Given | Sequence[Given] | None
+    overlays: SourceLike | Sequence[SourceLike] | None
     references: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
     concurrency: int
     rate_limit: str | None

@@ -15,7 +15,7 @@ from apibelt.core.types import Mode, Result, ToolCall
 from apibelt.discovery.changes import Changes
 from apibelt.discovery.registry import Registry
 from apibelt.discovery.snapshot import Snapshot
-from apibelt.discovery.sources.source import Mount
+from apibelt.discovery.sources.source import Source
 from apibelt.executor.audit import Audit
 from apibelt.executor.callers import CallOptions, caller_from
 from apibelt.executor.pipeline import Executor
@@ -24,9 +24,9 @@ from apibelt.executor.stores import Store, open_store
 from apibelt.net.client import Http
 from apibelt.openapi.model import Skipped
 from apibelt.options import (
-    Given,
     Options,
     ServiceOptions,
+    SourceLike,
     ToolboxOptions,
     check_mode,
     check_names,
@@ -77,13 +77,13 @@ class Toolbox:
 
     # Services
 
-    def add(self, source: Given, **options: Unpack[ServiceOptions]) -> None:
+    def add(self, source: SourceLike, **options: Unpack[ServiceOptions]) -> None:
         """Adds the service, or the services, at a URL, in a file or folder, or in a dict."""
         self._portal.run(self.aadd(source, **options))
 
-    async def aadd(self, source: Given, **options: Unpack[ServiceOptions]) -> None:
+    async def aadd(self, source: SourceLike, **options: Unpack[ServiceOptions]) -> None:
         check_names(options, ServiceOptions)
-        mount = Mount(source, options, self._http, self._executor)
+        mount = Source(source, options, self._http, self._executor)
         await mount.open()
         await self._registry.replace([], [mount])
 
@@ -115,7 +115,7 @@ class Toolbox:
         if given.keys().isdisjoint(("function", "method", "url")):
             return lambda decorated: self.register(*what, decorated, **options)
         service = registered_service(given, self._http)
-        self._executor.authorizer.secrets |= service.access.secrets
+        self._executor.authorizer.secrets |= service.connection.secrets
         self._registry.put(service)
         return function or next(iter(service.tools.values()))
 
@@ -131,7 +131,7 @@ class Toolbox:
 
     def tool(self, name: str) -> Tool | None:
         found = self._snapshot.tools.get(name)
-        return None if found is None or found.fault else found
+        return None if found is None or found.problem else found
 
     @property
     def services(self) -> list[str]:
@@ -264,7 +264,7 @@ class Toolbox:
         return f"<Toolbox of {', '.join(self.services) or 'nothing'}>"
 
 
-def load(source: Given, **options: Unpack[Options]) -> Toolbox:
+def load(source: SourceLike, **options: Unpack[Options]) -> Toolbox:
     """A toolbox with one source in it. Takes the options of both `Toolbox` and `add`."""
     toolbox, filling = _prepare(source, options)
     try:
@@ -275,7 +275,7 @@ def load(source: Given, **options: Unpack[Options]) -> Toolbox:
     return toolbox
 
 
-async def aload(source: Given, **options: Unpack[Options]) -> Toolbox:
+async def aload(source: SourceLike, **options: Unpack[Options]) -> Toolbox:
     toolbox, filling = _prepare(source, options)
     try:
         await filling
@@ -285,7 +285,7 @@ async def aload(source: Given, **options: Unpack[Options]) -> Toolbox:
     return toolbox
 
 
-def _prepare(source: Given, options: Any) -> tuple[Toolbox, Coroutine[Any, Any, None]]:
+def _prepare(source: SourceLike, options: Any) -> tuple[Toolbox, Coroutine[Any, Any, None]]:
     check_names(options, Options)
     on_change = options.pop("on_change", None)
     service = {name: options.pop(name) for name in options.keys() & ServiceOptions.__annotations__}

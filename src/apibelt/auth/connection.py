@@ -20,7 +20,7 @@ from apibelt.openapi.model import Scheme
 DEFAULT_CONCURRENCY = 64
 
 
-class Access:
+class Connection:
     def __init__(
         self,
         name: str,
@@ -90,7 +90,7 @@ class Access:
             self.scope = main.partition("?")[0].rstrip("/")
             self._token_urls = {name: each.token_url for name, each in document.schemes.items()}
 
-    def keep_pins_of(self, earlier: "Access") -> None:
+    def keep_pins_of(self, earlier: "Connection") -> None:
         """Only a new `base_url` says that the user wants the service elsewhere."""
         if self.base_url == earlier.base_url:
             self._origins, self._token_urls = earlier._origins, earlier._token_urls

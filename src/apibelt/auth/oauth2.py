@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qsl, quote_plus, urlencode
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.concurrency import Gate, call_back
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject, as_object, as_text
@@ -119,8 +119,8 @@ class OAuth2:
 
     async def _accept(self, token: _Token, response: Response) -> None:
         answer: JsonObject = dict(parse_qsl(response.body.decode(errors="replace")))
-        with contextlib.suppress(*jsontext.NOT_JSON):
-            answer = as_object(jsontext.decode(response.body))
+        with contextlib.suppress(*json.NOT_JSON):
+            answer = as_object(json.decode(response.body))
         if not (issued := as_text(answer.get("access_token"))):
             said = " ".join(as_text(answer.get(key)) for key in ("error", "error_description"))
             said = clip(Secrets(self.secrets, 4).mask(said), 300)

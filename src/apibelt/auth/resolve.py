@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from apibelt.auth import credentials
-from apibelt.auth.connection import Access
+from apibelt.auth.connection import Connection
 from apibelt.auth.credentials import Credentials, Identities
 from apibelt.auth.oauth2 import OAuth2
 from apibelt.auth.schemes import grant
@@ -28,9 +28,9 @@ class Authorizer:
         """Every secret that the toolbox was configured with."""
 
     async def authorize(self, job: Job, endpoint: Endpoint) -> None:
-        access, caller = endpoint.access, job.caller
+        connection, caller = endpoint.connection, job.caller
         is_usual = not (
-            access.name in caller.auth or access.name in caller.headers or job.must_be_own
+            connection.name in caller.auth or connection.name in caller.headers or job.must_be_own
         )
         if is_usual and endpoint.usual:
             job.credentials, job.grant = endpoint.usual
@@ -39,11 +39,11 @@ class Authorizer:
                 async with asyncio.timeout(job.deadline - time.monotonic()):
                     job.credentials = await self._credentials(endpoint, caller, job.must_be_own)
                     if job.credentials.is_given:
-                        await access.guard(endpoint.origin)
+                        await connection.guard(endpoint.origin)
                     await self._grant(job, job.credentials, endpoint)
             except TimeoutError:
                 raise Failure("getting credentials timed out", arrived=False) from None
-            may_vary = credentials.is_provider(access.auth) or self._http.client is not None
+            may_vary = credentials.is_provider(connection.auth) or self._http.client is not None
             if is_usual and job.grant and not (job.grant.tokens or may_vary):
                 endpoint.usual = job.credentials, job.grant
         job.secrets |= job.credentials.secrets
@@ -75,18 +75,22 @@ class Authorizer:
         }
         return digest(sorted(logins))
 
-    async def fetch(self, access: Access | None, request: Request, deadline: float) -> Response:
+    async def fetch(
+        self, connection: Connection | None, request: Request, deadline: float
+    ) -> Response:
         """Fetches a document, before its schemes are known, with the service's credentials."""
-        auth = access.auth if access else None
+        auth = connection.auth if connection else None
         if isinstance(auth, Mapping):  # of several, nothing tells which one is meant
             auth = next(iter(auth.values())) if len(auth) == 1 else None
         auth = await credentials.provided(auth or self._http.client_auth)
         if isinstance(auth, OAuth2) and not auth.token_url:
             auth = None
-        granted = await grant(auth, None, {}, partial(self._token, access or Access(""), deadline))
-        headers = with_headers(granted.headers if access is None else {}, request.headers)
-        if access:
-            headers = with_headers(with_headers(headers, access.headers), granted.headers)
+        granted = await grant(
+            auth, None, {}, partial(self._token, connection or Connection(""), deadline)
+        )
+        headers = with_headers(granted.headers if connection is None else {}, request.headers)
+        if connection:
+            headers = with_headers(with_headers(headers, connection.headers), granted.headers)
         request.headers, send = headers, partial(self._http.send, deadline=deadline)
         if granted.signer:
             from apibelt.auth.signers import send_with_auth
@@ -97,9 +101,12 @@ class Authorizer:
     async def _credentials(
         self, endpoint: Endpoint, caller: Caller, must_be_own: bool
     ) -> Credentials:
-        access, schemes = endpoint.access, endpoint.tool.operation.document.schemes
-        auth, own_headers = caller.auth.get(access.name), caller.headers.get(access.name, {})
-        headers, client_query = access.headers, self._http.client_query
+        connection, schemes = endpoint.connection, endpoint.tool.operation.document.schemes
+        auth, own_headers = (
+            caller.auth.get(connection.name),
+            caller.headers.get(connection.name, {}),
+        )
+        headers, client_query = connection.headers, self._http.client_query
         if must_be_own:
             if auth is None and not _secret_headers(own_headers, schemes):
                 raise Refusal(
@@ -113,9 +120,9 @@ class Authorizer:
             # Otherwise a server might go by the service's login and not by the caller's.
             headers = _without(headers, _logins(endpoint))
             is_combined = any(len(each) > 1 for each in endpoint.tool.signature.security or ())
-            auth = access.auth if auth is None and is_combined else auth
+            auth = connection.auth if auth is None and is_combined else auth
         else:
-            auth = self._http.client_auth if access.auth is None else access.auth
+            auth = self._http.client_auth if connection.auth is None else connection.auth
         auth = await credentials.provided(auth)
         credentials.check_auth(auth, schemes)
         client_headers = self._http.client_headers
@@ -126,8 +133,8 @@ class Authorizer:
         return found
 
     async def _grant(self, job: Job, given: Credentials, endpoint: Endpoint) -> None:
-        access, operation = endpoint.access, endpoint.tool.operation
-        fetch_token = partial(self._token, access, job.deadline)
+        connection, operation = endpoint.connection, endpoint.tool.operation
+        fetch_token = partial(self._token, connection, job.deadline)
         job.grant = await grant(
             given.auth, endpoint.tool.signature.security, operation.document.schemes, fetch_token
         )
@@ -136,10 +143,14 @@ class Authorizer:
         )
         # The service's headers, then `auth`, then the caller's own headers.
         headers = with_headers(given.headers, job.grant.headers)
-        job.grant.headers = with_headers(headers, job.caller.headers.get(access.name, {}))
+        job.grant.headers = with_headers(headers, job.caller.headers.get(connection.name, {}))
 
-    async def _token(self, access: Access, deadline: float, client: OAuth2, scheme: Scheme) -> str:
-        return await client.token(await access.token_endpoint(client, scheme), self._http, deadline)
+    async def _token(
+        self, connection: Connection, deadline: float, client: OAuth2, scheme: Scheme
+    ) -> str:
+        return await client.token(
+            await connection.token_endpoint(client, scheme), self._http, deadline
+        )
 
 
 def _logins(endpoint: Endpoint) -> set[str]:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
-from apibelt.core import concurrency as threads
+from apibelt.core import concurrency
 from apibelt.net.httpx_transport import _as_bytes, _to_library, library_of
 from apibelt.net.models import Request, Response
 
@@ -17,7 +17,7 @@ async def send_with_auth(
     library = library_of(auth)
     if library is None:
         library = importlib.import_module("httpx2")
-        signed = await threads.call_back(auth, _to_library(request, library))
+        signed = await concurrency.call_back(auth, _to_library(request, library))
         return await send(_from_library(signed, request))
     outgoing, stock = _to_library(request, library), library.Auth
     is_sync_only = type(auth).async_auth_flow is stock.async_auth_flow and (
@@ -26,7 +26,7 @@ async def send_with_auth(
     flow = auth.sync_auth_flow(outgoing) if is_sync_only else auth.async_auth_flow(outgoing)
     answer, response = None, Response()
     while outgoing := await (
-        threads.in_thread(_step, flow, answer) if is_sync_only else _astep(flow, answer)
+        concurrency.in_thread(_step, flow, answer) if is_sync_only else _astep(flow, answer)
     ):
         response = await send(_from_library(outgoing, request))
         headers = _as_bytes(response.headers)

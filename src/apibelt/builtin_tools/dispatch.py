@@ -4,11 +4,11 @@ import logging
 from functools import cached_property, partial
 from typing import Any
 
-from apibelt.auth.connection import Access
+from apibelt.auth.connection import Connection
 from apibelt.builtin_tools import search as builtins
 from apibelt.converters.pagination.next_page import Page
 from apibelt.converters.responses import render as rendering
-from apibelt.converters.responses.decode import Reading
+from apibelt.converters.responses.decode import Decoded
 from apibelt.converters.tools.names import key_of
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.concurrency import in_thread, off_loop
@@ -92,7 +92,7 @@ class Dispatcher:
 
     def _service(self, snapshot: Snapshot, name: str) -> Service | None:
         if tool := snapshot.tools.get(name):
-            return None if tool.fault else snapshot.services[tool.service]
+            return None if tool.problem else snapshot.services[tool.service]
         return self._built_ins.get(name)
 
     def _endpoint(self, snapshot: Snapshot, name: str) -> Endpoint | None:
@@ -128,15 +128,15 @@ class Dispatcher:
                 job, f"The call was made, but its answer could not be read ({cause})."
             )
 
-    async def _read(self, job: Job, snapshot: Snapshot) -> tuple[Reading, Page]:
+    async def _read(self, job: Job, snapshot: Snapshot) -> tuple[Decoded, Page]:
         service = self._service(snapshot, job.call.name)
         assert service is not None and job.endpoint is not None
         pager = service.pager(service.tools[job.call.name])
         return await off_loop(job.size, partial(read_job, job, job.endpoint, pager))
 
-    async def _fetch_page(self, snapshot: Snapshot, job: Job) -> tuple[Reading, Page]:
+    async def _fetch_page(self, snapshot: Snapshot, job: Job) -> tuple[Decoded, Page]:
         await self._executor.run([job])
-        return (Reading(None), Page()) if job.is_error else await self._read(job, snapshot)
+        return (Decoded(None), Page()) if job.is_error else await self._read(job, snapshot)
 
     @cached_property
     def _built_ins(self) -> dict[str, Service]:
@@ -145,7 +145,7 @@ class Dispatcher:
             document = local_document(name, description, schema)
             earlier = {key_of(document.operations[0]): name}
             service = services[name] = Service(
-                document, Access("apibelt"), self._http, Selection(), earlier=earlier
+                document, Connection("apibelt"), self._http, Selection(), earlier=earlier
             )
             service.handler = (
                 self._read_result if name == "read_result" else partial(self._consult, name)

@@ -5,7 +5,7 @@ from typing import Any
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject, as_object
-from apibelt.core.text import brief
+from apibelt.core.text import shorten
 from apibelt.discovery.snapshot import Snapshot
 
 _DEFAULT_HITS = 8
@@ -67,14 +67,14 @@ def search_tools(snapshot: Snapshot, arguments: JsonObject) -> JsonObject:
 
 def describe_tool(snapshot: Snapshot, arguments: JsonObject) -> JsonObject:
     tool = snapshot.tools.get(arguments["name"])
-    if tool is None or tool.fault:
+    if tool is None or tool.problem:
         raise Refusal(snapshot.why_unknown(arguments["name"]))
     full = tool.in_full()
     return _about(tool, snapshot, full.description) | {"parameters": full.parameters}
 
 
 def _hit(tool: Tool, snapshot: Snapshot) -> JsonObject:
-    hit = _about(tool, snapshot, brief(tool.description, 200))
+    hit = _about(tool, snapshot, shorten(tool.description, 200))
     if len(tool.parameters_json) <= _SMALL_SCHEMA_BYTES:
         return hit | {"parameters": tool.parameters}
     return hit | {"parameters_in_brief": _sketch(tool.parameters, 2)}

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 import click
 
 from apibelt.cli._output import one_line, say, working
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.text import printable
 from apibelt.integrations.agent import Answer, CallFinished, CallStarted, Event, TextDelta
 
@@ -39,7 +39,7 @@ def show(events: Generator[Event], *, calls_to_stderr: bool) -> bool:
 
 def _note(event: CallStarted | CallFinished | Answer, err: bool) -> None:
     if isinstance(event, CallStarted):
-        arguments = jsontext.scalar_text(event.call.arguments)
+        arguments = json.scalar_text(event.call.arguments)
         say("  → " + one_line(f"{event.call.name} {arguments}"), err=err, fg="cyan")
     elif isinstance(event, CallFinished):
         line = one_line(f"{event.call.name}: {event.result.content}")

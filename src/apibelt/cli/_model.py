@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import JsonObject
 from apibelt.integrations.agent.model import OWN_OPTIONS, client_for
 
@@ -61,6 +61,6 @@ def _field(text: str) -> tuple[str, Any]:
     if not (name and equals):
         raise click.BadParameter("write it as NAME=VALUE.", param_hint="--model-option")
     try:
-        return name, jsontext.decode(value)
-    except jsontext.NOT_JSON:
+        return name, json.decode(value)
+    except json.NOT_JSON:
         return name, value

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import click
 import msgspec
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.text import clip, printable
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
@@ -19,7 +19,7 @@ def say(text: str = "", *, err: bool = False, **style: object) -> None:
 
 
 def print_json(data: object, *, indent: int = 2) -> None:
-    text = msgspec.json.format(jsontext.dumps(data), indent=indent)
+    text = msgspec.json.format(json.dumps(data), indent=indent)
     # JSON escapes the C0 controls, but not the others that terminals obey.
     click.echo(printable(text) if sys.stdout.isatty() else text.encode())
 

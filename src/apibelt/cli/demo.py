@@ -10,7 +10,7 @@ from apibelt.cli._approval import terminal_approver
 from apibelt.cli._events import show
 from apibelt.cli._model import takes_model
 from apibelt.cli._output import print_json, say
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import JsonObject
 from apibelt.integrations.agent import Agent
 
@@ -70,7 +70,7 @@ def demo(model: JsonObject | None, only_serves: bool) -> None:
 def _play(api: apibelt.Toolbox, calls: list[tuple[str, Any]]) -> None:
     tool_calls = []
     for number, (name, arguments) in enumerate(calls, start=1):
-        function = {"name": name, "arguments": jsontext.dumps(arguments)}
+        function = {"name": name, "arguments": json.dumps(arguments)}
         tool_calls.append({"id": f"call_{number}", "type": "function", "function": function})
         say(f"  call     {name} {function['arguments']}", fg="cyan")
     for message in api.run({"role": "assistant", "tool_calls": tool_calls}):

@@ -9,7 +9,7 @@ from apibelt import Tool
 from apibelt.cli._options import Opener, takes_source
 from apibelt.cli._output import as_json, print_json, print_table, say, working
 from apibelt.converters import formats
-from apibelt.core.text import brief
+from apibelt.core.text import shorten
 from apibelt.core.types import MODES
 
 
@@ -57,7 +57,7 @@ def search(open_toolbox: Opener, query: str, as_json: bool, limit: int) -> None:
 
 def _print_tools(listed: Iterable[Tool]) -> None:
     rows = [
-        (tool.name, tool.risk, f"{tool.method} {tool.path}", brief(tool.description, 80))
+        (tool.name, tool.risk, f"{tool.method} {tool.path}", shorten(tool.description, 80))
         for tool in listed
     ]
     print_table(("Tool", "Risk", "Route", "Description"), rows)

@@ -6,7 +6,7 @@ import click
 
 from apibelt.cli._logs import reading, takes_logs
 from apibelt.cli._output import as_json, one_line, print_json, say
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject, as_object
 from apibelt.reports.audit_log import Record
@@ -65,7 +65,7 @@ def _branches(conversation: Conversation) -> list[_Branch]:
 def _call(record: Record) -> _Branch:
     step = as_object(record.context).get("step")
     parts = [record.time[11:19], "" if step is None else f"step {step}:", record.tool]
-    parts.append("(unreadable)" if record.arguments is None else jsontext.dumps(record.arguments))
+    parts.append("(unreadable)" if record.arguments is None else json.dumps(record.arguments))
     return _Branch(" ".join(parts), "cyan", [_outcome(record)])
 
 

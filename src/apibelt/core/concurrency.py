@@ -201,8 +201,8 @@ class Gate:
         self._waiting: deque[Future[None]] = deque()
         self._lock = threading.Lock()
 
-    async def enter(self, patience: float | None = None) -> None:
-        """Raises `TimeoutError` if no slot comes free within `patience` seconds."""
+    async def enter(self, timeout: float | None = None) -> None:
+        """Raises `TimeoutError` if no slot comes free within `timeout` seconds."""
         if self._pid != os.getpid():  # whoever held a slot stayed behind in the fork's parent
             self._reset()
         with self._lock:
@@ -212,7 +212,7 @@ class Gate:
             turn: Future[None] = Future()
             self._waiting.append(turn)
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 await asyncio.wrap_future(turn)
         except BaseException:
             if not turn.cancel():

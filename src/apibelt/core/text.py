@@ -39,12 +39,12 @@ def plain(text: str) -> str:
     return text if text.isprintable() else "".join(filter(str.isprintable, text))
 
 
-def brief(text: str, limit: int) -> str:
+def shorten(text: str, limit: int) -> str:
     """`text` as plain prose of at most `limit` characters, cut at a sentence where possible."""
-    return _cut(plain(text[: limit * 3 + 300]), limit)
+    return truncate_sentences(plain(text[: limit * 3 + 300]), limit)
 
 
-def _cut(text: str, limit: int) -> str:
+def truncate_sentences(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     end = max(text.rfind(mark, 0, limit + len(mark) - 1) for mark in _SENTENCE_ENDS)

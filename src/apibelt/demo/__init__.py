@@ -8,7 +8,7 @@ from importlib.resources import files
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import Error
 
 _WEATHER = [
@@ -34,7 +34,7 @@ def serve(on_request: Callable[[str], object] = lambda line: None, port: int = 0
         def do_GET(self) -> None:
             on_request(f"{self.command} {self.path}")
             status, answer = _answer(self.command, self.path, orders)
-            body = answer if isinstance(answer, bytes) else jsontext.encode(answer)
+            body = answer if isinstance(answer, bytes) else json.encode(answer)
             self.send_response(status)
             self.send_header(
                 "Content-Type", "application/" + ("yaml" if body is answer else "json")

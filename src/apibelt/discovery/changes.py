@@ -96,26 +96,26 @@ def compare(old: Snapshot, new: Snapshot, errors: dict[str, str]) -> Changes:
             has_same_parts = bool(earlier and service.document.shares_parts_with(earlier.document))
             for tool in service.tools.values():
                 if (before := old.tools.get(tool.name)) is None:
-                    changes.added.extend([] if tool.fault else [tool.name])
+                    changes.added.extend([] if tool.problem else [tool.name])
                 elif _differs(tool, before, has_same_parts):
                     changes.changed.append(tool.name)
     gone = (tool for name, tool in old.tools.items() if name not in new.tools)
-    changes.removed.extend(tool.name for tool in gone if not tool.fault)
+    changes.removed.extend(tool.name for tool in gone if not tool.problem)
     return changes
 
 
 def _differs(new: Tool, old: Tool, has_same_parts: bool) -> bool:
     """Whether a model would see it differently, or its requests would go elsewhere."""
-    is_alike = (new.method, new.path, new.rule, new.is_terse) == (
+    is_alike = (new.method, new.path, new.rule, new.is_short) == (
         old.method,
         old.path,
         old.rule,
-        old.is_terse,
+        old.is_short,
     )
     if has_same_parts and is_alike and new.operation.item == old.operation.item:
         return False
-    if new.fault or old.fault:
-        return new.fault != old.fault
+    if new.problem or old.problem:
+        return new.problem != old.problem
     return _traits(new) != _traits(old)
 
 

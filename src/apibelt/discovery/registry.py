@@ -11,10 +11,10 @@ from apibelt.core.errors import Error, did_you_mean
 from apibelt.discovery.changes import Changes, Listeners, compare
 from apibelt.discovery.service import Service
 from apibelt.discovery.snapshot import Snapshot
-from apibelt.discovery.sources.source import Mount
+from apibelt.discovery.sources.source import Source
 from apibelt.openapi.model import Skipped
 
-Owner = Mount | Service
+Owner = Source | Service
 """Where services come from. A registered one is its own source."""
 
 
@@ -35,7 +35,7 @@ class Registry:
         ]
 
     async def replace(
-        self, old: list[Mount], new: list[Mount], *, is_reload: bool = False
+        self, old: list[Source], new: list[Source], *, is_reload: bool = False
     ) -> Changes:
         """Takes out some sources and puts in others that are open: all at once, or not at all."""
         wanted: dict[Owner, list[Service]] = {mount: mount.services for mount in new}
@@ -56,7 +56,7 @@ class Registry:
                 names = self.snapshot.services
                 known = did_you_mean(name, names) or f" There is: {', '.join(names) or 'none'}."
                 raise Error(f"There is no service {name!r}.{known}")
-            if isinstance(owner, Mount) and owner.goes_on_without(name):
+            if isinstance(owner, Source) and owner.goes_on_without(name):
                 kept = [each for each in self._owned[owner].values() if each.name != name]
                 swap = self._commit({owner: kept})
             else:
@@ -82,8 +82,8 @@ class Registry:
                     running[key] = asyncio.create_task(work())
 
     @property
-    def _mounts(self) -> list[Mount]:
-        return [owner for owner in list(self._owned) if isinstance(owner, Mount)]
+    def _mounts(self) -> list[Source]:
+        return [owner for owner in list(self._owned) if isinstance(owner, Source)]
 
     async def _reload_config(self) -> Changes:
         if self.follow_config is None:
@@ -94,7 +94,7 @@ class Registry:
             await in_thread(self.listeners.tell, Changes(errors=changes.errors))
         return changes
 
-    async def _reload(self, mount: Mount) -> Changes:
+    async def _reload(self, mount: Source) -> Changes:
         async with mount.reloading:
             await mount.scan()
             errors = mount.errors
@@ -108,7 +108,7 @@ class Registry:
             return Changes(errors=errors)
         return await in_thread(self._announce, before, after, errors, has_news)
 
-    def _commit_what_fits(self, mount: Mount) -> dict[str, str]:
+    def _commit_what_fits(self, mount: Source) -> dict[str, str]:
         """A service whose new version clashes with another keeps its old one."""
         wanted, errors = {service.name: service for service in mount.services}, {}
         current = self._owned[mount]

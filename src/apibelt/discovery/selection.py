@@ -51,9 +51,9 @@ def _misfits(labelled: list[Labelled], selection: Selection) -> list[Misfit]:
 
 
 def _check_argument(tools: list[Tool], name: str, pattern: str) -> None:
-    if not any(tool.signature.path_to(name) for tool in tools if not tool.fault):
+    if not any(tool.signature.path_to(name) for tool in tools if not tool.problem):
         known = [
-            each for tool in tools[:50] if not tool.fault for each in tool.signature.parameters
+            each for tool in tools[:50] if not tool.problem for each in tool.signature.parameters
         ]
         raise Error(
             f"The rule for {pattern!r} names no argument {name!r}.{did_you_mean(name, known)}"
@@ -96,7 +96,7 @@ def check_still_apply(new: Service, old: Service, selection: Selection) -> None:
 
 
 def _was_renamed(argument: str, new: Tool, old: Tool) -> bool:
-    if new.fault or old.fault or new.signature.path_to(argument):
+    if new.problem or old.problem or new.signature.path_to(argument):
         return False
     path = old.signature.path_to(argument)
     has_others = new.signature.parameters.keys() - old.signature.parameters.keys()

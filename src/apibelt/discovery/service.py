@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from apibelt.auth.connection import Access
+from apibelt.auth.connection import Connection
 from apibelt.converters.pagination.next_page import Pager
 from apibelt.converters.tools.input_schema import ParameterWriter
 from apibelt.converters.tools.names import OperationKey, key_of, name_tools
@@ -48,16 +48,16 @@ class Service:
     def __init__(
         self,
         document: Document,
-        access: Access,
+        connection: Connection,
         http: Http,
         selection: Selection,
         *,
         prefix: str = "",
         earlier: dict[OperationKey, str] | None = None,
-        is_terse: bool | None = None,
+        is_short: bool | None = None,
     ) -> None:
         self.document = document
-        self.access = access
+        self.connection = connection
         self.handler: Handler | None = None
         """Runs in place of a request, for a Python function."""
         self.check: Callable[[JsonObject], None] | None = None
@@ -66,10 +66,10 @@ class Service:
         self._endpoints: dict[str, Endpoint] = {}
         self._pagers: dict[str, Pager] = {}
         writer = ParameterWriter(document.schemas)
-        headers = frozenset(name.lower() for name in [*access.headers, *http.client_headers])
+        headers = frozenset(name.lower() for name in [*connection.headers, *http.client_headers])
         names = name_tools(document.operations, prefix, earlier or {})
         self.all_tools = [
-            Tool(name, access.name, operation, NO_RULE, writer, headers)
+            Tool(name, connection.name, operation, NO_RULE, writer, headers)
             for name, operation in zip(names, document.operations, strict=True)
         ]
         """Before `include` and `exclude`."""
@@ -83,14 +83,14 @@ class Service:
             if (include is None or self._selects(include, tool))
             and not (exclude and self._selects(exclude, tool))
         }
-        self.is_terse = len(self.tools) > TERSE_FROM_TOOLS if is_terse is None else is_terse
+        self.is_short = len(self.tools) > TERSE_FROM_TOOLS if is_short is None else is_short
         """Settled by a service's first version, so that a reload never rewrites every tool."""
         for tool in self.tools.values():
-            tool.is_terse = self.is_terse
+            tool.is_short = self.is_short
 
     @property
     def name(self) -> str:
-        return self.access.name
+        return self.connection.name
 
     @property
     def names(self) -> dict[OperationKey, str]:
@@ -102,12 +102,12 @@ class Service:
             Skipped(each.method, each.path, each.reason, self.name)
             for each in self.document.skipped
         ]
-        broken = (tool for tool in self.tools.values() if tool.fault)
-        return known + [Skipped(tool.method, tool.path, tool.fault, self.name) for tool in broken]
+        broken = (tool for tool in self.tools.values() if tool.problem)
+        return known + [Skipped(tool.method, tool.path, tool.problem, self.name) for tool in broken]
 
     def rename(self, name: str) -> None:
         """Only before the service is in a snapshot."""
-        self.access.name = name
+        self.connection.name = name
         for tool in self.all_tools:
             tool.service = name
 
@@ -119,9 +119,9 @@ class Service:
 
     def endpoint(self, tool: Tool) -> Endpoint:
         if tool.name not in self._endpoints:
-            endpoint = Endpoint(tool, self.access, self._http, self.handler, self.check)
+            endpoint = Endpoint(tool, self.connection, self._http, self.handler, self.check)
             if bulk := tool.rule.merge and self.bulk_tool(tool.rule.merge.into):
-                endpoint.bulk = Endpoint(bulk, self.access, self._http)
+                endpoint.bulk = Endpoint(bulk, self.connection, self._http)
             self._endpoints[tool.name] = endpoint
         return self._endpoints[tool.name]
 
@@ -135,7 +135,7 @@ class Service:
     def bulk_tool(self, name: str) -> Tool | None:
         """It may be excluded, so that the model sees only the simple tool."""
         named = (tool for tool in self.all_tools if name in self.labels(tool)[:4])
-        return next((tool for tool in named if not tool.fault and tool.risk == "read"), None)
+        return next((tool for tool in named if not tool.problem and tool.risk == "read"), None)
 
     def _selects(self, selector: Filter, tool: Tool) -> bool:
         if isinstance(selector, list):

@@ -26,7 +26,7 @@ class Snapshot:
     removed_services: frozenset[str] = frozenset()
 
     def __iter__(self) -> Iterator[Tool]:
-        return (tool for tool in self.tools.values() if not tool.fault)
+        return (tool for tool in self.tools.values() if not tool.problem)
 
     def replacing(self, updates: Mapping[str, Service | None]) -> "Snapshot":
         """Tools keep their places and new ones go last, so that providers' prompt caches hold."""
@@ -54,8 +54,8 @@ class Snapshot:
 
     def search(self, query: str, limit: int) -> list[Tool]:
         hits = self.index.search(query, limit)
-        if any(tool.fault for tool in hits):
-            hits = [tool for tool in self.index.search(query, limit * 3) if not tool.fault]
+        if any(tool.problem for tool in hits):
+            hits = [tool for tool in self.index.search(query, limit * 3) if not tool.problem]
         return hits[:limit]
 
     @cached_property
@@ -67,7 +67,7 @@ class Snapshot:
 
     def why_unknown(self, name: str) -> str:
         if tool := self.tools.get(name):
-            return f"The tool {name} cannot be used: {tool.fault}."
+            return f"The tool {name} cannot be used: {tool.problem}."
         what = "was removed" if name in self.removed else "does not exist"
         hint = did_you_mean(name, self.tools, 3) or " Use one of the listed tools."
         return f"The tool {name[:100]} {what}.{hint}"

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import Error, Refusal
 from apibelt.core.json import JsonObject
 from apibelt.core.secrets import Secrets
@@ -64,7 +64,7 @@ class _LogFile:
             raise Error(f"Cannot write the audit log {self._path}: {error.strerror}.") from None
 
     def append(self, record: JsonObject) -> None:
-        line = jsontext.encode(record) + b"\n"
+        line = json.encode(record) + b"\n"
         file = self._open()  # each time, so that the log can be rotated
         try:
             if self._is_torn(file):
@@ -104,7 +104,7 @@ def _describe(job: Job, event: str) -> JsonObject:
         "context": (job.secrets | Secrets(passwords, least_length=6)).mask_data(
             _as_data(job.caller.context)
         ),
-        "service": endpoint and endpoint.access.name,
+        "service": endpoint and endpoint.connection.name,
         "tool": job.secrets.mask(_as_data(job.call.name))[:200],
         "call_id": _as_data(job.call.id) or None,
         "arguments": job.secrets.mask_data(arguments),
@@ -134,7 +134,7 @@ def _as_data(value: Any, *, is_member: bool = False) -> Any:
     if isinstance(value, str):
         return value.encode(errors="replace").decode()
     try:
-        return jsontext.decode(msgspec.json.encode(value, enc_hook=str))
+        return json.decode(msgspec.json.encode(value, enc_hook=str))
     except (TypeError, ValueError, RecursionError):
         if is_member or not isinstance(value, dict):
             return repr(value)
@@ -146,6 +146,6 @@ def _text_of(response: Response) -> str:
     charset = charset_of(response.headers.get("content-type", "")) or "utf-8"
     text = response.body[:100_000].decode(charset, "replace")
     try:
-        return jsontext.dumps(jsontext.decode(text))
-    except jsontext.NOT_JSON:
+        return json.dumps(json.decode(text))
+    except json.NOT_JSON:
         return text

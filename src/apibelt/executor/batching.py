@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from apibelt.converters.pagination.signals import NEXT_KEYS, Facts, find_items
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import JsonObject, as_list, as_object, get_at, scalar_text, set_at
 from apibelt.core.rules import Merge
 from apibelt.executor.calls import Endpoint, Job
@@ -23,7 +23,7 @@ def lanes(jobs: list[Job]) -> list[list[list[Job]]]:
     """For each service, steps to take in order. A step is a run of reads, or one write."""
     by_service: dict[str, list[Job]] = {}
     for job in jobs:
-        by_service.setdefault(job.endpoint.access.scope if job.endpoint else "", []).append(job)
+        by_service.setdefault(job.endpoint.connection.scope if job.endpoint else "", []).append(job)
     return [
         [list(step) for _, step in groupby(lane, key=lambda job: _is_read(job) or job)]
         for lane in by_service.values()
@@ -48,7 +48,7 @@ def mergeable(jobs: list[Job]) -> Iterator[list[Job]]:
         if endpoint and endpoint.bulk and (merge := endpoint.tool.rule.merge):
             rest = {name: value for name, value in job.arguments.items() if name != merge.argument}
             if isinstance(job.arguments.get(merge.argument), str | int) and not job.next_url:
-                key = endpoint, jsontext.dumps(sorted(rest.items()))
+                key = endpoint, json.dumps(sorted(rest.items()))
         groups.setdefault(key or job, []).append(job)
     for group in groups.values():
         size = _max_size(group[0].endpoint) if len(group) > 1 else 1
@@ -73,9 +73,9 @@ def bulk_arguments(jobs: list[Job], merge: Merge, bulk: Endpoint) -> JsonObject:
 def hand_out(jobs: list[Job], merge: Merge, bulk: Endpoint, response: Response) -> list[Job]:
     """Gives each job its own item, or its own error. Returns the jobs it cannot speak for."""
     try:
-        data = jsontext.decode(response.body)
+        data = json.decode(response.body)
         by_key = _items_by_key(data, merge)
-    except (*jsontext.NOT_JSON, ValueError):
+    except (*json.NOT_JSON, ValueError):
         return jobs
     wanted = {scalar_text(job.arguments[merge.argument]).casefold() for job in jobs}
     if by_key is None or (by_key and wanted.isdisjoint(map(str.casefold, by_key))):
@@ -87,7 +87,7 @@ def hand_out(jobs: list[Job], merge: Merge, bulk: Endpoint, response: Response) 
         key = scalar_text(job.arguments[merge.argument])
         alike = [item for other, item in by_key.items() if other.casefold() == key.casefold()]
         if (item := by_key.get(key, alike[0] if len(alike) == 1 else None)) is not None:
-            job.response = replace(response, headers=headers, body=jsontext.encode(item))
+            job.response = replace(response, headers=headers, body=json.encode(item))
         elif not may_be_paged:
             job.error = f"Nothing was found for {merge.argument} {key}."
     return [job for job in jobs if job.response is None and job.error is None]

@@ -63,7 +63,7 @@ async def slot_for(store: Store, job: Job) -> Slot | None:
     endpoint, request, credentials = job.endpoint, job.request, job.credentials
     if not (endpoint and request and credentials):
         return None
-    by_rule, scope = endpoint.tool.rule.cache, endpoint.access.scope
+    by_rule, scope = endpoint.tool.rule.cache, endpoint.connection.scope
     is_cacheable = by_rule or (by_rule is None and request.method in ("GET", "QUERY"))
     if not is_cacheable or credentials.is_opaque or _wants_fresh(credentials.headers):
         return None
@@ -118,7 +118,7 @@ def _storable(
     if not by_rule and headers.keys().isdisjoint(("cache-control", "expires", *CONDITIONS)):
         return None
     directives = dict(_DIRECTIVE.findall(headers.get("cache-control", "").lower()))
-    if response.status not in (200, 203) or not response.is_whole or "no-store" in directives:
+    if response.status not in (200, 203) or not response.is_complete or "no-store" in directives:
         return None
     if "*" in headers.get("vary", "") or (response.url != request.url and not by_rule):
         return None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from propcache.api import cached_property
 
-from apibelt.auth.connection import Access
+from apibelt.auth.connection import Connection
 from apibelt.auth.credentials import Credentials
 from apibelt.auth.schemes import Grant
 from apibelt.converters.tools.signature import Signature
@@ -49,13 +49,13 @@ class Endpoint:
     def __init__(
         self,
         tool: Described,
-        access: Access,
+        connection: Connection,
         http: Http,
         handler: Handler | None = None,
         check: Callable[[JsonObject], None] | None = None,
     ) -> None:
         self.tool = tool
-        self.access = access
+        self.connection = connection
         self.handler = handler
         """Set for a Python function, which runs instead of a request."""
         self.check = check
@@ -76,7 +76,7 @@ class Endpoint:
 
     @cached_property
     def base_url(self) -> str:
-        return self.access.base_for(self.tool.operation)
+        return self.connection.base_for(self.tool.operation)
 
     @cached_property
     def origin(self) -> str:

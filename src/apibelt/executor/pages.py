@@ -6,7 +6,7 @@ from dataclasses import replace
 from apibelt.converters.pagination.join import Joined
 from apibelt.converters.pagination.next_page import Page
 from apibelt.converters.pagination.signals import find_items
-from apibelt.converters.responses.decode import Reading
+from apibelt.converters.responses.decode import Decoded
 from apibelt.core.json import as_list, get_at
 from apibelt.executor.calls import Job
 from apibelt.net.body import MAX_RESPONSE_BYTES
@@ -18,10 +18,10 @@ _FRUITLESS_PAGES = {True: 10, False: 2}
 
 async def add_pages(
     job: Job,
-    reading: Reading,
+    reading: Decoded,
     page: Page,
     pages: int,
-    fetch: Callable[[Job], Awaitable[tuple[Reading, Page]]],
+    fetch: Callable[[Job], Awaitable[tuple[Decoded, Page]]],
 ) -> tuple[Page, int]:
     """Joins later pages into `reading`. Returns where things stand then, and the bytes read."""
     joined, size, fruitless = Joined(reading.data), job.size, 0

@@ -157,7 +157,7 @@ class Executor:
                     job.response = await send(request)
                 finally:
                     pause = _PAUSE_AFTER_UNKNOWN_SECONDS if job.is_in_doubt else 0
-                    await self._store.invalidate(endpoint.access.scope, pause)
+                    await self._store.invalidate(endpoint.connection.scope, pause)
 
     async def _call_function(self, job: Job, endpoint: Endpoint) -> None:
         assert endpoint.handler is not None

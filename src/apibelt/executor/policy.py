@@ -1,13 +1,13 @@
 """Which calls may run, and asking about the rest."""
 
-import json
+import json as std_json
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from apibelt.auth.credentials import is_credential_header
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.concurrency import call_back
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject
@@ -58,12 +58,12 @@ class PendingCall:
         The body and headers are left out: a multipart boundary or an idempotency key varies.
         """
         route = self.request and (self.request.method, self.request.url)
-        arguments = json.dumps(self.arguments, sort_keys=True)
+        arguments = std_json.dumps(self.arguments, sort_keys=True)
         return digest(self.tool.name, self.tool.risk, route, arguments)
 
     def __str__(self) -> str:
         """What to show the person who decides."""
-        what = str(self.request) if self.request else jsontext.dumps(self.arguments)
+        what = str(self.request) if self.request else json.dumps(self.arguments)
         rest = f"\n(and {len(what) - 4000:,} more characters)" if len(what) > 4000 else ""
         return printable(f"{self.tool} ({self.tool.risk})\n{what[:4000]}{rest}")
 
@@ -92,7 +92,7 @@ def pending(job: Job, endpoint: Endpoint) -> PendingCall:
         shown = MaskedRequest(
             request.method, mask(url), headers, job.secrets.mask_data(request.body)
         )
-    arguments = job.secrets.mask_data(jsontext.copy(job.arguments))
+    arguments = job.secrets.mask_data(json.copy(job.arguments))
     return PendingCall(endpoint.tool, arguments, shown, job.caller.context)
 
 

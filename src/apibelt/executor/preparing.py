@@ -2,7 +2,7 @@
 
 from uuid import uuid4
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import set_at
 from apibelt.executor.arguments.parse import parse_arguments
 from apibelt.executor.calls import Endpoint, Job
@@ -16,15 +16,15 @@ def prepare(job: Job, endpoint: Endpoint, *, with_aliases: bool = True) -> None:
     job.given, text = parse_arguments(job.call.arguments)
     job.given, job.arguments = endpoint.validator.check(job.given, text, with_aliases)
     if signature.defaults or signature.fixed:
-        job.arguments = jsontext.copy(signature.defaults | job.arguments)
+        job.arguments = json.copy(signature.defaults | job.arguments)
         for path, value in signature.fixed.items():
-            set_at(job.arguments, path, jsontext.copy(value))
+            set_at(job.arguments, path, json.copy(value))
     if endpoint.check:
         endpoint.check(job.arguments)
     if endpoint.handler:
         return
     job.request = request = endpoint.encoder.encode(job.arguments)
-    request.public_only = endpoint.access.public_only
+    request.public_only = endpoint.connection.public_only
     if signature.idempotency_header and not endpoint.is_read:
         request.headers.setdefault(signature.idempotency_header, str(uuid4()))
     if job.next_url:

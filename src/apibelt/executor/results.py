@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 
 from apibelt.converters.pagination.next_page import Page, Pager
 from apibelt.converters.responses import render as rendering
-from apibelt.converters.responses.decode import Reading, decode
+from apibelt.converters.responses.decode import Decoded, decode
 from apibelt.converters.responses.notes import hint, masked, read_response
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.concurrency import off_loop
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject
@@ -27,20 +27,22 @@ from apibelt.net.urls import origin_of, resolve_link
 RESULT_SECONDS = 3600
 
 
-def read_job(job: Job, endpoint: Endpoint, pager: Pager) -> tuple[Reading, Page]:
+def read_job(job: Job, endpoint: Endpoint, pager: Pager) -> tuple[Decoded, Page]:
     """A job's data and remarks, and where its next page is."""
     response, page = job.response, Page()
     if response is None:
         if isinstance(job.value, bytes):
             value = masked(job.value, job.secrets)
-            return decode(value, "application/octet-stream", is_error=False, is_whole=True), page
-        return Reading(masked(job.value, job.secrets), "Done." if job.value is None else None), page
+            return decode(value, "application/octet-stream", is_error=False, is_complete=True), page
+        return Decoded(masked(job.value, job.secrets), "Done." if job.value is None else None), page
     tool = endpoint.tool
     reading = read_response(response, tool.operation.method, job.secrets)
     if response.is_error:
         is_unsure = job.is_in_doubt or (response.status >= 500 and not endpoint.is_read)
         has_credentials = job.credentials is not None and job.credentials.is_given
-        advice = hint(response.status, tool.operation, endpoint.access.base_url, has_credentials)
+        advice = hint(
+            response.status, tool.operation, endpoint.connection.base_url, has_credentials
+        )
         if advice or is_unsure:
             reading.notes["hint"] = UNKNOWN_OUTCOME if is_unsure else advice
         return reading, page
@@ -85,7 +87,7 @@ class Presenter:
         return Result(clip(text, self._executor.settings.max_result_chars), True, status)
 
     async def present(
-        self, job: Job, reading: Reading, page: Page, select: str | None, size: int
+        self, job: Job, reading: Decoded, page: Page, select: str | None, size: int
     ) -> Result:
         notes, data = reading.notes, reading.data
         if page.has_more:
@@ -96,7 +98,7 @@ class Presenter:
             data = await off_loop(size, lambda: rendering.select(reading.data, select))
         shown = data if reading.readable is None else reading.readable
         if job.is_error and shown is None:
-            content = clip(jsontext.dumps(notes), self._executor.settings.max_result_chars)
+            content = clip(json.dumps(notes), self._executor.settings.max_result_chars)
         else:
             content = await self._bounded(job, shown, notes, size)
         status = job.response.status if job.response else None
@@ -107,7 +109,7 @@ class Presenter:
     ) -> JsonObject:
         """What a handle stands for. Only the credential that fetched it may read it."""
         stored = await self._store.get(handle) or b"{}"
-        record: JsonObject = await off_loop(len(stored), lambda: jsontext.decode(stored))
+        record: JsonObject = await off_loop(len(stored), lambda: json.decode(stored))
         endpoint = find(record.get("tool", ""))
         if endpoint is None or record["owner"] != await self._executor.authorizer.identity(
             endpoint, caller
@@ -143,7 +145,7 @@ class Presenter:
         if not (page.arguments or page.url):
             return {"more_pages": "yes, but the call for the next one is not known"}
         call = {"tool": job.call.name, "arguments": page.arguments}
-        if page.url or len(jsontext.encode(call)) > max(
+        if page.url or len(json.encode(call)) > max(
             self._executor.settings.max_result_chars // 8, 100
         ):
             handle = await self._keep(
@@ -162,7 +164,7 @@ class Presenter:
         )
 
         def pack() -> tuple[str, bytes]:
-            packed = jsontext.encode({"tool": job.call.name, "owner": owner, **record})
+            packed = json.encode({"tool": job.call.name, "owner": owner, **record})
             # Named by content, so that asking the same again stores nothing new.
             return "r" + hashlib.sha256(packed).hexdigest()[:15], packed
 

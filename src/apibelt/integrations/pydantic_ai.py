@@ -5,7 +5,7 @@ from typing import Any
 
 from apibelt.converters.formats.base import images_of
 from apibelt.converters.formats.stop_reasons import refusal_after
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import needing_extra
 from apibelt.core.json import JsonObject
 from apibelt.core.types import Mode, ToolCall
@@ -94,8 +94,8 @@ class _Unchecked:
 
     def validate_json(self, input: str | bytes | bytearray, **_: Any) -> Any:
         try:
-            arguments = jsontext.decode(input if isinstance(input, str) else bytes(input))
-        except jsontext.NOT_JSON:
+            arguments = json.decode(input if isinstance(input, str) else bytes(input))
+        except json.NOT_JSON:
             arguments = None
         return arguments if isinstance(arguments, dict) else {_UNPARSED: input}
 

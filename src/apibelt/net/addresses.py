@@ -37,7 +37,7 @@ async def is_public(host: str) -> bool:
 
 def private_address(host: str) -> Failure:
     return Failure(
-        f"{host} is a private address, which is off limits", arrived=False, passing=False
+        f"{host} is a private address, which is off limits", arrived=False, transient=False
     )
 
 

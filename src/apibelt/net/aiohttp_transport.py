@@ -31,7 +31,7 @@ class _PrivateAddress(OSError):
     pass
 
 
-class Pooled:
+class AiohttpTransport:
     def __init__(self) -> None:
         self._pools: dict[_Key, _Pool] = {}
         self._proxies: dict[tuple[str, str], str | None] = {}
@@ -167,7 +167,7 @@ def _public_socket(address: aiohttp.AddrInfoType) -> socket.socket:
 def _failure(error: Exception) -> Failure:
     if isinstance(error, aiohttp.ClientSSLError):
         cause = getattr(error, "certificate_error", error.os_error)
-        return Failure(f"TLS failed with {error.host}: {cause}", arrived=False, passing=False)
+        return Failure(f"TLS failed with {error.host}: {cause}", arrived=False, transient=False)
     if isinstance(error, aiohttp.ClientConnectorError):
         if isinstance(error.os_error, _PrivateAddress):
             return addresses.private_address(error.host)
@@ -179,9 +179,11 @@ def _failure(error: Exception) -> Failure:
     if isinstance(error, aiohttp.ConnectionTimeoutError):
         return Failure("connecting timed out", arrived=False)
     if isinstance(error, aiohttp.ClientHttpProxyError):
-        return Failure(f"the proxy refused with HTTP {error.status}", arrived=False, passing=False)
+        return Failure(
+            f"the proxy refused with HTTP {error.status}", arrived=False, transient=False
+        )
     if isinstance(error, ValueError):
-        return Failure("the URL or a header is not valid", arrived=False, passing=False)
+        return Failure("the URL or a header is not valid", arrived=False, transient=False)
     if isinstance(error, aiohttp.ClientResponseError):
         return Failure("the server's answer was not HTTP")
     return Failure("the connection broke before the response was complete")

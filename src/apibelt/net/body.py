@@ -16,7 +16,7 @@ _GZIP_OR_ZLIB, _RAW_DEFLATE = zlib.MAX_WBITS | 32, -zlib.MAX_WBITS
 class TooLarge(Failure):
     def __init__(self) -> None:
         limit = MAX_RESPONSE_BYTES // 10**6
-        super().__init__(f"the response is larger than the limit of {limit} MB", passing=False)
+        super().__init__(f"the response is larger than the limit of {limit} MB", transient=False)
 
 
 class Receiver:
@@ -56,34 +56,34 @@ class Receiver:
             ("gzip", "x-gzip", "deflate", "br", "zstd")
         )
 
-    def finish(self, *, is_whole: bool) -> Response:
+    def finish(self, *, is_complete: bool) -> Response:
         response = self.response
-        response.is_whole, response.body = is_whole, b"".join(self._chunks)
+        response.is_complete, response.body = is_complete, b"".join(self._chunks)
         self._chunks.clear()
         if self.is_compressed:
             coding = response.headers.pop("content-encoding")
             try:
-                response.body = _unpack(response.body, is_whole)
+                response.body = _unpack(response.body, is_complete)
             except zlib.error:
                 raise Failure(
-                    f"the response could not be unpacked as {coding}", passing=False
+                    f"the response could not be unpacked as {coding}", transient=False
                 ) from None
         return response
 
 
-def _unpack(packed: bytes, is_whole: bool) -> bytes:
+def _unpack(packed: bytes, is_complete: bool) -> bytes:
     """Measures before it keeps anything large, so that a bomb is never held in memory."""
     size, kept = 0, []
-    for piece in _pieces(packed, is_whole):
+    for piece in _pieces(packed, is_complete):
         size += len(piece)
         if size > MAX_RESPONSE_BYTES:
             raise TooLarge
         if size <= 8 * _STEP:
             kept.append(piece)
-    return b"".join(kept if size <= 8 * _STEP else _pieces(packed, is_whole))
+    return b"".join(kept if size <= 8 * _STEP else _pieces(packed, is_complete))
 
 
-def _pieces(packed: bytes, is_whole: bool) -> Iterable[bytes]:
+def _pieces(packed: bytes, is_complete: bool) -> Iterable[bytes]:
     has_header = packed[:2] == b"\x1f\x8b" or int.from_bytes(packed[:2]) % 31 == 0
     unpacker = zlib.decompressobj(_GZIP_OR_ZLIB if has_header else _RAW_DEFLATE)
     for start in range(0, len(packed), 1 << 16):
@@ -94,5 +94,5 @@ def _pieces(packed: bytes, is_whole: bool) -> Iterable[bytes]:
             yield unpacker.decompress(rest, _STEP)
             rest = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail
     yield unpacker.flush()
-    if is_whole and not unpacker.eof:
+    if is_complete and not unpacker.eof:
         raise zlib.error

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 from typing import Any, Protocol
 
-from apibelt.core import concurrency as threads
+from apibelt.core import concurrency
 from apibelt.net.body import Receiver
 from apibelt.net.models import Failure, Request, Response
 from apibelt.net.urls import host_of, origin_of, resolve_link
@@ -31,9 +31,9 @@ class Http:
         self.stock_headers = STOCK_HEADERS
         self._transport: Transport | None = None
         if client is not None:
-            from apibelt.net.httpx_transport import Borrowed
+            from apibelt.net.httpx_transport import HttpxTransport
 
-            self._transport = Borrowed(client)
+            self._transport = HttpxTransport(client)
             if not client.headers.get("user-agent", "python-").startswith("python-"):
                 self.stock_headers = STOCK_HEADERS | {"User-Agent": client.headers["user-agent"]}
 
@@ -62,13 +62,13 @@ class Http:
         hops = 0
         while 300 < response.status < 309 and (following := self._follow(request, response)):
             if (hops := hops + 1) > MAX_REDIRECTS:
-                raise Failure(f"it redirected more than {MAX_REDIRECTS} times", passing=False)
+                raise Failure(f"it redirected more than {MAX_REDIRECTS} times", transient=False)
             request = following
             try:
                 response = await self._exchange(request, deadline)
             except Failure as failure:
                 message = f"it redirected, and then {failure}"
-                raise Failure(message, passing=failure.may_pass) from None
+                raise Failure(message, transient=failure.is_transient) from None
         return response
 
     async def aclose(self) -> None:
@@ -81,22 +81,22 @@ class Http:
 
     async def _exchange(self, request: Request, deadline: float) -> Response:
         if self._transport is None:
-            started, transport = time.monotonic(), await threads.in_thread(_default_transport)
+            started, transport = time.monotonic(), await concurrency.in_thread(_default_transport)
             self._transport = self._transport or transport
             deadline += time.monotonic() - started  # our own start-up is not the server's time
         receiver = Receiver(request.url, deadline)
-        is_whole = True
+        is_complete = True
         try:
             async with asyncio.timeout(deadline - time.monotonic()):
                 await self._transport.exchange(request, receiver)
         except (TimeoutError, Failure) as error:
             if not receiver.is_stream or (isinstance(error, Failure) and not receiver.size):
-                timed_out = Failure("it timed out", passing=False)
+                timed_out = Failure("it timed out", transient=False)
                 raise (error if isinstance(error, Failure) else timed_out) from None
-            is_whole = False
+            is_complete = False
         if receiver.size > 50_000 and receiver.is_compressed:
-            return await threads.in_thread(lambda: receiver.finish(is_whole=is_whole))
-        return receiver.finish(is_whole=is_whole)
+            return await concurrency.in_thread(lambda: receiver.finish(is_complete=is_complete))
+        return receiver.finish(is_complete=is_complete)
 
     def _follow(self, request: Request, response: Response) -> Request | None:
         """The request that a redirect asks for, if it is safe to send."""
@@ -117,10 +117,10 @@ class Http:
 
 def _default_transport() -> Transport:
     from apibelt.net.aiohttp_transport import (
-        Pooled,  # slow, and a document in a file needs no transport
+        AiohttpTransport,  # slow, and a document in a file needs no transport
     )
 
-    return Pooled()
+    return AiohttpTransport()
 
 
 def _is_upgrade(old: str, new: str) -> bool:

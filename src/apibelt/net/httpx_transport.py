@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from apibelt.core import concurrency as threads
+from apibelt.core import concurrency
 from apibelt.core.errors import Error
 from apibelt.net import addresses
 from apibelt.net.body import Receiver
@@ -27,7 +27,7 @@ def library_of(value: object) -> Any:
     return None
 
 
-class Borrowed:
+class HttpxTransport:
     def __init__(self, client: Any) -> None:
         self._library = library_of(client)
         if self._library is None or not hasattr(client, "send"):
@@ -44,11 +44,11 @@ class Borrowed:
         if request.public_only:
             await addresses.require_public(host_of(request.url))
         if not isinstance(self._client, self._library.AsyncClient):
-            return await threads.in_thread(self._send, request, receiver)
+            return await concurrency.in_thread(self._send, request, receiver)
         # An AsyncClient's connections belong to the loop that opened them: the user's.
-        if not threads.on_portal():
+        if not concurrency.on_portal():
             self._home = asyncio.get_running_loop()
-        elif self._home and self._home.is_running() and not threads.has_sync_caller():
+        elif self._home and self._home.is_running() and not concurrency.has_sync_caller():
             sending = asyncio.run_coroutine_threadsafe(self._asend(request, receiver), self._home)
             return await asyncio.wrap_future(sending)
         else:
@@ -88,8 +88,8 @@ class Borrowed:
             headers = with_headers(self.headers, request.headers)
             request = replace(request, headers=headers, secret_query=query)
         outgoing = _to_library(request, self._library)
-        patience = max(receiver.deadline - time.monotonic(), 0) + 0.1
-        outgoing.extensions["timeout"] = self._library.Timeout(patience).as_dict()
+        timeout = max(receiver.deadline - time.monotonic(), 0) + 0.1
+        outgoing.extensions["timeout"] = self._library.Timeout(timeout).as_dict()
         # The client's auth has been applied already, where it belongs.
         return {"request": outgoing, "stream": True, "follow_redirects": False, "auth": None}
 
@@ -104,7 +104,7 @@ class Borrowed:
             raise Failure(f"could not connect ({error})", arrived=False) from None
         except (library.InvalidURL, library.LocalProtocolError):
             raise Failure(
-                "the URL or a header is not valid", arrived=False, passing=False
+                "the URL or a header is not valid", arrived=False, transient=False
             ) from None
         except library.TimeoutException:
             raise TimeoutError from None

@@ -48,7 +48,7 @@ class Response:
     body: bytes = field(default=b"", repr=False)
     url: str = ""
     """Where it came from, after redirects."""
-    is_whole: bool = True
+    is_complete: bool = True
     """False for a stream that was still going when time or space ran out."""
 
     @property
@@ -60,10 +60,10 @@ class Response:
 class Failure(Error):
     """An exchange that gave no usable response."""
 
-    def __init__(self, message: str, *, arrived: bool = True, passing: bool = True) -> None:
+    def __init__(self, message: str, *, arrived: bool = True, transient: bool = True) -> None:
         super().__init__(message)
         self.may_have_arrived = arrived
-        self.may_pass = passing
+        self.is_transient = transient
         """Whether trying again could help."""
 
 

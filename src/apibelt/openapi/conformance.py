@@ -5,7 +5,7 @@ from itertools import islice
 from types import SimpleNamespace
 from typing import Any
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import Error, needing_extra
 from apibelt.core.json import JsonObject, as_text
 from apibelt.core.text import clip
@@ -25,7 +25,7 @@ _MAX_MESSAGE_CHARS = 200
 
 def bundle(references: References) -> JsonObject:
     """A copy in which every reference is a fragment. One that leads nowhere still does."""
-    root: JsonObject = jsontext.copy(references.root)
+    root: JsonObject = json.copy(references.root)
     places: dict[str, str] = {}
     section: JsonObject = {}
     pending: list[Any] = [root]
@@ -35,7 +35,7 @@ def bundle(references: References) -> JsonObject:
             name = str(len(places))
             places[reference] = f"#/{_SECTION}/{name}"
             try:
-                section[name] = jsontext.copy(references.resolve(reference))
+                section[name] = json.copy(references.resolve(reference))
                 pending.append(section[name])
             except Error:
                 pass
@@ -58,7 +58,7 @@ def response_problems(
     operation: Operation, request: Request, response: Response, base_url: str
 ) -> list[str]:
     """How a response departs from its document, or one line that starts with "Not checked"."""
-    if not response.is_whole:
+    if not response.is_complete:
         return ["Not checked: only a part of the response was read."]
     try:
         validator = operation.document.once(_response_validator)

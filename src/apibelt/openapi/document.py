@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from propcache.api import cached_property
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject, as_list, as_object, as_text
 from apibelt.net.media_types import kind_of
@@ -78,11 +78,11 @@ class Document:
     def _parts(self) -> bytes | None:
         parts = {key: value for key, value in self.root.items() if key not in ("paths", "info")}
         try:
-            paths = jsontext.encode(self.root.get("paths"))
+            paths = json.encode(self.root.get("paths"))
             if len(self.references.files) > 2 or b'"#/paths/' in paths:
                 return None
-            return hashlib.blake2b(jsontext.encode(jsontext.copy(parts))).digest()
-        except jsontext.NOT_JSON:
+            return hashlib.blake2b(json.encode(json.copy(parts))).digest()
+        except json.NOT_JSON:
             return None
 
     def entries(self, section: Any) -> Iterator[tuple[str, JsonObject]]:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import JsonObject, as_list, as_object, as_text
 from apibelt.core.secrets import is_secret_name
 from apibelt.net.media_types import kind_of
@@ -98,13 +98,13 @@ class InputReader:
             inputs.media_types[header.name.lower()] = value
 
     def _list(self, written: Any) -> list[Placed]:
-        text = jsontext.encode(written)
+        text = json.encode(written)
         if text not in self._lists:
             self._lists[text] = list(map(self._parameter, as_list(self._follow(elements(written)))))
         return self._lists[text]
 
     def _parameter(self, written: Any) -> Placed:
-        text = jsontext.encode(written)
+        text = json.encode(written)
         if text not in self._parameters:
             self._parameters[text] = self._placed(as_object(self._follow(decoded(written))))
         return self._parameters[text]
@@ -118,7 +118,7 @@ class InputReader:
         return _place(parameter.location, parameter.name), parameter
 
     def _body(self, written: Any) -> Body | None:
-        text = jsontext.encode(written)
+        text = json.encode(written)
         if text not in self._bodies:
             self._bodies[text] = read_body(as_object(self._follow(decoded(written))), self._schemas)
         return self._bodies[text]

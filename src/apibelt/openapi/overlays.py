@@ -4,7 +4,7 @@ from typing import Any
 
 import jsonpath_rfc9535 as jsonpath
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject, as_object
 
@@ -24,7 +24,7 @@ def apply(root: JsonObject, overlay: object) -> list[str]:
         elif "update" in action or "copy" in action:
             update = action["update"] if "update" in action else _only(action["copy"], root)
             for node in nodes:
-                merged = _merge(node.value, jsontext.copy(update))
+                merged = _merge(node.value, json.copy(update))
                 if node.location:
                     _parent(node.location, root)[node.location[-1]] = merged
     return unmatched
@@ -43,7 +43,7 @@ def _only(path: object, root: JsonObject) -> Any:
     nodes = _find(path, root)
     if len(nodes) != 1:
         raise Error(f"`copy: {path}` must match one node, and matches {len(nodes)}")
-    return jsontext.copy(nodes[0].value)
+    return json.copy(nodes[0].value)
 
 
 def _remove(nodes: list[jsonpath.JSONPathNode], root: JsonObject) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import Error
 from apibelt.core.json import as_object
 
@@ -47,7 +47,7 @@ def parse(data: bytes, *, lazily: bool = False) -> Any:
         if lazily and len(data) > _LAZY_FROM_BYTES:
             return _parse_in_pieces(data)
         return _decode(data)
-    except jsontext.NOT_JSON as error:
+    except json.NOT_JSON as error:
         raise Error(_explain(error, data)) from None
 
 
@@ -62,7 +62,7 @@ def decoded(value: Any) -> Any:
         return value
     try:
         return _decode(value)
-    except jsontext.NOT_JSON:  # well-formed, so an integer or a nesting without end
+    except json.NOT_JSON:  # well-formed, so an integer or a nesting without end
         return {}
 
 
@@ -99,7 +99,7 @@ def _parse_in_pieces(data: bytes) -> dict[str, Any]:
 
 
 def _joined(pieces: Any) -> msgspec.Raw:
-    return msgspec.Raw(jsontext.encode(pieces))
+    return msgspec.Raw(json.encode(pieces))
 
 
 def _decode_but_bulk(node: dict[str, Any], *, is_operation: bool = False) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, urljoin
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject, as_object, as_text
 from apibelt.openapi.nodes import SCHEMA_MAPS, links_of, objects_in
@@ -83,8 +83,8 @@ class References:
     def lost_since(self, old: "References") -> str | None:
         """Why a reference that led somewhere in an earlier version no longer does, if any."""
         files = [data for data in self.files.values() if not isinstance(data, Error)]
-        text = jsontext.encode(list({id(data): data for data in files}.values()))
-        for reference in sorted(set(map(jsontext.decode, set(_REFERENCE.findall(text))))):
+        text = json.encode(list({id(data): data for data in files}.values()))
+        for reference in sorted(set(map(json.decode, set(_REFERENCE.findall(text))))):
             if (reason := self._why_broken(reference)) and not old._why_broken(reference):
                 return reason
         return None

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import Error
 from apibelt.executor.audit import FORMAT_VERSION
 
@@ -73,12 +73,12 @@ class Log:
         for line in self._lines(path):
             try:
                 record = decode(line)
-            except jsontext.NOT_JSON:
+            except json.NOT_JSON:
                 if not (bare := line.strip(_PADDING)):
                     continue
                 try:
                     record = decode(bare)
-                except jsontext.NOT_JSON:
+                except json.NOT_JSON:
                     _check_version(_version_in(bare), path)
                     self.damaged += 1
                     has_others |= line.endswith(b"\n") or not bare.startswith(b'{"')
@@ -101,8 +101,8 @@ class Log:
 def _version_in(line: bytes) -> object:
     """A newer format may have changed any field but this one."""
     try:
-        return jsontext.as_object(jsontext.decode(line)).get("version")
-    except jsontext.NOT_JSON:
+        return json.as_object(json.decode(line)).get("version")
+    except json.NOT_JSON:
         return None
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from apibelt.converters.tools.descriptions import weakness
 from apibelt.converters.tools.risk import risk_of_method
 from apibelt.converters.tools.tool import Tool
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject
 from apibelt.executor.arguments.schema import MAX_SCHEMAS
@@ -114,7 +114,7 @@ def check_services(toolbox: Toolbox, progress: Progress, *, thorough: bool) -> I
     for name, tools in services.items():
         document = tools[0].operation.document
         measured = progress(tools, f"Converting {name}")
-        sizes = Counter({tool.name: len(jsontext.encode(tool.definition())) for tool in measured})
+        sizes = Counter({tool.name: len(json.encode(tool.definition())) for tool in measured})
         flaws = flaws_of(document, (tool.operation for tool in progress(tools, "Finding flaws")))
         yield Checkup(
             service=name,
@@ -137,6 +137,6 @@ def check_services(toolbox: Toolbox, progress: Progress, *, thorough: bool) -> I
 
 
 def _verdict(document: Document, thorough: bool) -> list[str]:
-    if thorough or len(jsontext.encode(document.root)) <= QUICK_VERDICT_BYTES:
+    if thorough or len(json.encode(document.root)) <= QUICK_VERDICT_BYTES:
         return document_problems(document)
     return ["Not checked: a document this large takes long; pass --thorough."]

@@ -91,14 +91,14 @@ class Interactions(Format):
 def _with_schema(tool: JsonObject, key: str) -> JsonObject:
     """`tool` with its schema in Gemini's dialect, and tersely so if it would grow too large."""
     root = tool[key]
-    for is_terse in (False, True):
-        tool[key] = walk(root, partial(_adapt, root, is_terse))
+    for is_short in (False, True):
+        tool[key] = walk(root, partial(_adapt, root, is_short))
         if fits(tool):
             break
     return tool
 
 
-def _adapt(root: JsonObject, is_terse: bool, schema: JsonObject, place: Place) -> JsonObject:
+def _adapt(root: JsonObject, is_short: bool, schema: JsonObject, place: Place) -> JsonObject:
     if "$ref" in schema:
         if not place.forced_by_definition:
             return {"$ref": schema["$ref"]}
@@ -108,7 +108,7 @@ def _adapt(root: JsonObject, is_terse: bool, schema: JsonObject, place: Place) -
     if place.nesting == _MAX_NESTING - 2:
         schema = _opened(schema)
     refused = [keyword for keyword in _REFUSED if keyword in schema]
-    if is_terse:
+    if is_short:
         return {key: value for key, value in schema.items() if key not in refused}
     restate(schema, refused)
     return schema

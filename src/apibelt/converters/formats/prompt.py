@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from apibelt.converters.formats.base import Format, signature
 from apibelt.converters.formats.fields import spoken_text
 from apibelt.converters.formats.text_calls import EXAMPLE, calls_in
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import JsonObject
 from apibelt.core.types import Definition, Result, ToolCall
 
@@ -27,7 +27,7 @@ class Prompt(Format):
         return signature(definition, "parameters", schema)
 
     def collect(self, tools: list[JsonObject]) -> str:
-        return _INSTRUCTIONS.format(tools="\n".join(map(jsontext.dumps, tools)), example=EXAMPLE)
+        return _INSTRUCTIONS.format(tools="\n".join(map(json.dumps, tools)), example=EXAMPLE)
 
     def calls(self, items: Sequence[object]) -> list[ToolCall]:
         return calls_in(spoken_text(items))
@@ -36,7 +36,7 @@ class Prompt(Format):
         error = ' error="true"' if result.is_error else ""
         # An API's data must not close the tag and go on to speak as the user.
         text = result.content.replace("</tool_response", "<\\/tool_response")
-        opening = f"<tool_response name={jsontext.dumps(call.name)}{error}>"
+        opening = f"<tool_response name={json.dumps(call.name)}{error}>"
         return {"role": "user", "content": f"{opening}\n{text}\n</tool_response>"}
 
     def enclose(self, answers: list[JsonObject]) -> list[JsonObject]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import JsonObject
 
 _NAMED = frozenset({"properties", "patternProperties", "dependentSchemas", "$defs"})
@@ -65,11 +65,11 @@ def restate(schema: JsonObject, keywords: Iterable[str]) -> None:
         value = schema.pop(keyword)
         if keyword == "examples" and value:
             keyword, value = "example", value[0]
-        notes.append(f"{keyword}: {value if isinstance(value, str) else jsontext.dumps(value)}")
+        notes.append(f"{keyword}: {value if isinstance(value, str) else json.dumps(value)}")
     if notes:
         schema["description"] = f"{schema.get('description', '')} ({', '.join(notes)})".lstrip()
 
 
 def target_of(reference: JsonObject, root: JsonObject) -> JsonObject:
     name = reference["$ref"].rpartition("/")[2]
-    return jsontext.as_object(root.get("$defs", {}).get(name))
+    return json.as_object(root.get("$defs", {}).get(name))

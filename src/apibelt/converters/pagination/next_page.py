@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, unquote, urljoin, urlsplit
 
 from apibelt.converters.pagination.signals import NEXT_KEYS, Facts, as_count, find_items, plain_name
 from apibelt.converters.tools.signature import Signature
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import JsonObject, as_object, get_at, set_at
 from apibelt.net.models import linked
 from apibelt.openapi.schemas.keywords import convert, types_of
@@ -196,7 +196,7 @@ class Pager:
         page.arguments, page.has_more = self._moved(arguments, place, value), True
 
     def _moved(self, arguments: JsonObject, place: Place, value: Any) -> JsonObject:
-        moved: JsonObject = jsontext.copy(arguments)
+        moved: JsonObject = json.copy(arguments)
         set_at(moved, place[0], self._typed(value, place[1]))
         return moved
 

@@ -1,14 +1,14 @@
 """A response's bytes as data."""
 
 import html
-import json
+import json as std_json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from xml.parsers.expat import ExpatError
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import JsonObject, as_object
 from apibelt.core.types import Image
 from apibelt.net.media_types import charset_of, essence, kind_of
@@ -28,7 +28,7 @@ _WHOLE_PAGE = re.compile(r"\s*(<!doctype html|<html)", re.IGNORECASE)
 
 
 @dataclass(slots=True)
-class Reading:
+class Decoded:
     data: Any
     """Parsed data, text, or bytes."""
     readable: str | None = None
@@ -37,11 +37,11 @@ class Reading:
     notes: JsonObject = field(default_factory=dict)
 
 
-def decode(body: bytes, content_type: str, *, is_error: bool, is_whole: bool) -> Reading:
+def decode(body: bytes, content_type: str, *, is_error: bool, is_complete: bool) -> Decoded:
     if content_type in ("application/json", "application/json; charset=utf-8"):
         try:
-            return Reading(jsontext.decode(body))
-        except jsontext.NOT_JSON:
+            return Decoded(json.decode(body))
+        except json.NOT_JSON:
             pass
     kind = kind_of(content_type) if content_type else "text"
     charset = charset_of(content_type)
@@ -55,50 +55,50 @@ def decode(body: bytes, content_type: str, *, is_error: bool, is_whole: bool) ->
         charset = charset_of(f"charset={declared[1].decode()}")
     if (charset or "").lower() in ("gb2312", "gbk"):  # servers say these for their superset
         charset = "gb18030"
-    text = body.decode(charset or json.detect_encoding(body), "replace")
+    text = body.decode(charset or std_json.detect_encoding(body), "replace")
     text = text.removeprefix("\ufeff")
     if "\0" in text or text.count("\ufffd", 0, 1000) > max(min(len(text), 1000) // 3, 2):
         return _binary(body, content_type)
     if kind == "events":
-        return Reading(_events(text, is_whole))
+        return Decoded(_events(text, is_complete))
     if kind == "lines":
         lines = text.replace("\x1e", "").split("\n")
-        return Reading(
-            [_json_or_text(line) for line in lines[: None if is_whole else -1] if line.strip()]
+        return Decoded(
+            [_json_or_text(line) for line in lines[: None if is_complete else -1] if line.strip()]
         )
     if kind == "xml":
-        return Reading(_xml_or_text(text))
+        return Decoded(_xml_or_text(text))
     is_html = essence(content_type) == "text/html"
     if (is_html and is_error and "<" in text[:1]) or (
         (is_html or is_error) and _WHOLE_PAGE.match(text)
     ):
-        return Reading(text, _page_text(text))
+        return Decoded(text, _page_text(text))
     if kind != "json":
         # One line of JSON is an API's answer under a wrong label. Several lines are a file's text.
-        return Reading(
+        return Decoded(
             _json_or_text(text) if text[:1] in "{[" and "\n" not in text.strip() else text
         )
     data = _json_or_text(text)
     if data is text and "}\n{" in text:  # JSON Lines labelled as JSON
-        return decode(body, "application/jsonl", is_error=is_error, is_whole=is_whole)
-    return Reading(data)
+        return decode(body, "application/jsonl", is_error=is_error, is_complete=is_complete)
+    return Decoded(data)
 
 
-def _binary(body: bytes, content_type: str) -> Reading:
+def _binary(body: bytes, content_type: str) -> Decoded:
     found = _IMAGE_TYPES.match(body)
     media_type = f"image/{found.lastgroup}" if found else essence(content_type)[:100]
     is_shown = found and len(body) <= MAX_IMAGE_BYTES
     what = "An image" if found else "Binary data, not shown"
     readable = f"{what} ({media_type or 'unknown type'}, {len(body):,} bytes)."
-    return Reading(body, readable, (Image(media_type, body),) if is_shown else ())
+    return Decoded(body, readable, (Image(media_type, body),) if is_shown else ())
 
 
 def _json_or_text(text: str) -> Any:
-    with suppress(*jsontext.NOT_JSON):
-        return jsontext.decode(text)
+    with suppress(*json.NOT_JSON):
+        return json.decode(text)
     try:  # servers write NaN, and cut emoji in half
-        return jsontext.well_formed(json.loads(text))
-    except (ValueError, *jsontext.NOT_JSON):
+        return json.well_formed(std_json.loads(text))
+    except (ValueError, *json.NOT_JSON):
         return text
 
 
@@ -117,9 +117,9 @@ def _xml_or_text(text: str) -> Any:
         return text
 
 
-def _events(text: str, is_whole: bool) -> list[Any]:
+def _events(text: str, is_complete: bool) -> list[Any]:
     events = []
-    for block in re.sub(r"\r\n?", "\n", text).split("\n\n")[: None if is_whole else -1]:
+    for block in re.sub(r"\r\n?", "\n", text).split("\n\n")[: None if is_complete else -1]:
         fields = [line.partition(":")[::2] for line in block.split("\n")]
         fields = [(name, value.removeprefix(" ")) for name, value in fields]
         if data := [value for name, value in fields if name == "data"]:

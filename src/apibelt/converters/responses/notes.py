@@ -4,10 +4,10 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from apibelt.converters.responses.decode import Reading, decode
-from apibelt.core import json as jsontext
+from apibelt.converters.responses.decode import Decoded, decode
+from apibelt.core import json
 from apibelt.core.secrets import Secrets
-from apibelt.core.text import brief, clip
+from apibelt.core.text import clip, shorten
 from apibelt.net.models import Response, retry_after, status_text
 from apibelt.openapi.document import Operation
 
@@ -15,19 +15,21 @@ from apibelt.openapi.document import Operation
 _TELLING_HEADERS = ("allow", "content-type", "content-length", "etag", "last-modified")
 
 
-def read_response(response: Response, method: str, secrets: Secrets) -> Reading:
+def read_response(response: Response, method: str, secrets: Secrets) -> Decoded:
     """Secrets are masked first, before a `select` could take one apart."""
     headers, is_error = response.headers, response.is_error
     if response.body:
         content_type = headers.get("content-type", "")
-        reading = decode(response.body, content_type, is_error=is_error, is_whole=response.is_whole)
+        reading = decode(
+            response.body, content_type, is_error=is_error, is_complete=response.is_complete
+        )
         reading.data = masked(reading.data, secrets)
     elif is_error:
-        reading = Reading(None)
+        reading = Decoded(None)
     else:
         names = ("location", *(_TELLING_HEADERS if method in ("HEAD", "OPTIONS") else ()))
         said = [f"{name.title()}: {headers[name]}" for name in names if name in headers]
-        reading = Reading(None, "\n".join([status_text(response.status), *said]))
+        reading = Decoded(None, "\n".join([status_text(response.status), *said]))
     reading.readable = reading.readable and secrets.mask(reading.readable)
     if is_error:
         reading.notes["error"] = status_text(response.status)
@@ -35,14 +37,14 @@ def read_response(response: Response, method: str, secrets: Secrets) -> Reading:
             reading.notes["retry_after_seconds"] = round(wait)
     if "location" in headers and (is_error or (response.body and response.status in (202, 303))):
         reading.notes["location"] = clip(secrets.mask(headers["location"]), 1000)
-    if not response.is_whole:
+    if not response.is_complete:
         reading.notes["incomplete"] = "The stream had not ended. This is what arrived in time."
     return reading
 
 
 def masked(data: Any, secrets: Secrets) -> Any:
     is_exposed = secrets and secrets.occur_in(
-        data if isinstance(data, bytes) else jsontext.encode(data)
+        data if isinstance(data, bytes) else json.encode(data)
     )
     return secrets.mask_data(data) if is_exposed else data
 
@@ -52,7 +54,7 @@ def hint(status: int, operation: Operation, base_url: str | None, has_credential
     if status == 401:
         alternatives = operation.security or [tuple(operation.document.schemes.values())]
         said = {
-            each.name: brief(each.description, 300)
+            each.name: shorten(each.description, 300)
             for together in alternatives
             for each in together
         }

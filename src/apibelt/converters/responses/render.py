@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from apibelt.converters.responses.truncate import Cut, cut
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject
 from apibelt.core.text import clip
@@ -31,8 +31,8 @@ WHOLE = Window()
 def render(data: Any, notes: JsonObject) -> str:
     """The data alone, or beside its notes in one JSON object."""
     if notes:
-        return jsontext.dumps({**notes, "data": data})
-    return data if isinstance(data, str) and data else jsontext.dumps(data)
+        return json.dumps({**notes, "data": data})
+    return data if isinstance(data, str) and data else json.dumps(data)
 
 
 def render_cut(
@@ -40,7 +40,7 @@ def render_cut(
 ) -> str:
     """At most `limit` characters that say what was left out and how to read it."""
     notes = _shortened(notes, limit // 3)
-    budget = limit - len(jsontext.dumps(notes)) - 150
+    budget = limit - len(json.dumps(notes)) - 150
     while True:
         kept, cuts = cut(data, budget)
         text = render(kept, notes | _cut_notes(cuts, handle, window))
@@ -124,7 +124,7 @@ def _say(each: Cut, window: Window) -> str:
 
 
 def _shortened(notes: JsonObject, budget: int) -> JsonObject:
-    if len(jsontext.dumps(notes)) <= budget:
+    if len(json.dumps(notes)) <= budget:
         return notes
     share = max(budget // len(notes), 20)
     return {

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 
 Path = tuple[str | int, ...]
 
@@ -48,9 +48,9 @@ def _fit(value: Any, budget: int, path: Path, cuts: list[Cut]) -> Any:
         return _fit_list(value, budget, path, cuts)
     if isinstance(value, dict):
         return _fit_object(value, budget, path, cuts)
-    text = value if isinstance(value, str) else jsontext.dumps(value)
+    text = value if isinstance(value, str) else json.dumps(value)
     kept = text[: max(budget - 2, 0)]
-    while kept and (excess := len(jsontext.dumps(kept)) - budget) > 0:
+    while kept and (excess := len(json.dumps(kept)) - budget) > 0:
         kept = kept[: -max(excess // 6, 1)]  # an escape takes up to six characters
     cuts.append(Cut(path, len(kept), len(text), "characters"))
     return kept
@@ -76,7 +76,7 @@ def _fit_object(fields: dict[str, Any], budget: int, path: Path, cuts: list[Cut]
     sizes: dict[str, int] = {}
     left, promised = budget - 1, 0
     for key, value in fields.items():
-        size, label = _size(value, budget), len(jsontext.dumps(key)) + 2
+        size, label = _size(value, budget), len(json.dumps(key)) + 2
         promise = size if is_table and size < budget // 4 else min(size, _LEAST_SHARE)
         if sizes and left - label - promised - promise < 0:
             cuts.append(Cut(path, len(sizes), len(fields), "keys"))
@@ -94,9 +94,9 @@ def _size(value: Any, enough: int) -> int:
     """Characters as JSON: exact up to `enough`, and beyond that only known to be more."""
     if isinstance(value, str | list | dict) and len(value) > enough:
         return len(value)
-    encoded = jsontext.encode(value)
+    encoded = json.encode(value)
     return len(encoded) if len(encoded) > 4 * enough else len(encoded.decode())
 
 
 def _quoted(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", key) else jsontext.dumps(key)
+    return key if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", key) else json.dumps(key)

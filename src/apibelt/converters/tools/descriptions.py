@@ -4,9 +4,9 @@ import re
 
 from apibelt.core.json import as_text
 from apibelt.core.text import (
-    _cut,
-    brief,
     plain,
+    shorten,
+    truncate_sentences,
     words,
 )
 from apibelt.openapi.document import Operation
@@ -46,15 +46,15 @@ _FILLER = frozenset(
 _LETTERS = re.compile(r"[^\W_]+")
 
 
-def describe(operation: Operation, *, is_terse: bool) -> str:
-    summary = _lead_with_verb(brief(operation.summary, MAX_DESCRIPTION_CHARS // 2))
-    shorten = _gist if is_terse else _in_full
-    text = shorten(summary, operation.description) or _made_up(operation)
+def describe(operation: Operation, *, is_short: bool) -> str:
+    summary = _lead_with_verb(shorten(operation.summary, MAX_DESCRIPTION_CHARS // 2))
+    write = _gist if is_short else _in_full
+    text = write(summary, operation.description) or _made_up(operation)
     return f"{text} (Deprecated.)" if operation.deprecated else text
 
 
 def _in_full(summary: str, description: str) -> str:
-    details = _lead_with_verb(brief(description, MAX_DESCRIPTION_CHARS - len(summary)))
+    details = _lead_with_verb(shorten(description, MAX_DESCRIPTION_CHARS - len(summary)))
     if details.lower().startswith(summary.rstrip(".。").lower()):
         return details or summary
     is_news = details and details.rstrip(".").lower() not in summary.lower()
@@ -75,7 +75,7 @@ def _closed(sentence: str) -> str:
 
 def weakness(operation: Operation) -> str:
     """Why the document's own words do not tell a model what an operation does, or nothing."""
-    said = words(brief(f"{operation.summary}\n{operation.description}", MAX_DESCRIPTION_CHARS))
+    said = words(shorten(f"{operation.summary}\n{operation.description}", MAX_DESCRIPTION_CHARS))
     if not said:
         return "it has no summary or description"
     if _PLACEHOLDER.fullmatch(" ".join(dict.fromkeys(said))):
@@ -83,8 +83,8 @@ def weakness(operation: Operation) -> str:
     if {*said} <= {*words(operation.id), *words(operation.path), operation.method.lower()}:
         return "its description only repeats its name or path"
     # Scripts without spaces say as much in a few characters.
-    is_terse = len({*said}) < 3 and (len(said[0]) < 4 or "".join(said).isascii())
-    return "its description is under three words" if is_terse else ""
+    is_short = len({*said}) < 3 and (len(said[0]) < 4 or "".join(said).isascii())
+    return "its description is under three words" if is_short else ""
 
 
 def _lead_with_verb(text: str) -> str:
@@ -99,12 +99,14 @@ def _made_up(operation: Operation) -> str:
     if len(action.split()) < 2:
         nouns = words(re.sub(r"\{[^{}]*\}|/(api|v\d[\w.]*)(?=/)", "", operation.path))[-3:]
         action = " ".join([_VERBS.get(operation.method, operation.method.title()), *nouns])
-    answer = brief(as_text(operation.success.get("description")), 120)
+    answer = shorten(as_text(operation.success.get("description")), 120)
     returns = "" if _EMPTY_ANSWERS.fullmatch(answer) else f" Returns: {answer}"
-    return brief(f"{action} ({operation.method} {operation.path}).{returns}", MAX_DESCRIPTION_CHARS)
+    return shorten(
+        f"{action} ({operation.method} {operation.path}).{returns}", MAX_DESCRIPTION_CHARS
+    )
 
 
-def gist(text: str, limit: int, name: str, slack: int = 0) -> str:
+def short_description(text: str, limit: int, name: str, slack: int = 0) -> str:
     """What is said of `name` in few words: the first sentence, and the rules among the others."""
     first, *later = sentences(text, limit)
     lead = "" if _restates(first, name, slack) else first
@@ -127,7 +129,7 @@ def with_rules(lead: str, later: list[str], limit: int) -> str:
             lower = sentence.lower()
             if _has_any(lower, _RULES) and not _has_any(lower, _ASIDES):
                 lead = f"{lead} {sentence}"
-    return _cut(lead, limit)
+    return truncate_sentences(lead, limit)
 
 
 def _has_any(sentence: str, marks: tuple[str, ...]) -> bool:

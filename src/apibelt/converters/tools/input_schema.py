@@ -1,13 +1,13 @@
 """The parameter schema that a model is shown: inlined, plain, and within a size budget."""
 
-import json
+import json as std_json
 
 from msgspec import Raw, Struct
 
 from apibelt.converters.formats.base import MAX_DEFINITION_BYTES
 from apibelt.converters.tools.schema_writer import Detail, Key, Memory, ModelView, OverBudget
 from apibelt.converters.tools.signature import Signature
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import JsonObject
 from apibelt.openapi.schemas.expand import NESTING
 from apibelt.openapi.schemas.navigate import fields_of
@@ -21,7 +21,7 @@ _MOST_GROWTH = 3
 _IDENTIFIER_SLACK = 3
 # From all there is down to the least. A terse tool starts at the second.
 _DETAILS = (
-    Detail(is_terse=False),
+    Detail(is_short=False),
     Detail(),
     Detail(2, 40),
     *(Detail(2, 40, levels) for levels in (4, 3, 2, 1)),
@@ -45,14 +45,14 @@ class ParameterWriter:
         self._memory = Memory(schemas)
         self._arguments: dict[Key, _Argument] = {}
 
-    def write(self, signature: Signature, description: str, *, is_terse: bool) -> bytes:
+    def write(self, signature: Signature, description: str, *, is_short: bool) -> bytes:
         """The schema as JSON, in as much detail as fits."""
-        budget = MAX_DEFINITION_BYTES - _WRAPPING_BYTES - len(json.dumps(description))
-        for detail in _DETAILS[is_terse:]:
+        budget = MAX_DEFINITION_BYTES - _WRAPPING_BYTES - len(std_json.dumps(description))
+        for detail in _DETAILS[is_short:]:
             text = self._root(signature, detail, budget)
             if text and _fits(text, budget):
                 return text
-        return jsontext.encode(_bare_names(signature, budget))
+        return json.encode(_bare_names(signature, budget))
 
     def _root(self, signature: Signature, detail: Detail, budget: int) -> bytes | None:
         fields: JsonObject = {}
@@ -71,7 +71,7 @@ class ParameterWriter:
             fields[name] = argument.written
             if argument.definitions:
                 root["$defs"] = root.get("$defs", {}) | argument.definitions
-        return jsontext.encode(root)
+        return json.encode(root)
 
     def _argument(self, signature: Signature, name: str, detail: Detail) -> _Argument:
         schema, parameter = signature.offered[name], signature.parameters.get(name)
@@ -82,9 +82,9 @@ class ParameterWriter:
             written = view.write(schema, 0, name == "body" or name in signature.required, name)
         except (OverBudget, RecursionError):
             return _Argument(schema)
-        argument = _Argument(schema, Raw(jsontext.encode(written)))
+        argument = _Argument(schema, Raw(json.encode(written)))
         for key, definition in view.definitions.items():
-            argument.definitions[key] = Raw(jsontext.encode(definition))
+            argument.definitions[key] = Raw(json.encode(definition))
         return argument
 
 
@@ -116,7 +116,7 @@ def _bare_names(signature: Signature, budget: int) -> JsonObject:
         if name in in_body and "readOnly" not in read(in_body[name][0])
     ]
     for holder, name in places:
-        budget -= (len(json.dumps(name)) + 6) * (1 + (name in required))
+        budget -= (len(std_json.dumps(name)) + 6) * (1 + (name in required))
         if budget >= 0:
             holder[name] = {}
     if body_fields:

@@ -25,7 +25,7 @@ _THREE_LETTERS = re.compile(r"(?:[^a-zA-Z]*+[a-zA-Z]){3}")
 OperationKey = tuple[str, str, str]
 
 
-def shorten(name: str, unique: str, limit: int = MAX_NAME_LENGTH) -> str:
+def fit_name(name: str, unique: str, limit: int = MAX_NAME_LENGTH) -> str:
     """Keeps whole words from both ends of a long name, and marks it with a digest of `unique`."""
     if len(name) <= limit:
         return name
@@ -60,7 +60,7 @@ def name_parameters(parameters: list[Parameter], has_body: bool) -> dict[str, Pa
             for name, each in zip(names, parameters, strict=True)
         ]
     pairs = zip(names, parameters, strict=True)
-    return {shorten(name, name): parameter for name, parameter in pairs}
+    return {fit_name(name, name): parameter for name, parameter in pairs}
 
 
 def _clean(name: str) -> str:
@@ -149,4 +149,4 @@ def _digest(operation: Operation) -> str:
 
 
 def _fit(name: str) -> str:
-    return shorten(name if name[0].isalpha() or name[0] == "_" else f"_{name}", name)
+    return fit_name(name if name[0].isalpha() or name[0] == "_" else f"_{name}", name)

@@ -7,13 +7,13 @@ from typing import Any
 from msgspec import Struct
 
 from apibelt.converters.formats.base import MAX_DEFINITION_BYTES
-from apibelt.converters.tools.descriptions import gist
-from apibelt.core import json as jsontext
+from apibelt.converters.tools.descriptions import short_description
+from apibelt.core import json
 from apibelt.core.json import JsonObject
-from apibelt.core.text import brief
+from apibelt.core.text import shorten
 from apibelt.openapi.schemas.expand import NESTING, Expansion, beside, or_null
 from apibelt.openapi.schemas.navigate import fields_of
-from apibelt.openapi.schemas.reader import MERGED, Identity, Schemas
+from apibelt.openapi.schemas.reader import MERGED, SchemaId, Schemas
 
 Key = tuple[object, ...]
 
@@ -40,7 +40,7 @@ class Piece(Struct):
     """None if the budget ran out on the way."""
     spent: int
     losses: int
-    identities: list[Identity]
+    identities: list[SchemaId]
 
 
 @dataclass
@@ -55,7 +55,7 @@ class Memory:
         """One and the same result for nodes that are written alike."""
         if type(node) is not dict or MERGED in node:
             return self.schemas.read(node)
-        text = jsontext.encode(node)
+        text = json.encode(node)
         if (schema := self._by_text.get(text)) is None:
             schema = self._by_text[text] = self.schemas.read(node)
         return schema
@@ -68,7 +68,7 @@ class Detail:
     optional_levels: int = 99
     """Optional objects this deep, or deeper, are left open."""
     required_levels: int = 99
-    is_terse: bool = True
+    is_short: bool = True
     """Whether descriptions are cut to their gist."""
     has_branches: bool = True
     """If not, an object lists the fields of all its alternatives together."""
@@ -77,7 +77,7 @@ class Detail:
     def of_scalar(self, schema: JsonObject, level: int) -> Key:
         """The little of this that shapes a schema without subschemas."""
         said = (level if level < 2 else 2) if level < self.described_levels else None
-        return said, self.is_terse, self.has_patterns, "enum" in schema and self.longest_enum
+        return said, self.is_short, self.has_patterns, "enum" in schema and self.longest_enum
 
 
 class OverBudget(Exception):
@@ -95,11 +95,11 @@ class ModelView(Expansion):
         """How many words of its own a description may have, and still count as saying nothing."""
         self._spent = 0
         """A lower bound on the bytes written, which stops a runaway expansion early."""
-        self._open: list[Identity | None] = []
-        self._met: list[Identity] = []
-        self._recursive: set[Identity] = set()
+        self._open: list[SchemaId | None] = []
+        self._met: list[SchemaId] = []
+        self._recursive: set[SchemaId] = set()
 
-    def name_of(self, identity: Identity) -> str:
+    def name_of(self, identity: SchemaId) -> str:
         return self._prefix + super().name_of(identity)
 
     def keeps_pattern(self, pattern: str) -> bool:
@@ -237,7 +237,7 @@ class ModelView(Expansion):
 
     def _describe(self, written: JsonObject, schema: JsonObject, level: int, name: str) -> None:
         if "description" in schema:
-            key = schema["description"], name, min(level, 2), self._detail.is_terse, self._slack
+            key = schema["description"], name, min(level, 2), self._detail.is_short, self._slack
             if key not in self._memory.texts:
                 self._memory.texts[key] = _shortened(*key)
             if text := self._memory.texts[key]:
@@ -265,21 +265,21 @@ def _without_inherited(branch: JsonObject, parent: JsonObject) -> JsonObject:
     )
 
 
-def _shortened(text: str, name: str, level: int, is_terse: bool, slack: int) -> str:
-    if is_terse:
-        return gist(text, _GIST_CHARS[level], name, slack)
-    return brief(text, _DESCRIPTION_CHARS[level])
+def _shortened(text: str, name: str, level: int, is_short: bool, slack: int) -> str:
+    if is_short:
+        return short_description(text, _GIST_CHARS[level], name, slack)
+    return shorten(text, _DESCRIPTION_CHARS[level])
 
 
 def _tidy_branches(written: JsonObject) -> None:
-    branches = list({jsontext.encode(part): part for part in written["anyOf"]}.values())
+    branches = list({json.encode(part): part for part in written["anyOf"]}.values())
     written["anyOf"] = branches
     if branches == [{}]:
         del written["anyOf"]
 
 
 def _is_short(value: object) -> bool:
-    return len(value if isinstance(value, str) else jsontext.encode(value)) <= _MAX_SAMPLE_CHARS
+    return len(value if isinstance(value, str) else json.encode(value)) <= _MAX_SAMPLE_CHARS
 
 
 def _example_helps(schema: JsonObject, level: int) -> bool:

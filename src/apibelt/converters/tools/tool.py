@@ -9,7 +9,7 @@ from apibelt.converters.tools.descriptions import describe
 from apibelt.converters.tools.input_schema import ParameterWriter
 from apibelt.converters.tools.risk import risk_of
 from apibelt.converters.tools.signature import Signature
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject
 from apibelt.core.rules import Rule
@@ -36,7 +36,7 @@ class Tool:
         self.service = service
         self.operation = operation
         self.rule = rule
-        self.is_terse = False
+        self.is_short = False
         """One of so many that its texts are cut to their gist."""
         self._writer = writer
         self._given_headers = given_headers
@@ -57,7 +57,7 @@ class Tool:
     @cached_property
     def description(self) -> str:
         custom = clip(self.custom_description, _MAX_CUSTOM_DESCRIPTION_CHARS)
-        return custom or describe(self.operation, is_terse=self.is_terse)
+        return custom or describe(self.operation, is_short=self.is_short)
 
     @cached_property
     def risk(self) -> Risk:
@@ -70,19 +70,19 @@ class Tool:
     @property
     def parameters(self) -> JsonObject:
         """The arguments' JSON Schema: a fresh copy each time."""
-        parameters: JsonObject = jsontext.decode(self.parameters_json)
+        parameters: JsonObject = json.decode(self.parameters_json)
         return parameters
 
     @cached_property
     def parameters_json(self) -> bytes:
-        return self._writer.write(self.signature, self.description, is_terse=self.is_terse)
+        return self._writer.write(self.signature, self.description, is_short=self.is_short)
 
     @cached_property
     def signature(self) -> Signature:
         return Signature(self.operation, self.rule, self._given_headers)
 
     @cached_property
-    def fault(self) -> str:
+    def problem(self) -> str:
         """Why the operation is too broken to offer, or nothing."""
         try:
             _ = self.signature

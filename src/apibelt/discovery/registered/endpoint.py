@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject, as_list, as_object
 from apibelt.net.urls import origin_of
@@ -35,7 +35,7 @@ def schema_of(parameters: Any) -> JsonObject:
         parameters = parameters.model_json_schema()
     if not isinstance(parameters, Mapping | None):
         raise Error("parameters must be a pydantic model or a JSON Schema.")
-    schema: JsonObject = jsontext.copy(dict(parameters or {}))
+    schema: JsonObject = json.copy(dict(parameters or {}))
     if "$ref" in schema:  # a recursive model
         schema |= as_object(References(schema, "").follow({"$ref": schema.pop("$ref")}))
     if schema and _SHAPES.isdisjoint(schema):

@@ -11,7 +11,7 @@ import docstring_parser
 import pydantic
 from pydantic_core import to_jsonable_python
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.concurrency import in_thread
 from apibelt.core.errors import Error, Refusal
 from apibelt.core.json import JsonObject
@@ -55,7 +55,7 @@ class Function:
         if isinstance(value, bytes):
             return value
         data = to_jsonable_python(value, fallback=str, bytes_mode="base64", inf_nan_mode="null")
-        return jsontext.well_formed(data)
+        return json.well_formed(data)
 
     @cached_property
     def _model_parameter(self) -> str | None:
@@ -90,7 +90,7 @@ class Function:
 def as_model(model: Any, arguments: JsonObject) -> Any:
     """Runs a pydantic model's own validators, which no JSON Schema can express."""
     try:
-        return model.model_validate_json(jsontext.encode(arguments))
+        return model.model_validate_json(json.encode(arguments))
     except pydantic.ValidationError as error:
         lines = [
             f"- {'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}"

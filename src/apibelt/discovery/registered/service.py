@@ -5,7 +5,7 @@ from typing import Any
 
 import jsonschema_rs
 
-from apibelt.auth.connection import Access
+from apibelt.auth.connection import Connection
 from apibelt.converters.tools.names import LEGAL_NAME
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.errors import Error, Refusal
@@ -42,37 +42,37 @@ def registered_service(given: JsonObject, http: Http) -> Service:
         document = registered.local_document(
             name or "", description or function.description, schema
         )
-        access = Access("")
-        access.scope = "functions"  # they may share state, so their writes keep one order
+        connection = Connection("")
+        connection.scope = "functions"  # they may share state, so their writes keep one order
     else:
-        document, access = _endpoint(given, name, description, schema)
+        document, connection = _endpoint(given, name, description, schema)
     checked(Rule, given, "What register was given")
     selection = Selection(
         Rules({"*": given | ({"description": description} if description else {})})
     )
-    service = Service(document, access, http, selection)
+    service = Service(document, connection, http, selection)
     (tool,) = service.tools.values()
-    if tool.fault:
-        raise Error(f"Cannot register {tool.name}: {tool.fault}.")
+    if tool.problem:
+        raise Error(f"Cannot register {tool.name}: {tool.problem}.")
     check_patterns([service], selection)
     service.rename(tool.name)
     service.check = lambda arguments: _check_whole(_whole(arguments, tool), parameters, schema)
     if function:
         service.handler = lambda arguments, _: function.call(_fields(arguments, tool))
-    access.secrets |= selection.rules.secrets
+    connection.secrets |= selection.rules.secrets
     return service
 
 
 def _endpoint(
     given: JsonObject, name: str | None, description: str | None, schema: JsonObject
-) -> tuple[Document, Access]:
+) -> tuple[Document, Connection]:
     method, url = given.pop("method", "GET"), given.pop("url", "")
     document, base_url = registered.endpoint_document(method, url, name, description, schema)
-    access = Access(
+    connection = Connection(
         "", base_url=base_url, auth=given.pop("auth", None), headers=given.pop("headers", None)
     )
-    access.pin(document, [base_url])
-    return document, access
+    connection.pin(document, [base_url])
+    return document, connection
 
 
 def _whole(arguments: JsonObject, tool: Tool) -> Any:

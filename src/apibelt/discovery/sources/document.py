@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.concurrency import in_thread, off_loop
 from apibelt.core.errors import Error
 from apibelt.discovery.sources.doc_pages import document_in, mentions_version
@@ -21,7 +21,7 @@ from apibelt.net.urls import origin_of, resolve_link
 from apibelt.openapi.document import Document, is_openapi
 from apibelt.openapi.parse import check_size, parse
 from apibelt.openapi.references import References, may_refer_to_files
-from apibelt.options import Given
+from apibelt.options import SourceLike
 
 MAX_FILES = 10_000
 
@@ -55,10 +55,10 @@ def url_of(given: str | os.PathLike[str]) -> str:
 class DocumentSource:
     def __init__(
         self,
-        given: Given,
+        given: SourceLike,
         shelf: Shelf,
         *,
-        overlays: Sequence[Given] = (),
+        overlays: Sequence[SourceLike] = (),
         references: Sequence[str | os.PathLike[str]] = (),
         public_only: bool = False,
         is_listed: bool = False,
@@ -112,7 +112,7 @@ class DocumentSource:
             return root
         from apibelt.openapi import overlays
 
-        root = jsontext.copy(root)  # a YAML alias must not carry a change to its twin
+        root = json.copy(root)  # a YAML alias must not carry a change to its twin
         for overlay in self._overlays:
             url = "" if isinstance(overlay, Mapping) else url_of(overlay)
             try:

@@ -8,7 +8,7 @@ from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from apibelt.auth.connection import Access
+from apibelt.auth.connection import Connection
 from apibelt.auth.credentials import checked_headers, secrets_of
 from apibelt.core.concurrency import in_thread
 from apibelt.core.errors import Error
@@ -153,8 +153,8 @@ class Fetcher:
             self._headers = with_headers(basic, self._headers)
         self.hide(Secrets(secrets_of(login, self._headers, {}) + secrets_in_query(url)))
 
-    def shelf(self, access: Access | None) -> Shelf:
-        return Shelf(lambda request: self._fetch(request, access))
+    def shelf(self, connection: Connection | None) -> Shelf:
+        return Shelf(lambda request: self._fetch(request, connection))
 
     def hide(self, secrets: Secrets) -> None:
         self._executor.authorizer.secrets |= secrets
@@ -167,19 +167,19 @@ class Fetcher:
             message += "\nPass source_headers=, or auth= with a base_url on the same origin."
         return printable(self._executor.authorizer.secrets.mask(message))
 
-    async def _fetch(self, request: Request, access: Access | None) -> Response:
+    async def _fetch(self, request: Request, connection: Connection | None) -> Response:
         deadline = time.monotonic() + self._executor.settings.timeout
         origin = origin_of(request.url)
         request.headers = self.http.stock_headers | request.headers
         is_home, is_api = (
             origin == self._origin,
-            access and origin == origin_of(access.base_url or ""),
+            connection and origin == origin_of(connection.base_url or ""),
         )
         if is_home and self._headers:
             request.headers, is_api = with_headers(request.headers, self._headers), False
         if is_home or is_api:
             return await self._executor.authorizer.fetch(
-                access if is_api else None, request, deadline
+                connection if is_api else None, request, deadline
             )
         request.anonymous = True
         return await self.http.send(request, deadline)

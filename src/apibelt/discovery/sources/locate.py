@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from apibelt.core.errors import Error
 from apibelt.core.json import as_object
-from apibelt.discovery.sources import doc_pages as viewers
+from apibelt.discovery.sources import doc_pages
 from apibelt.discovery.sources.fetch import Held, Shelf, Unreadable
 from apibelt.net.urls import origin_of, resolve_link, shown
 from apibelt.openapi.document import is_openapi
@@ -25,7 +25,7 @@ _MAX_TRIES = 120
 
 def looks_like_catalog(data: bytes) -> bool:
     return b'"linkset"' in data[:2000] and not (
-        viewers.is_page(data) or viewers.mentions_version(data)
+        doc_pages.is_page(data) or doc_pages.mentions_version(data)
     )
 
 
@@ -42,7 +42,7 @@ async def locate(url: str, shelf: Shelf, *, public_only: bool, only_beneath: boo
         # Behind a login, or a mistyped name, there may be another API than the one at the root.
         only_beneath |= error.status != 404 or bool(re.search("openapi|swagger|api-docs", path))
     else:
-        if names_file and not viewers.is_page(held.data):
+        if names_file and not doc_pages.is_page(held.data):
             return url
     asked = [value for name, value in parse_qsl(urlsplit(url).query) if name == "url"]
     starts = [f"{url.partition('?')[0].rstrip('/')}/"]
@@ -81,13 +81,13 @@ class _Search:
             return None
         if _is_wanted(held):
             return url
-        self._tried[url] = "a web page" if viewers.is_page(held.data) else "not OpenAPI"
+        self._tried[url] = "a web page" if doc_pages.is_page(held.data) else "not OpenAPI"
         self._origins.add(origin_of(held.url))
         if hops < _MAX_HOPS and hash(held.data) not in self._bodies:  # some apps answer anything
             self._bodies.add(hash(held.data))
             # A browser reads the links in a script against the page that runs it.
-            page = viewers.base_of(held) if viewers.is_html(held.data) or not hops else page
-            for link in viewers.pointers_in(held):
+            page = doc_pages.base_of(held) if doc_pages.is_html(held.data) or not hops else page
+            for link in doc_pages.pointers_in(held):
                 if found := await self.visit(resolve_link(page, link), page, hops + 1):
                     return found
         return None
@@ -105,8 +105,8 @@ class _Search:
 
 
 def _is_wanted(held: Held) -> bool:
-    data = viewers.document_in(held.data)
-    if not viewers.mentions_version(data):
+    data = doc_pages.document_in(held.data)
+    if not doc_pages.mentions_version(data):
         return looks_like_catalog(data)
     if len(data) < 50_000:  # an index page may mention a version too; nothing large does
         with suppress(Error):

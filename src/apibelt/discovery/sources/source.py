@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import product
 from typing import Any, Literal
 
-from apibelt.auth.connection import DEFAULT_CONCURRENCY, Access
+from apibelt.auth.connection import DEFAULT_CONCURRENCY, Connection
 from apibelt.core.concurrency import Gate, in_thread
 from apibelt.core.errors import Error
 from apibelt.core.json import as_object
@@ -23,15 +23,15 @@ from apibelt.net.addresses import is_public
 from apibelt.net.client import Http
 from apibelt.net.urls import host_of, origin_of, without_login
 from apibelt.openapi.model import Skipped
-from apibelt.options import Given, ServiceOptions, as_sequence
+from apibelt.options import ServiceOptions, SourceLike, as_sequence
 
 _DOCUMENTS_AT_ONCE = 8
 _TWIN = "another file gives a service of the same name."
 
 
-class Mount:
+class Source:
     def __init__(
-        self, given: Given, options: ServiceOptions, http: Http, executor: Executor
+        self, given: SourceLike, options: ServiceOptions, http: Http, executor: Executor
     ) -> None:
         if not isinstance(given, str | os.PathLike | Mapping):
             raise Error(f"A source must be a URL, a path or a dict, not {type(given).__name__}.")
@@ -47,12 +47,12 @@ class Mount:
         self._fetcher = Fetcher(url, options.get("source_headers"), http, executor)
         self._kind: Literal["document", "folder", "catalog"] = "document"
         self._members: dict[str, Member] = {}
-        self._accesses: dict[str, Access] = {}
+        self._connections: dict[str, Connection] = {}
         self._dismissed: set[str] = set()
         self._listing = self._fetcher.shelf(None)
         self._listing_problem = ""
         self._public_only = False
-        self._earlier: Mount | None = None
+        self._earlier: Source | None = None
 
     @property
     def label(self) -> str:
@@ -74,13 +74,13 @@ class Mount:
             if problem is _TWIN:
                 errors[member.source.label] = f"Cannot load {member.source.label}: {problem}"
             elif problem:
-                errors[member.access.name or self.label] = problem
+                errors[member.connection.name or self.label] = problem
         return errors
 
     @property
     def unread(self) -> list[Skipped]:
         return [
-            Skipped("*", member.source.label, problem, member.access.name)
+            Skipped("*", member.source.label, problem, member.connection.name)
             for member, problem in self._sorted_out()
             if problem is _TWIN or member.service is None
         ]
@@ -90,7 +90,7 @@ class Mount:
         self._dismissed.add(name)
         return self._kind != "document"
 
-    async def open(self, earlier: "Mount | None" = None) -> None:
+    async def open(self, earlier: "Source | None" = None) -> None:
         """The first scan. Raises `Error` unless something, or an empty collection, was found.
 
         `earlier` is the same source under other options, whose names and origins are kept.
@@ -140,13 +140,16 @@ class Mount:
     def _sorted_out(self) -> list[tuple[Member, str]]:
         """The members that are meant as services, each with its problem, if any."""
         members = [
-            each for each in self._members.values() if each.access.name not in self._dismissed
+            each for each in self._members.values() if each.connection.name not in self._dismissed
         ]
         if self._kind == "folder":
             members = _without_fragments(members)
-        first = {each.access.name: each for each in reversed(members) if each.service}
+        first = {each.connection.name: each for each in reversed(members) if each.service}
         return [
-            (each, _TWIN if each.service and first[each.access.name] is not each else each.problem)
+            (
+                each,
+                _TWIN if each.service and first[each.connection.name] is not each else each.problem,
+            )
             for each in members
             if each.service or each.problem
         ]
@@ -158,12 +161,12 @@ class Mount:
         # Keyed options belong to a catalogue's services, and say nothing about fetching it.
         given = [self._options.get("base_url"), *as_object(self._options.get("headers")).values()]
         is_keyed = any(isinstance(each, Mapping) for each in given)
-        source = self._source(self._given, None if is_keyed else self._access(""))
+        source = self._source(self._given, None if is_keyed else self._connection(""))
         if self._url and looks_like_catalog((await source.read()).data):
             self._kind, self._url = "catalog", source.url
             self._public_only = bool(origin_of(self._url)) and await is_public(host_of(self._url))
         else:
-            self._take_on(self._url, source, self._access(""))
+            self._take_on(self._url, source, self._connection(""))
 
     async def _follow_listing(self) -> None:
         listed = await self._list()
@@ -174,13 +177,15 @@ class Mount:
         prefix = f"{self._options['name']}_" if self._options.get("name") else ""
         for url, name in listed.items():
             if url not in self._members:
-                access = self._access(prefix + name)
-                self._take_on(url, self._source(url, access), access)
-        in_use = {member.access for member in self._members.values()}
+                connection = self._connection(prefix + name)
+                self._take_on(url, self._source(url, connection), connection)
+        in_use = {member.connection for member in self._members.values()}
         kept = (
-            each for each in self._accesses.items() if each[1] in in_use or each[1].has_credentials
+            each
+            for each in self._connections.items()
+            if each[1] in in_use or each[1].has_credentials
         )
-        self._accesses = dict(kept)
+        self._connections = dict(kept)
 
     async def _list(self) -> dict[str, str]:
         if self._kind == "folder":
@@ -190,27 +195,27 @@ class Mount:
         self._listing.forget_unused()
         return listed
 
-    def _take_on(self, url: str, source: DocumentSource, access: Access) -> None:
-        member = self._members[url] = Member(source, access, self._selection, self._fetcher)
+    def _take_on(self, url: str, source: DocumentSource, connection: Connection) -> None:
+        member = self._members[url] = Member(source, connection, self._selection, self._fetcher)
         if self._earlier and (before := self._earlier._members.get(url)) and before.service:
             member.earlier_names = before.service.names
-            access.keep_pins_of(before.access)
+            connection.keep_pins_of(before.connection)
 
-    def _source(self, given: Given, access: Access | None) -> DocumentSource:
+    def _source(self, given: SourceLike, connection: Connection | None) -> DocumentSource:
         own_folder = [self._url] if self._kind == "folder" else []
         return DocumentSource(
             given,
-            self._fetcher.shelf(access),
+            self._fetcher.shelf(connection),
             overlays=as_sequence(self._options.get("overlays")),
             references=as_sequence(self._options.get("references")) + own_folder,
             public_only=self._public_only,
             is_listed=self._kind == "catalog",
         )
 
-    def _access(self, name: str) -> Access:
+    def _connection(self, name: str) -> Connection:
         """Kept by name, so that a service that goes and comes back cannot move its credentials."""
-        if name not in self._accesses:
-            self._accesses[name] = Access(
+        if name not in self._connections:
+            self._connections[name] = Connection(
                 name or self._options.get("name") or "",
                 base_url=self._option_for(name, "base_url") or self._fetcher.http.client_base_url,
                 auth=self._option_for(name, "auth"),
@@ -218,7 +223,7 @@ class Mount:
                 concurrency=self._options.get("concurrency", DEFAULT_CONCURRENCY),
                 rate_limit=self._options.get("rate_limit"),
             )
-        return self._accesses[name]
+        return self._connections[name]
 
     def _option_for(self, name: str, option: str) -> Any:
         """In a collection a service gets only the credentials that are under its own name."""
@@ -228,7 +233,7 @@ class Mount:
         return value if not name or option == "base_url" else None
 
     def _check_keyed(self, names: list[str]) -> None:
-        known = {member.access.name for member in self._members.values()}
+        known = {member.connection.name for member in self._members.values()}
         for option in ("auth", "headers", "base_url"):
             given = self._options.get(option)
             unknown = sorted(given.keys() - known) if isinstance(given, Mapping) else []

@@ -1,6 +1,6 @@
 """One document of a source, and the last good service that was made of it."""
 
-from apibelt.auth.connection import Access
+from apibelt.auth.connection import Connection
 from apibelt.converters.tools.names import OperationKey
 from apibelt.core.concurrency import off_loop
 from apibelt.core.errors import Error
@@ -14,37 +14,37 @@ from apibelt.openapi.document import Document
 
 class Member:
     def __init__(
-        self, source: DocumentSource, access: Access, selection: Selection, fetcher: Fetcher
+        self, source: DocumentSource, connection: Connection, selection: Selection, fetcher: Fetcher
     ) -> None:
         self.source = source
-        self.access = access
+        self.connection = connection
         self.service: Service | None = None
         self.problem = ""
         self.is_other_file = False
         """Whether the problem is only that this never was an OpenAPI document."""
         self.earlier_names: dict[OperationKey, str] = {}
-        self._prefix = f"{access.name}_" if access.name else ""
+        self._prefix = f"{connection.name}_" if connection.name else ""
         self._selection = selection
         self._fetcher = fetcher
         self._built_from: int | None = None
 
     async def refresh(self) -> None:
         """Makes a new version of the service, if its files have changed and are good."""
-        shelf, access = self.source.shelf, self.access
+        shelf, connection = self.source.shelf, self.connection
         if self._built_from is not None:
             await shelf.refresh()
         if self._built_from == shelf.version:
             return
         try:
             document = await self.source.load()
-            access.name = access.name or slug(document.title).lower()[:40] or "api"
+            connection.name = connection.name or slug(document.title).lower()[:40] or "api"
             service = await off_loop(len(document.operations) * 1000, lambda: self._build(document))
-            await access.admit(document, (tool.operation for tool in service.tools.values()))
+            await connection.admit(document, (tool.operation for tool in service.tools.values()))
         except (Error, RecursionError) as error:
             self.problem = self._fetcher.explain(error, self.source.label)
             self.is_other_file = isinstance(error, NotOpenAPI) and self.service is None
         else:
-            self._fetcher.hide(access.secrets | self._selection.rules.secrets)
+            self._fetcher.hide(connection.secrets | self._selection.rules.secrets)
             self.service, self.problem, self.is_other_file = service, "", False
         self._built_from = shelf.version  # last, so that a cancelled attempt is made again
 
@@ -58,12 +58,12 @@ class Member:
         earlier = old.names if old else self.earlier_names
         service = Service(
             document,
-            self.access,
+            self.connection,
             http,
             self._selection,
             prefix=self._prefix,
             earlier=earlier,
-            is_terse=old.is_terse if old else None,
+            is_short=old.is_short if old else None,
         )
         if old:
             _check_whole(service, old)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject
 from apibelt.openapi.schemas.keywords import depth_of
@@ -22,12 +22,12 @@ def parse_arguments(given: object) -> tuple[JsonObject, bytes]:
         if len(text) > MAX_ARGUMENT_BYTES:
             raise Refusal(f"The arguments pass the limit of {MAX_ARGUMENT_BYTES // 10**6} MB.")
         try:
-            arguments = jsontext.decode(text)
-        except jsontext.NOT_JSON:
-            arguments = jsontext.decode(_tidy(text.decode()))
+            arguments = json.decode(text)
+        except json.NOT_JSON:
+            arguments = json.decode(_tidy(text.decode()))
         if isinstance(arguments, str):  # encoded twice
-            arguments = jsontext.decode(arguments)
-    except (*jsontext.NOT_JSON, TypeError) as error:
+            arguments = json.decode(arguments)
+    except (*json.NOT_JSON, TypeError) as error:
         raise Refusal(
             f"Nothing was sent: the arguments are not valid JSON ({error}). "
             "Call again with one complete JSON object."
@@ -45,7 +45,7 @@ def _refuse_if_deep(value: object) -> None:
 
 
 def _encode(given: object) -> bytes:
-    return jsontext.encode(dict(given) if isinstance(given, Mapping) else given)
+    return json.encode(dict(given) if isinstance(given, Mapping) else given)
 
 
 def _tidy(text: str) -> str:

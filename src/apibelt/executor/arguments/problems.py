@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from apibelt.converters.tools.signature import Signature
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import Refusal, did_you_mean
 from apibelt.core.json import JsonObject, as_object
 from apibelt.core.text import clip
@@ -128,7 +128,7 @@ def _wrong_type(wanted: list[str], value: object) -> str:
 
 def _wrong_value(options: list[Any], value: Any) -> str:
     near = did_you_mean(value, filter(_is_text, options)) if _is_text(value) else ""
-    return f"must be one of {clip(jsontext.dumps(options), 600)}, not {_brief(value)}.{near}"
+    return f"must be one of {clip(json.dumps(options), 600)}, not {_brief(value)}.{near}"
 
 
 def _is_wrong_tag(error: Any) -> bool:
@@ -147,7 +147,7 @@ def _dotted(path: tuple[str | int, ...]) -> str:
 
 def _brief(value: object) -> str:
     """Never quoted in part: the start of a secret would slip past masking."""
-    text = jsontext.dumps(value)
+    text = json.dumps(value)
     return text if len(text) <= 200 else f"a value of {len(text):,} characters"
 
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from apibelt.converters.tools.signature import Signature
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import JsonObject, scalar_text
 from apibelt.core.secrets import MASK, is_secret_name
 from apibelt.openapi.schemas.keywords import types_of
@@ -47,9 +47,9 @@ class _Finder:
         if isinstance(value, str) and value.lstrip()[:1] in ("{", "[") and not is_secret:
             # Models often send an object as JSON text.
             known = len(self.found)
-            with suppress(*jsontext.NOT_JSON):
-                masked = self.mask(jsontext.decode(value), choices, depth + 1)
-                return jsontext.dumps(masked) if len(self.found) > known else value
+            with suppress(*json.NOT_JSON):
+                masked = self.mask(json.decode(value), choices, depth + 1)
+                return json.dumps(masked) if len(self.found) > known else value
         # An object written in some other way cannot be searched, and may hold anything.
         is_secret |= isinstance(value, str) and _takes_only_objects(choices)
         if isinstance(value, dict):

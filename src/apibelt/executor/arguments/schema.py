@@ -7,7 +7,7 @@ from apibelt.converters.tools.signature import Signature
 from apibelt.core.json import JsonObject
 from apibelt.openapi.schemas.expand import NESTING, Expansion, beside, or_null
 from apibelt.openapi.schemas.navigate import tags_of
-from apibelt.openapi.schemas.reader import Identity
+from apibelt.openapi.schemas.reader import SchemaId
 
 MAX_SCHEMAS = 200_000
 MAX_STEPS_DOWN = 200
@@ -27,8 +27,8 @@ class WholeSchema(Expansion):
         """Whether it covers every level."""
         self._levels = levels
         self._count = self._nesting = self._steps = 0
-        self._pending: list[tuple[int, int, int, Identity, JsonObject]] = []
-        self._fitted: dict[tuple[Any, ...], Identity] = {}
+        self._pending: list[tuple[int, int, int, SchemaId, JsonObject]] = []
+        self._fitted: dict[tuple[Any, ...], SchemaId] = {}
         fields = {name: self.write(schema, 0, True) for name, schema in signature.offered.items()}
         while self._pending:  # the shallowest use of each schema first
             level, self._steps, _, identity, schema = heapq.heappop(self._pending)
@@ -44,7 +44,7 @@ class WholeSchema(Expansion):
         fitted = beside(parent, branch, self.schemas)
         if fitted is not branch and (identity := branch.get("identity")):
             key = identity, *((name, id(node)) for name, node in fitted["properties"].items())
-            fitted["identity"] = self._fitted.setdefault(key, Identity(identity.reference))
+            fitted["identity"] = self._fitted.setdefault(key, SchemaId(identity.reference))
         return fitted
 
     def write(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
@@ -58,7 +58,7 @@ class WholeSchema(Expansion):
             return {}
         identity = schema.get("identity")
         if self._nesting > _MAX_INLINE_NESTING:
-            identity = identity or Identity("Nested")
+            identity = identity or SchemaId("Nested")
         if identity and not NESTING.isdisjoint(schema):
             heapq.heappush(self._pending, (level, steps + 1, self._count, identity, schema))
             written = self.reference_to(identity)

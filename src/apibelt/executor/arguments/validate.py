@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jsonschema_rs
 
 from apibelt.converters.tools.signature import Signature
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import JsonObject
 from apibelt.core.secrets import Secrets
 from apibelt.core.text import clip
@@ -80,7 +80,7 @@ class Validator:
     def _translate(self, arguments: JsonObject) -> JsonObject:
         for path, alias in self._aliases:
             try:
-                translated = jsontext.copy(apply_alias(arguments, path, alias))
+                translated = json.copy(apply_alias(arguments, path, alias))
             except Exception as error:
                 raise Invalid(
                     [(path, f"could not be converted ({clip(str(error), 200)})")]

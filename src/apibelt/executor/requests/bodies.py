@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject, scalar_text
 from apibelt.executor.requests import styles
@@ -29,7 +29,7 @@ _JSON_FIELD = Style(media_type="application/json")
 def encode_body(value: Any, body: Body, schemas: Schemas) -> tuple[bytes, str]:
     """The bytes and their Content-Type."""
     if body.kind == "json":
-        return jsontext.encode(value), body.media_type
+        return json.encode(value), body.media_type
     if body.kind == "binary":
         given = _checked_type(value.get("content_type") or "")
         is_offered = given and any(fnmatchcase(essence(given), each) for each in body.offered_types)
@@ -43,7 +43,7 @@ def encode_body(value: Any, body: Body, schemas: Schemas) -> tuple[bytes, str]:
     elif body.kind == "lines":
         start = "\x1e" if "json-seq" in body.media_type else ""
         items = value if isinstance(value, list) else [value]
-        text = "".join(f"{start}{jsontext.dumps(item)}\n" for item in items)
+        text = "".join(f"{start}{json.dumps(item)}\n" for item in items)
     elif body.kind == "xml":
         text = to_xml(value, body.schema, schemas, charset_of(body.media_type) or "utf-8")
     else:
@@ -102,7 +102,7 @@ def _parts(name: str, value: Any, body: Body, schemas: Schemas) -> Iterator[Part
         elif isinstance(item, dict) and kind_of(declared or "") == "xml":
             yield name, None, declared, to_xml(item, node, schemas, "utf-8", name).encode()
         elif isinstance(item, dict | list):
-            yield name, None, declared or "application/json", jsontext.encode(item)
+            yield name, None, declared or "application/json", json.encode(item)
         elif item is not None:
             yield name, None, declared, scalar_text(item).encode()
 

@@ -1,12 +1,12 @@
 """Writes one value into a path, query, header or cookie, as its style prescribes."""
 
-import json
+import json as std_json
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import quote
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.errors import Refusal
 from apibelt.core.json import scalar_text
 from apibelt.net.media_types import kind_of
@@ -137,7 +137,7 @@ def _as_document(value: Any, style: Style, *, ascii: bool = False) -> Any:
         return value
     if kind_of(style.media_type) != "json":
         return value if isinstance(value, list) else scalar_text(value)
-    return json.dumps(value, separators=(",", ":")) if ascii else jsontext.dumps(value)
+    return std_json.dumps(value, separators=(",", ":")) if ascii else json.dumps(value)
 
 
 def _escape_keeping_reserved(text: str) -> str:

@@ -37,7 +37,7 @@ class Sender:
                 response = await self._attempt(job, endpoint, request)
             except Failure as failure:
                 is_safe = may_repeat or not failure.may_have_arrived
-                if not (is_safe and failure.may_pass and _has_room(job, retries, wait)):
+                if not (is_safe and failure.is_transient and _has_room(job, retries, wait)):
                     raise
             else:
                 if response.status == 401 and may_renew and job.grant and job.grant.tokens:
@@ -54,27 +54,27 @@ class Sender:
 
     async def keep_to_rate_of(self, endpoint: Endpoint, job: Job) -> None:
         if endpoint.rate:
-            await self._keep_to(endpoint.rate, job, endpoint.access.scope, endpoint.tool.name)
+            await self._keep_to(endpoint.rate, job, endpoint.connection.scope, endpoint.tool.name)
 
     async def _keep_to(self, rate: Rate, job: Job, *key: str) -> None:
-        patience = job.deadline - time.monotonic()
-        wait = await self._store.reserve(" ".join(key), rate, patience)
-        if wait > patience:
+        timeout = job.deadline - time.monotonic()
+        wait = await self._store.reserve(" ".join(key), rate, timeout)
+        if wait > timeout:
             message = f"the rate limit is reached; try again in {wait:.0f} s"
-            raise Failure(message, arrived=False, passing=False)
+            raise Failure(message, arrived=False, transient=False)
         await asyncio.sleep(wait)
 
     async def _attempt(self, job: Job, endpoint: Endpoint, request: Request) -> Response:
-        access = endpoint.access
+        connection = endpoint.connection
         await self.keep_to_rate_of(endpoint, job)  # before taking a slot that others could use
         try:
-            await access.gate.enter(job.deadline - time.monotonic())
+            await connection.gate.enter(job.deadline - time.monotonic())
         except TimeoutError:
-            raise Failure("too many calls are waiting", arrived=False, passing=False) from None
+            raise Failure("too many calls are waiting", arrived=False, transient=False) from None
         was_in_doubt = job.is_in_doubt
         try:
-            if access.rate:
-                await self._keep_to(access.rate, job, access.scope, access.name, "*")
+            if connection.rate:
+                await self._keep_to(connection.rate, job, connection.scope, connection.name, "*")
             request = self._authorizer.apply(job, request)
             job.is_in_doubt = not endpoint.is_read
             if job.grant and job.grant.signer:
@@ -85,7 +85,7 @@ class Sender:
             job.is_in_doubt &= was_in_doubt or failure.may_have_arrived
             raise
         finally:
-            access.gate.leave()
+            connection.gate.leave()
         job.is_in_doubt &= response.status in _DOUBTFUL_STATUSES or (
             was_in_doubt and response.is_error
         )
@@ -113,7 +113,7 @@ class Sender:
             raise
         except Exception as error:
             message = f"the auth object raised {type(error).__name__}"
-            raise Failure(message, arrived=has_sent, passing=False) from error
+            raise Failure(message, arrived=has_sent, transient=False) from error
 
 
 def _has_room(job: Job, retries: int, wait: float) -> bool:

@@ -28,8 +28,8 @@ class Store(Protocol):
 
     async def get(self, key: str) -> bytes | None: ...
 
-    async def reserve(self, key: str, rate: Rate, patience: float) -> float:
-        """Seconds until a call may start. The place is taken only if that is within `patience`."""
+    async def reserve(self, key: str, rate: Rate, timeout: float) -> float:
+        """Seconds until a call may start. The place is taken only if that is within `timeout`."""
 
     async def aclose(self) -> None: ...
 

@@ -63,13 +63,13 @@ class MemoryStore:
             entry = self._results.get(key)
         return entry[2] if entry else None
 
-    async def reserve(self, key: str, rate: Rate, patience: float) -> float:
+    async def reserve(self, key: str, rate: Rate, timeout: float) -> float:
         with self._lock:
             starts = self._starts.setdefault(f"{key} {rate}", deque(maxlen=rate.calls))
             now = time.monotonic()
             oldest = starts[0] if len(starts) == rate.calls else -math.inf
             wait = max(oldest + rate.seconds - now, 0)
-            if wait <= patience:
+            if wait <= timeout:
                 starts.append(now + wait)
         return wait
 

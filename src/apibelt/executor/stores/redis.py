@@ -123,10 +123,10 @@ class RedisStore:
     async def get(self, key: str) -> bytes | None:
         return await self._local.get(key) or await self._link().ask(_GET, [_key("result", key)])
 
-    async def reserve(self, key: str, rate: Rate, patience: float) -> float:
-        limits = rate.calls, _millis(rate.seconds), patience * 1000
+    async def reserve(self, key: str, rate: Rate, timeout: float) -> float:
+        limits = rate.calls, _millis(rate.seconds), timeout * 1000
         wait: int | None = await self._link().ask(_RESERVE, [_key("rate", key, rate)], *limits)
-        return await self._local.reserve(key, rate, patience) if wait is None else wait / 1000
+        return await self._local.reserve(key, rate, timeout) if wait is None else wait / 1000
 
     async def aclose(self) -> None:
         await in_thread(self.close)

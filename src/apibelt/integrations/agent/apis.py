@@ -22,7 +22,7 @@ class Reply:
     messages: list[JsonObject]
     """What goes back to the model with the next request."""
     text: str
-    is_whole: bool
+    is_complete: bool
 
 
 class Endpoint(ABC):
@@ -94,8 +94,8 @@ class Chat(Endpoint):
             raise BadReply(_complaint(response) or "it sent no message")
         if message.get("content") is None and not message.get("tool_calls"):
             message["content"] = ""  # a message with neither is refused when it comes back
-        is_whole = choice.get("finish_reason") not in ("length", "content_filter", "incomplete")
-        return Reply(response, [message], _said(message), is_whole)
+        is_complete = choice.get("finish_reason") not in ("length", "content_filter", "incomplete")
+        return Reply(response, [message], _said(message), is_complete)
 
 
 class Responses(Endpoint):

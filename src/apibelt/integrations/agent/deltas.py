@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import JsonObject, as_object, as_text
 
 # Some servers repeat these in every chunk. All other text comes in pieces to be joined.
@@ -53,8 +53,6 @@ def _starts_after(call: JsonObject, piece: JsonObject) -> bool:
     """Whether a piece opens new arguments when those of a call are already whole."""
     try:
         is_opening = piece.get("name") and as_text(piece.get("arguments")).startswith("{")
-        return bool(is_opening) and isinstance(
-            jsontext.decode(as_text(call.get("arguments"))), dict
-        )
-    except jsontext.NOT_JSON:
+        return bool(is_opening) and isinstance(json.decode(as_text(call.get("arguments"))), dict)
+    except json.NOT_JSON:
         return False

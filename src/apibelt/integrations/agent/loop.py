@@ -124,7 +124,7 @@ class Agent:
                 yield finished[-1]
             if not calls:
                 break
-        stop: Any = "max_steps" if calls else "done" if reply.is_whole else "cut_off"
+        stop: Any = "max_steps" if calls else "done" if reply.is_complete else "cut_off"
         yield Answer(reply.text, stop, step, tuple(finished))
 
     async def _consult(

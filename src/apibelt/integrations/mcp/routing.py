@@ -18,7 +18,7 @@ from mcp.server.transport_security import (
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from starlette.types import Message, Receive, Scope, Send
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.integrations.mcp.server import ToolServer
 
 _SESSION = b"mcp-session-id"
@@ -94,6 +94,6 @@ class Router:
 
 
 def _declares_elicitation(body: bytes) -> bool:
-    with suppress(*jsontext.NOT_JSON, LookupError, TypeError):
-        return jsontext.decode(body)["params"]["capabilities"]["elicitation"] is not None
+    with suppress(*json.NOT_JSON, LookupError, TypeError):
+        return json.decode(body)["params"]["capabilities"]["elicitation"] is not None
     return False

@@ -16,7 +16,7 @@ from mcp import types
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.concurrency import in_thread
 from apibelt.integrations.mcp.server import GRACE_SECONDS, ToolServer
 
@@ -126,8 +126,8 @@ class _Pipes:
 
 def _rejection(line: bytes) -> types.JSONRPCError:
     try:
-        id = jsontext.as_object(jsontext.decode(line)).get("id")
-    except jsontext.NOT_JSON:
+        id = json.as_object(json.decode(line)).get("id")
+    except json.NOT_JSON:
         return _error(None, types.PARSE_ERROR, "Parse error")
     return _error(id if type(id) in (str, int) else None, types.INVALID_REQUEST, "Invalid request")
 

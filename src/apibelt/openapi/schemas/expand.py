@@ -7,7 +7,7 @@ from typing import Any
 from apibelt.core.json import JsonObject
 from apibelt.openapi.schemas.keywords import types_of
 from apibelt.openapi.schemas.navigate import BRANCHING, implied_type, is_tangled
-from apibelt.openapi.schemas.reader import ANNOTATIONS, Identity, Schemas
+from apibelt.openapi.schemas.reader import ANNOTATIONS, SchemaId, Schemas
 
 # Keywords about what a value holds, which lies one level deeper than the value.
 _MEMBERS = frozenset({"properties", "additionalProperties", "patternProperties", "propertyNames"})
@@ -25,7 +25,7 @@ class Expansion(ABC):
         self.definitions: JsonObject = {}
         self.losses = 0
         """How many constraints were left out so far."""
-        self._names: dict[Identity, str] = {}
+        self._names: dict[SchemaId, str] = {}
         self._taken: set[str] = set()
 
     @abstractmethod
@@ -44,10 +44,10 @@ class Expansion(ABC):
         schema = self.read(node)
         return None if "readOnly" in schema else self.write(schema, level, required)
 
-    def reference_to(self, identity: Identity) -> JsonObject:
+    def reference_to(self, identity: SchemaId) -> JsonObject:
         return {"$ref": f"#/$defs/{self.name_of(identity)}"}
 
-    def name_of(self, identity: Identity) -> str:
+    def name_of(self, identity: SchemaId) -> str:
         if identity not in self._names:
             name = identity.name
             while name in self._taken:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import JsonObject, as_list
 
 Note = Callable[[object, str], None]
@@ -222,11 +222,11 @@ def convert(value: Any, types: list[str]) -> Any:
         return int(value)
     if type(value) is str:
         try:
-            parsed = jsontext.decode(value.lower() if value.isalpha() else value)
-        except jsontext.NOT_JSON:
+            parsed = json.decode(value.lower() if value.isalpha() else value)
+        except json.NOT_JSON:
             return value
         parsed = convert(parsed, types) if type(parsed) is float else parsed
         return parsed if parsed is not None and has_type(parsed, types) else value
     if "string" in types and type(value) in (int, float, bool):
-        return jsontext.dumps(value)
+        return json.dumps(value)
     return value

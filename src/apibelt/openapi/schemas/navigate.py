@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import JsonObject
 from apibelt.openapi.schemas.reader import Schemas
 
@@ -50,7 +50,7 @@ def tags_of(schema: JsonObject, schemas: Schemas) -> list[JsonObject]:
     enums = [_enums_of(schemas.read(node), schemas) for node in schema["anyOf"]]
     seen: dict[str, list[frozenset[bytes]]] = {}
     for name, field in (pair for each in enums for pair in each.items()):
-        seen.setdefault(name, []).append(frozenset(map(jsontext.encode, field["enum"])))
+        seen.setdefault(name, []).append(frozenset(map(json.encode, field["enum"])))
     tags = {name for name, sets in seen.items() if _are_apart(set(sets))}
     return [{name: each[name] for name in each if name in tags} for each in enums]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import JsonObject, as_list, as_object, as_text, get_at
 from apibelt.openapi.nodes import as_reference, mapping_of, pointer
 from apibelt.openapi.parse import member
@@ -25,7 +25,7 @@ _COMBINATORS = frozenset({"$ref", "allOf", "oneOf", "discriminator"})
 
 
 @dataclass(eq=False, slots=True)
-class Identity:
+class SchemaId:
     """Marks a schema that can be reached again, which is how recursion is noticed."""
 
     reference: str
@@ -91,7 +91,7 @@ class Schemas:
             return {}
         schema = self._combine(node, (*chain, id(node)))
         if "identity" not in schema:
-            schema = {**schema, "identity": Identity(reference)}
+            schema = {**schema, "identity": SchemaId(reference)}
         return self._read.setdefault(id(node), (node, schema))[1]
 
     def _combine(self, node: JsonObject, chain: tuple[int, ...]) -> JsonObject:
@@ -183,8 +183,8 @@ class Schemas:
         if key == "items":
             return self._both(first, second)
         if key == "enum":
-            allowed = set(map(jsontext.encode, first))
-            return [value for value in second if jsontext.encode(value) in allowed] or second
+            allowed = set(map(json.encode, first))
+            return [value for value in second if json.encode(value) in allowed] or second
         if key == "type":
             ours, theirs = types_of({key: first}), types_of({key: second})
             common = [name for name in theirs if name in ours]

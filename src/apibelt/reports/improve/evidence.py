@@ -8,10 +8,10 @@ from typing import Any
 
 from apibelt.converters.tools.descriptions import weakness
 from apibelt.converters.tools.tool import Tool
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import JsonObject, as_text
 from apibelt.core.secrets import MASK, is_secret_name
-from apibelt.core.text import brief, clip
+from apibelt.core.text import clip, shorten
 from apibelt.reports.audit_log import Record
 from apibelt.reports.stats import wrong_names
 
@@ -75,9 +75,9 @@ class Case:
         facts = {
             "tool": tool.name,
             "route": f"{tool.method} {tool.path}",
-            "description": scrub(brief(documented, 1500)),
+            "description": scrub(shorten(documented, 1500)),
             "problem": self.reason,
-            "returns": scrub(brief(as_text(operation.success.get("description")), 200)),
+            "returns": scrub(shorten(as_text(operation.success.get("description")), 200)),
             "parameters": scrub_schema(_parameters(tool)),
             "arguments_often_wrong": dict(self.mistakes.arguments.most_common(10)),
             "failed_calls": [_failed_call(record) for record in self.mistakes.samples.values()],
@@ -117,10 +117,10 @@ def _parameters(tool: Tool) -> JsonObject:
     parameters = tool.parameters
     for name, argument in parameters["properties"].items():
         if documented := tool.signature.offered[name].get("description"):
-            argument["description"] = brief(documented, 600)
+            argument["description"] = shorten(documented, 600)
     return parameters
 
 
 def _failed_call(record: Record) -> JsonObject:
-    arguments = clip(jsontext.dumps(scrub(record.arguments)), 600)
+    arguments = clip(json.dumps(scrub(record.arguments)), 600)
     return {"arguments": arguments, "status": record.status, "error": scrub(record.error)}

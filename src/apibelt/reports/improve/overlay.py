@@ -10,7 +10,7 @@ from typing import Any
 from apibelt.converters.tools.descriptions import MAX_DESCRIPTION_CHARS
 from apibelt.converters.tools.risk import risk_of
 from apibelt.converters.tools.tool import Tool
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import JsonObject, as_list, as_object, as_text
 from apibelt.net.urls import origin_of
 from apibelt.openapi.document import Document, Operation
@@ -156,10 +156,10 @@ def _objects(node: object, place: Place) -> Iterator[tuple[Place, JsonObject]]:
 def _selector(step: str | int, node: JsonObject) -> str:
     """A list's item is picked by what it is, so that the overlay outlives a change of order."""
     if isinstance(step, str):
-        return f".{step}" if _PLAIN_KEY.fullmatch(step) else f"[{jsontext.dumps(step)}]"
+        return f".{step}" if _PLAIN_KEY.fullmatch(step) else f"[{json.dumps(step)}]"
     if as_text(node.get("$ref")).startswith("#"):
-        return f'[?@["$ref"] == {jsontext.dumps(node["$ref"])}]'
+        return f'[?@["$ref"] == {json.dumps(node["$ref"])}]'
     if "name" in node and "in" in node:
-        name, location = jsontext.dumps(node["name"]), jsontext.dumps(node["in"])
+        name, location = json.dumps(node["name"]), json.dumps(node["in"])
         return f"[?@.name == {name} && @.in == {location}]"
     return f"[{step}]"

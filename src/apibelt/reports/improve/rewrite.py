@@ -1,12 +1,12 @@
 """Has a model write one tool's descriptions anew."""
 
-import json
+import json as std_json
 from dataclasses import dataclass
 
 from apibelt.converters.tools.descriptions import MAX_DESCRIPTION_CHARS
-from apibelt.core import json as jsontext
+from apibelt.core import json
 from apibelt.core.json import as_object, as_text
-from apibelt.core.text import brief
+from apibelt.core.text import shorten
 from apibelt.integrations.agent.model import Model
 from apibelt.reports.improve.evidence import Case
 
@@ -36,7 +36,7 @@ async def rewrite(case: Case, model: Model) -> Wording | None:
     reply = await model.reply(
         [
             {"role": "system", "content": _INSTRUCTIONS},
-            {"role": "user", "content": f"{jsontext.dumps(case.briefing())}\n\n{_SHAPE}"},
+            {"role": "user", "content": f"{json.dumps(case.briefing())}\n\n{_SHAPE}"},
         ]
     )
     return _read(reply.text.rpartition("</think>")[2])
@@ -44,10 +44,10 @@ async def rewrite(case: Case, model: Model) -> Wording | None:
 
 def _read(text: str) -> Wording | None:
     try:  # models put fences and remarks around their JSON
-        data = jsontext.copy(json.JSONDecoder().raw_decode(text, text.index("{"))[0])
+        data = json.copy(std_json.JSONDecoder().raw_decode(text, text.index("{"))[0])
     except (ValueError, RecursionError):
         return None
-    description = brief(as_text(data.get("description")), MAX_DESCRIPTION_CHARS)
+    description = shorten(as_text(data.get("description")), MAX_DESCRIPTION_CHARS)
     arguments = {
         name: words
         for name, given in as_object(data.get("arguments")).items()
@@ -58,4 +58,4 @@ def _read(text: str) -> Wording | None:
 
 def _argument_text(given: object) -> str:
     text = as_text(given) or as_text(as_object(given).get("description"))
-    return brief(text, _MAX_ARGUMENT_CHARS)
+    return shorten(text, _MAX_ARGUMENT_CHARS)
