@@ -13,7 +13,7 @@ from apibelt.core.json import JsonObject, as_list, as_object, as_text
 from apibelt.net.media_types import kind_of
 from apibelt.openapi.inputs import HTTP_TOKEN, InputReader, Variable
 from apibelt.openapi.model import Inputs, Scheme, Skipped
-from apibelt.openapi.parse import METHODS, decoded, member
+from apibelt.openapi.parse import METHODS, as_bool, decoded, member
 from apibelt.openapi.references import References
 from apibelt.openapi.schemas.reader import Schemas
 from apibelt.openapi.security import read_scheme
@@ -155,7 +155,7 @@ class Operation:
 
     @property
     def deprecated(self) -> bool:
-        return self._node.get("deprecated") is True
+        return bool(as_bool(self._node.get("deprecated")))
 
     @property
     def servers(self) -> tuple[str, ...]:

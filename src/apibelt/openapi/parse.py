@@ -15,6 +15,10 @@ MAX_DOCUMENT_BYTES = 100_000_000
 METHODS = frozenset({"get", "put", "post", "delete", "options", "head", "patch", "trace", "query"})
 
 _JSON_START = re.compile(rb'\s*(?:\{\s*["}/]|\[|/[/*])')
+_BOOLEAN_WORDS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "off", "0"), False),
+}
 _LAZY_FROM_BYTES = 200_000
 _BULKY = frozenset({"parameters", "requestBody", "responses"})
 # The largest double, rounded up, is a common `maximum`. By default it would be refused.
@@ -54,6 +58,16 @@ def parse(data: bytes, *, lazily: bool = False) -> Any:
 def check_size(size: int) -> None:
     if size > MAX_DOCUMENT_BYTES:
         raise Error(f"it is larger than the limit of {MAX_DOCUMENT_BYTES // 10**6} MB")
+
+
+def as_bool(value: object) -> bool | None:
+    """A boolean field as people write it (`yes`, `off`, `"true"`, `1`), or None if it is none.
+
+    The words are those that pydantic takes, so they mean the same in rules and config files.
+    """
+    if value is None or type(value) is bool:
+        return value
+    return _BOOLEAN_WORDS.get(str(value).lower()) if type(value) in (str, int) else None
 
 
 def decoded(value: Any) -> Any:
