@@ -1,17 +1,44 @@
-"""Compact JSON with readable non-ASCII text and exact integers."""
+"""Reads, writes and repairs JSON, and finds values in it, without losing a number's digits."""
 
-import json
+import re
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import msgspec
 
 JsonObject = dict[str, Any]
-
-encode = msgspec.json.Encoder().encode
-decode = msgspec.json.Decoder().decode
+JsonPath = tuple[str | int, ...]
 
 # What `decode` raises for text that is not JSON, is not UTF-8, or nests without end.
 NOT_JSON = (msgspec.DecodeError, UnicodeError, RecursionError)
+
+_FENCE = re.compile(r"\s*```[a-zA-Z]*+(.*)```\s*", re.DOTALL)
+_STRING_OR_MISTAKE = re.compile(
+    r"""  "(?:[^"\\]++|\\.)*+"?  |  '((?:[^'\\]++|\\.)*+)(')?
+    |  ,(?=\s*+[\]}])  |  \b(?:True|False|None)\b""",
+    re.VERBOSE | re.DOTALL,
+)
+_ESCAPE_OR_QUOTE = re.compile(r'\\.|"')
+_REPAIRS = {",": "", "True": "true", "False": "false", "None": "null", "\\'": "'", '"': '\\"'}
+_CONTROL_ESCAPES = {code: f"\\u{code:04x}" for code in range(32)}
+
+
+def exact_number(text: str) -> float | Decimal:
+    """A float if it would be written back with the same value, or else a `Decimal`."""
+    number = float(text)
+    if (len(text) < 16 and 1e-300 < abs(number) < 1e300) or repr(number) == text:
+        return number
+    try:
+        exact = Decimal(text)
+    except InvalidOperation:
+        raise ValueError("Number out of range") from None
+    return number if exact == Decimal(repr(number)) else exact
+
+
+encode = msgspec.json.Encoder(decimal_format="number").encode
+decode = msgspec.json.Decoder().decode
+decode_exact = msgspec.json.Decoder(float_hook=exact_number).decode
+"""Like `decode`, but a number that a float would round becomes a `Decimal`."""
 
 
 def dumps(value: object) -> str:
@@ -20,13 +47,37 @@ def dumps(value: object) -> str:
 
 def copy(value: object) -> Any:
     """A deep copy as plain JSON data that shares no node with the original or with itself."""
-    return decode(encode(value))
+    return decode_exact(encode(value))
 
 
 def well_formed(value: Any) -> Any:
-    """Plain data with `?` for each half of a character, and `NaN` as text."""
-    text = json.dumps(value, ensure_ascii=False).encode(errors="replace")
-    return json.loads(text, parse_constant=str)
+    """Plain data that `encode` takes: half a character becomes `?`, and `NaN` becomes text."""
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    if isinstance(value, dict):
+        return {well_formed(scalar_text(key)): well_formed(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [well_formed(each) for each in value]
+    if isinstance(value, float | Decimal) and not Decimal(value).is_finite():
+        return str(Decimal(value))
+    return value
+
+
+def repair(text: str) -> str:
+    """JSON without a model's usual mistakes. It never closes what was left open.
+
+    The mistakes are a code fence, trailing commas, Python's spelling and line breaks in strings.
+    """
+    fenced = _FENCE.fullmatch(text)
+    return _STRING_OR_MISTAKE.sub(_repair_token, fenced[1] if fenced else text)
+
+
+def _repair_token(token: re.Match[str]) -> str:
+    text = token[0]
+    if token[2]:
+        inner = _ESCAPE_OR_QUOTE.sub(lambda part: _REPAIRS.get(part[0], part[0]), token[1])
+        text = f'"{inner}"'
+    return text.translate(_CONTROL_ESCAPES) if text[0] in "\"'" else _REPAIRS[text]
 
 
 def as_object(value: object) -> JsonObject:

@@ -1,6 +1,5 @@
 """Reads a call's arguments, which may be JSON text, as one object."""
 
-import re
 from collections.abc import Mapping
 
 from apibelt.core import json
@@ -10,9 +9,6 @@ from apibelt.openapi.schemas.keywords import depth_of
 
 MAX_ARGUMENT_BYTES = 50_000_000
 MAX_ARGUMENT_NESTING = 100
-
-_FENCE = re.compile(r"```[a-zA-Z]*(.*)```", re.DOTALL)
-_STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*[}\]])', re.DOTALL)
 
 
 def parse_arguments(given: object) -> tuple[JsonObject, bytes]:
@@ -24,7 +20,7 @@ def parse_arguments(given: object) -> tuple[JsonObject, bytes]:
         try:
             arguments = json.decode(text)
         except json.NOT_JSON:
-            arguments = json.decode(_tidy(text.decode()))
+            arguments = json.decode(json.repair(text.decode()))
         if isinstance(arguments, str):  # encoded twice
             arguments = json.decode(arguments)
     except (*json.NOT_JSON, TypeError) as error:
@@ -46,11 +42,3 @@ def _refuse_if_deep(value: object) -> None:
 
 def _encode(given: object) -> bytes:
     return json.encode(dict(given) if isinstance(given, Mapping) else given)
-
-
-def _tidy(text: str) -> str:
-    """Drops a code fence and trailing commas. It never closes anything that was left open."""
-    fenced = _FENCE.fullmatch(text)
-    return _STRING_OR_TRAILING_COMMA.sub(
-        lambda found: found[1] or "", fenced[1] if fenced else text
-    )
