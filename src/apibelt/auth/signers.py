@@ -6,20 +6,24 @@ from dataclasses import replace
 from typing import Any
 
 from apibelt.core import concurrency
-from apibelt.net.httpx_transport import _as_bytes, _to_library, library_of
-from apibelt.net.models import Request, Response
+from apibelt.net.httpx_transport import library_of, raw_headers, to_library
+from apibelt.net.models import Request, Response, Upload
 
 
 async def send_with_auth(
     auth: Any, request: Request, send: Callable[[Request], Awaitable[Response]]
 ) -> Response:
     """Lets an auth object, or a function of a request, sign and answer challenges."""
-    library = library_of(auth)
+    library, content = library_of(auth), request.body
+    if isinstance(content, Upload):
+        # Basic and Digest logins never read the body, so it can stay on disk.
+        is_stock = library and type(auth) in (library.BasicAuth, library.DigestAuth)
+        content = None if is_stock else await concurrency.in_thread(content.read)
     if library is None:
         library = importlib.import_module("httpx2")
-        signed = await concurrency.call_back(auth, _to_library(request, library))
+        signed = await concurrency.call_back(auth, to_library(request, library, content))
         return await send(_from_library(signed, request))
-    outgoing, stock = _to_library(request, library), library.Auth
+    outgoing, stock = to_library(request, library, content), library.Auth
     is_sync_only = type(auth).async_auth_flow is stock.async_auth_flow and (
         type(auth).sync_auth_flow is not stock.sync_auth_flow
     )
@@ -29,7 +33,7 @@ async def send_with_auth(
         concurrency.in_thread(_step, flow, answer) if is_sync_only else _astep(flow, answer)
     ):
         response = await send(_from_library(outgoing, request))
-        headers = _as_bytes(response.headers)
+        headers = raw_headers(response.headers)
         answer = library.Response(response.status, headers=headers, content=response.body)
         answer.request = outgoing
     return response
@@ -56,6 +60,8 @@ def _from_library(outgoing: Any, original: Request) -> Request:
         if name.lower() not in (b"host", b"content-length")
     }
     url, body = str(outgoing.url), outgoing.read() or None
+    if body is None and isinstance(original.body, Upload):
+        body = original.body
     address, _, added = url.partition(original.url)
     if not address and added[:1] in ("?", "&"):  # what the auth object put in the query is secret
         return replace(

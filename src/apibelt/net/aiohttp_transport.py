@@ -13,8 +13,8 @@ import aiohttp
 from yarl import URL
 
 from apibelt.net import addresses
-from apibelt.net.body import Receiver
-from apibelt.net.models import Failure, Request
+from apibelt.net.body import Transfer
+from apibelt.net.models import Failure, Request, Upload, with_headers
 
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
 # Shorter than the 5 s after which common servers hang up, so that no write meets a dying socket.
@@ -36,7 +36,7 @@ class AiohttpTransport:
         self._pools: dict[_Key, _Pool] = {}
         self._proxies: dict[tuple[str, str], str | None] = {}
 
-    async def exchange(self, request: Request, receiver: Receiver) -> None:
+    async def exchange(self, request: Request, transfer: Transfer) -> None:
         try:
             url = URL(request.target, encoded=True)
             proxy = self._proxy_for(url)
@@ -45,19 +45,22 @@ class AiohttpTransport:
             key = asyncio.get_running_loop(), request.public_only and not proxy
             pool = self._pools.get(key) or await self._open(key)
             _method.set(request.method)
+            headers, body = request.headers, request.body
+            if isinstance(body, Upload):
+                headers = with_headers(headers, {"Content-Length": str(body.size)})
             async with pool.session.request(
                 request.method,
                 url,
-                headers=request.headers,
-                data=request.body,
+                headers=headers,
+                data=transfer.aupload(body) if isinstance(body, Upload) else body,
                 allow_redirects=False,
                 skip_auto_headers=None if request.method == "GET" else ("Content-Type",),
                 proxy=proxy,
                 ssl=self._tls if url.scheme == "https" else True,
             ) as response:
-                receiver.start(response.status, response.raw_headers)
+                transfer.start(response.status, response.raw_headers)
                 while chunk := await response.content.readany():
-                    receiver.feed(chunk)
+                    transfer.feed(chunk)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, ValueError) as error:
             raise _failure(error) from None
 
@@ -165,6 +168,8 @@ def _public_socket(address: aiohttp.AddrInfoType) -> socket.socket:
 
 
 def _failure(error: Exception) -> Failure:
+    if isinstance(error.__cause__, Failure):  # aiohttp wraps what an upload raises.
+        return error.__cause__
     if isinstance(error, aiohttp.ClientSSLError):
         cause = getattr(error, "certificate_error", error.os_error)
         return Failure(f"TLS failed with {error.host}: {cause}", arrived=False, transient=False)

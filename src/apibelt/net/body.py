@@ -1,34 +1,61 @@
-"""Collects a response within a size limit that also holds after decompression."""
+"""Moves the bodies of one request and its response, within limits on size and time."""
 
+import contextlib
+import io
+import tempfile
 import time
 import zlib
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
+from functools import partial
+from typing import IO
 
+from apibelt.core import concurrency
 from apibelt.net.media_types import kind_of
-from apibelt.net.models import Failure, Response
+from apibelt.net.models import Failure, Request, Response, Upload
 
 MAX_RESPONSE_BYTES = 100_000_000
+MAX_SAVED_BYTES = 5_000_000_000
 
+_SMALL_BYTES = 8_000_000
 _STEP = 1 << 20
+_CODINGS = ("gzip", "x-gzip", "deflate", "br", "zstd")
 _GZIP_OR_ZLIB, _RAW_DEFLATE = zlib.MAX_WBITS | 32, -zlib.MAX_WBITS
 
 
 class TooLarge(Failure):
-    def __init__(self) -> None:
-        limit = MAX_RESPONSE_BYTES // 10**6
-        super().__init__(f"the response is larger than the limit of {limit} MB", transient=False)
+    """A response that is past its size limit, before or after decompression."""
+
+    def __init__(self, limit: int) -> None:
+        message = f"the response is larger than the limit of {limit // 10**6:,} MB"
+        super().__init__(message, transient=False)
 
 
-class Receiver:
-    """A transport calls `start` once, then `feed` with the body as it came over the wire."""
+class Transfer:
+    """One attempt at a request: hands out the body to send, and collects the one that comes back.
 
-    __slots__ = ("_chunks", "deadline", "response", "size")
+    A transport calls `start` once, then `feed` with the body as it came over the wire.
+    """
 
-    def __init__(self, url: str, deadline: float) -> None:
-        self.response = Response(url=url)
-        self.deadline = deadline
-        self._chunks: list[bytes] = []
+    def __init__(self, request: Request, deadline: float) -> None:
+        self.response = Response(url=request.url)
         self.size = 0
+        self.deadline = deadline
+        self.timeout = deadline - time.monotonic()
+        self._save_to = request.save_to
+        self._chunks: list[bytes] = []
+        self._file: IO[bytes] | None = None
+        self._progress = 0
+        self._is_discarded = False
+
+    def upload(self, body: Upload) -> Iterator[bytes]:
+        for chunk in body.chunks():
+            yield chunk
+            self._count_progress(len(chunk))
+
+    async def aupload(self, body: Upload) -> AsyncIterator[bytes]:
+        chunks = self.upload(body)
+        while (chunk := await concurrency.in_thread(partial(next, chunks, None))) is not None:
+            yield chunk
 
     def start(self, status: int, raw_headers: Iterable[tuple[bytes, bytes]]) -> None:
         self.response.status = status
@@ -36,13 +63,21 @@ class Receiver:
         for raw_name, raw_value in raw_headers:
             name, value = raw_name.decode("latin-1").lower(), raw_value.decode(errors="replace")
             headers[name] = f"{headers[name]}, {value}" if name in headers else value
+        if status >= 300:
+            self._save_to = None
 
     def feed(self, chunk: bytes) -> None:
         self.size += len(chunk)
-        if self.size > MAX_RESPONSE_BYTES:
-            raise TooLarge
         self._chunks.append(chunk)
-        if time.monotonic() > self.deadline:  # a worker thread cannot be cancelled from outside
+        if self._save_to and not self.is_stream:
+            self._count_progress(len(chunk))
+        if self.size > _SMALL_BYTES:
+            declared = self.response.headers.get("content-length", "")[:18]
+            self._check_size(max(self.size, int(declared) if declared.isdecimal() else 0))
+            if self._save_to:
+                self._write(self._chunks)
+                self._chunks.clear()
+        if time.monotonic() > self.deadline:  # A worker thread cannot be cancelled from outside.
             raise TimeoutError
 
     @property
@@ -53,46 +88,87 @@ class Receiver:
     @property
     def is_compressed(self) -> bool:
         return self.size > 0 and self.response.headers.get("content-encoding", "").lower() in (
-            ("gzip", "x-gzip", "deflate", "br", "zstd")
+            _CODINGS
         )
 
-    def finish(self, *, is_complete: bool) -> Response:
+    def finish(self) -> Response:
         response = self.response
-        response.is_complete, response.body = is_complete, b"".join(self._chunks)
-        self._chunks.clear()
         if self.is_compressed:
-            coding = response.headers.pop("content-encoding")
-            try:
-                response.body = _unpack(response.body, is_complete)
-            except zlib.error:
-                raise Failure(
-                    f"the response could not be unpacked as {coding}", transient=False
-                ) from None
+            self._decompress(response.headers.pop("content-encoding"))
+        if self._file:
+            self._file.close()
+            response.file = self._save_to
+        response.body = b"".join(self._chunks)
+        self._chunks.clear()
         return response
 
+    def discard(self) -> None:
+        """Leaves no half file behind, and stops a worker thread that is still at it."""
+        self._is_discarded, self.deadline = True, 0
+        if self._file and self._save_to:
+            with contextlib.suppress(OSError):
+                self._file.close()
+            with contextlib.suppress(OSError):
+                self._save_to.unlink()
 
-def _unpack(packed: bytes, is_complete: bool) -> bytes:
-    """Measures before it keeps anything large, so that a bomb is never held in memory."""
-    size, kept = 0, []
-    for piece in _pieces(packed, is_complete):
-        size += len(piece)
-        if size > MAX_RESPONSE_BYTES:
-            raise TooLarge
-        if size <= 8 * _STEP:
-            kept.append(piece)
-    return b"".join(kept if size <= 8 * _STEP else _pieces(packed, is_complete))
+    def _count_progress(self, size: int) -> None:
+        """Each megabyte of a file starts the timeout again, so only a stalled transfer ends."""
+        if self._is_discarded:
+            raise TimeoutError
+        self._progress += size
+        if self._progress >= _STEP:
+            self._progress, self.deadline = 0, time.monotonic() + self.timeout
+
+    def _check_size(self, size: int) -> None:
+        if size > (limit := MAX_SAVED_BYTES if self._save_to else MAX_RESPONSE_BYTES):
+            raise TooLarge(limit)
+
+    def _write(self, chunks: Iterable[bytes]) -> None:
+        assert self._save_to
+        try:
+            if self._file is None and self.is_compressed:
+                self._file = tempfile.TemporaryFile(dir=self._save_to.parent)  # noqa: SIM115
+            elif self._file is None:
+                self._file = self._save_to.open("wb")
+            if self._is_discarded:
+                return self.discard()
+            for chunk in chunks:
+                self._file.write(chunk)
+            self._file.flush()
+        except OSError as error:
+            message = f"the response could not be saved ({error.strerror})"
+            raise Failure(message, transient=False) from None
+
+    def _decompress(self, coding: str) -> None:
+        """Measures before it keeps anything large, so that a bomb fills neither memory nor disk."""
+        packed = self._file or io.BytesIO(b"".join(self._chunks))
+        self._file, self._chunks, size = None, [], 0
+        with packed:
+            try:
+                for piece in _inflate(packed, self.response.is_complete):
+                    self._check_size(size := size + len(piece))
+                    if size <= _SMALL_BYTES:
+                        self._chunks.append(piece)
+            except zlib.error:
+                message = f"the response could not be unpacked as {coding}"
+                raise Failure(message, transient=False) from None
+            if size > _SMALL_BYTES:
+                self._chunks.clear()
+                keep = self._write if self._save_to else self._chunks.extend
+                keep(_inflate(packed, self.response.is_complete))
 
 
-def _pieces(packed: bytes, is_complete: bool) -> Iterable[bytes]:
-    has_header = packed[:2] == b"\x1f\x8b" or int.from_bytes(packed[:2]) % 31 == 0
-    unpacker = zlib.decompressobj(_GZIP_OR_ZLIB if has_header else _RAW_DEFLATE)
-    for start in range(0, len(packed), 1 << 16):
-        rest = packed[start : start + (1 << 16)]
-        while rest:
-            if unpacker.eof:  # gzip may come in several members
-                unpacker = zlib.decompressobj(_GZIP_OR_ZLIB)
-            yield unpacker.decompress(rest, _STEP)
-            rest = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail
-    yield unpacker.flush()
-    if is_complete and not unpacker.eof:
+def _inflate(packed: IO[bytes], is_complete: bool) -> Iterator[bytes]:
+    packed.seek(0)
+    rest = packed.read(1 << 16)
+    has_header = rest[:2] == b"\x1f\x8b" or int.from_bytes(rest[:2]) % 31 == 0
+    inflater = zlib.decompressobj(_GZIP_OR_ZLIB if has_header else _RAW_DEFLATE)
+    while rest:
+        if inflater.eof:  # A gzip body may be several gzip files in a row.
+            inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+        yield inflater.decompress(rest, _STEP)
+        rest = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+        rest = rest or packed.read(1 << 16)
+    yield inflater.flush()
+    if is_complete and not inflater.eof:
         raise zlib.error

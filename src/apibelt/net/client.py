@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from apibelt.core import concurrency
-from apibelt.net.body import Receiver
+from apibelt.net.body import Transfer
 from apibelt.net.models import Failure, Request, Response
 from apibelt.net.urls import host_of, origin_of, resolve_link
 
@@ -17,7 +17,7 @@ _SAFE_METHODS = ("GET", "HEAD")
 
 
 class Transport(Protocol):
-    async def exchange(self, request: Request, receiver: Receiver) -> None:
+    async def exchange(self, request: Request, transfer: Transfer) -> None:
         """Sends one request, once. Raises `Failure` or `TimeoutError`."""
 
     async def aclose(self) -> None: ...
@@ -84,19 +84,15 @@ class Http:
             started, transport = time.monotonic(), await concurrency.in_thread(_default_transport)
             self._transport = self._transport or transport
             deadline += time.monotonic() - started  # our own start-up is not the server's time
-        receiver = Receiver(request.url, deadline)
-        is_complete = True
+        transfer = Transfer(request, deadline)
         try:
-            async with asyncio.timeout(deadline - time.monotonic()):
-                await self._transport.exchange(request, receiver)
-        except (TimeoutError, Failure) as error:
-            if not receiver.is_stream or (isinstance(error, Failure) and not receiver.size):
-                timed_out = Failure("it timed out", transient=False)
-                raise (error if isinstance(error, Failure) else timed_out) from None
-            is_complete = False
-        if receiver.size > 50_000 and receiver.is_compressed:
-            return await concurrency.in_thread(lambda: receiver.finish(is_complete=is_complete))
-        return receiver.finish(is_complete=is_complete)
+            await _receive(self._transport, request, transfer)
+            if transfer.size > 50_000 and transfer.is_compressed:
+                return await concurrency.in_thread(transfer.finish)
+            return transfer.finish()
+        except BaseException:
+            transfer.discard()
+            raise
 
     def _follow(self, request: Request, response: Response) -> Request | None:
         """The request that a redirect asks for, if it is safe to send."""
@@ -112,7 +108,49 @@ class Http:
         accept = {name: value for name, value in request.headers.items() if name == "Accept"}
         public_only = request.public_only or request.pinned or host_of(url) != host_of(request.url)
         headers = STOCK_HEADERS | accept
-        return Request(request.method, url, headers, public_only=public_only, anonymous=True)
+        return replace(
+            request,
+            url=url,
+            headers=headers,
+            body=None,
+            secret_query="",
+            public_only=public_only,
+            pinned=False,
+            anonymous=True,
+        )
+
+
+async def _receive(transport: Transport, request: Request, transfer: Transfer) -> None:
+    """A stream that outlasts its time or its connection keeps what has arrived."""
+    try:
+        async with asyncio.timeout(None) as timeout:
+            alarm = _Alarm(timeout, transfer)
+            try:
+                await transport.exchange(request, transfer)
+            finally:
+                alarm.handle.cancel()
+    except TimeoutError:
+        if not transfer.is_stream:
+            raise Failure("it timed out", transient=False) from None
+        transfer.response.is_complete = False
+    except Failure as failure:
+        if not (failure.is_transient and transfer.size and transfer.is_stream):
+            raise
+        transfer.response.is_complete = False
+
+
+class _Alarm:
+    """Sets off a timeout at a transfer's deadline, which moves while a file makes progress."""
+
+    def __init__(self, timeout: asyncio.Timeout, transfer: Transfer) -> None:
+        self._timeout, self._transfer = timeout, transfer
+        self.handle = asyncio.get_running_loop().call_later(transfer.timeout, self._ring)
+
+    def _ring(self) -> None:
+        if (left := self._transfer.deadline - time.monotonic()) > 0:
+            self.handle = asyncio.get_running_loop().call_later(left, self._ring)
+        else:
+            self._timeout.reschedule(0)
 
 
 def _default_transport() -> Transport:

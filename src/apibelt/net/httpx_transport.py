@@ -2,7 +2,6 @@
 
 import asyncio
 import importlib
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,8 +10,8 @@ from typing import Any
 from apibelt.core import concurrency
 from apibelt.core.errors import Error
 from apibelt.net import addresses
-from apibelt.net.body import Receiver
-from apibelt.net.models import Failure, Request, with_headers
+from apibelt.net.body import Transfer
+from apibelt.net.models import Failure, Request, Upload, with_headers
 from apibelt.net.urls import host_of
 
 # What a client sends by default, as opposed to what its user configured.
@@ -40,20 +39,20 @@ class HttpxTransport:
         configured = self._client.headers.items()
         return {name: value for name, value in configured if name not in _STOCK_HEADERS}
 
-    async def exchange(self, request: Request, receiver: Receiver) -> None:
+    async def exchange(self, request: Request, transfer: Transfer) -> None:
         if request.public_only:
             await addresses.require_public(host_of(request.url))
         if not isinstance(self._client, self._library.AsyncClient):
-            return await concurrency.in_thread(self._send, request, receiver)
+            return await concurrency.in_thread(self._send, request, transfer)
         # An AsyncClient's connections belong to the loop that opened them: the user's.
         if not concurrency.on_portal():
             self._home = asyncio.get_running_loop()
         elif self._home and self._home.is_running() and not concurrency.has_sync_caller():
-            sending = asyncio.run_coroutine_threadsafe(self._asend(request, receiver), self._home)
+            sending = asyncio.run_coroutine_threadsafe(self._asend(request, transfer), self._home)
             return await asyncio.wrap_future(sending)
         else:
             request = replace(request, headers={**request.headers, "Connection": "close"})
-        return await self._asend(request, receiver)
+        return await self._asend(request, transfer)
 
     async def aclose(self) -> None:
         """The client is the user's to close."""
@@ -61,45 +60,51 @@ class HttpxTransport:
     def close(self) -> None:
         """The client is the user's to close."""
 
-    def _send(self, request: Request, receiver: Receiver) -> None:
-        with self._failures(receiver):
-            response = self._client.send(**self._options(request, receiver))
+    def _send(self, request: Request, transfer: Transfer) -> None:
+        with self._failures(transfer):
+            response = self._client.send(**self._options(request, transfer))
             try:
-                if _start(response, receiver):
+                if _start(response, transfer):
                     for chunk in response.iter_raw():
-                        receiver.feed(chunk)
+                        transfer.feed(chunk)
             finally:
                 response.close()
 
-    async def _asend(self, request: Request, receiver: Receiver) -> None:
-        with self._failures(receiver):
-            response = await self._client.send(**self._options(request, receiver))
+    async def _asend(self, request: Request, transfer: Transfer) -> None:
+        with self._failures(transfer):
+            response = await self._client.send(**self._options(request, transfer))
             try:
-                if _start(response, receiver):
+                if _start(response, transfer):
                     async for chunk in response.aiter_raw():
-                        receiver.feed(chunk)
+                        transfer.feed(chunk)
             finally:
                 await response.aclose()
 
-    def _options(self, request: Request, receiver: Receiver) -> dict[str, Any]:
+    def _options(self, request: Request, transfer: Transfer) -> dict[str, Any]:
         """Built by hand, since `build_request` would add cookies that another user's call set."""
         if not request.anonymous:
             query = "&".join(filter(None, (request.secret_query, str(self._client.params))))
             headers = with_headers(self.headers, request.headers)
             request = replace(request, headers=headers, secret_query=query)
-        outgoing = _to_library(request, self._library)
-        timeout = max(receiver.deadline - time.monotonic(), 0) + 0.1
+        content = None
+        if isinstance(body := request.body, Upload):
+            is_async = isinstance(self._client, self._library.AsyncClient)
+            content = transfer.aupload(body) if is_async else transfer.upload(body)
+            headers = with_headers(request.headers, {"Content-Length": str(body.size)})
+            request = replace(request, headers=headers)
+        outgoing = to_library(request, self._library, content or body)
+        timeout = max(transfer.timeout, 0) + 0.1
         outgoing.extensions["timeout"] = self._library.Timeout(timeout).as_dict()
         # The client's auth has been applied already, where it belongs.
         return {"request": outgoing, "stream": True, "follow_redirects": False, "auth": None}
 
     @contextmanager
-    def _failures(self, receiver: Receiver) -> Iterator[None]:
+    def _failures(self, transfer: Transfer) -> Iterator[None]:
         library = self._library
         try:
             yield
         except library.HTTPStatusError as error:  # from a `raise_for_status` event hook
-            _start(error.response, receiver)
+            _start(error.response, transfer)
         except (library.ConnectError, library.ConnectTimeout, library.ProxyError) as error:
             raise Failure(f"could not connect ({error})", arrived=False) from None
         except (library.InvalidURL, library.LocalProtocolError):
@@ -112,23 +117,22 @@ class HttpxTransport:
             raise Failure("the connection broke before the response was complete") from None
 
 
-def _start(response: Any, receiver: Receiver) -> bool:
+def _start(response: Any, transfer: Transfer) -> bool:
     """Returns whether the body is still to be read. A mock transport's is already unpacked."""
-    receiver.start(response.status_code, response.headers.raw)
+    transfer.start(response.status_code, response.headers.raw)
     if response.is_stream_consumed:
-        receiver.response.headers.pop("content-encoding", None)
-        receiver.feed(response.content)
+        transfer.response.headers.pop("content-encoding", None)
+        transfer.feed(response.content)
     return not response.is_stream_consumed
 
 
-def _as_bytes(headers: dict[str, str]) -> list[tuple[bytes, bytes]]:
+def raw_headers(headers: dict[str, str]) -> list[tuple[bytes, bytes]]:
     return [(name.encode(), value.encode()) for name, value in headers.items()]
 
 
-def _to_library(request: Request, library: Any) -> Any:
-    headers = _as_bytes(request.headers)
-    outgoing = library.Request(
-        request.method, request.target, headers=headers, content=request.body
-    )
+def to_library(request: Request, library: Any, content: Any) -> Any:
+    """The request as httpx2's or httpx's own type, with `content` as its body."""
+    headers = raw_headers(request.headers)
+    outgoing = library.Request(request.method, request.target, headers=headers, content=content)
     outgoing.method = request.method  # the constructor upper-cases it
     return outgoing

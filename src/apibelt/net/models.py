@@ -1,29 +1,77 @@
-"""Reads the Link header (RFC 8288)."""
+"""Requests and responses as plain values, and readers for their headers."""
 
 import base64
+import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
+from pathlib import Path
 
 from apibelt.core.errors import Error, Refusal
 
 # The request header that asks whether each of these response headers still holds.
 CONDITIONS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
 
+_CHUNK_BYTES = 1 << 20
 _LINK = re.compile(r"<([^<>]*)>([^<]*)")
 _RELATIONS = re.compile(r";\s*rel\s*=\s*(?:\"([^\"]*)\"|([^\s;,]*))", re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
 
 
+@dataclass(init=False, unsafe_hash=True)
+class Upload:
+    """A request body whose files stay on disk until it is sent, however often that is."""
+
+    parts: tuple[bytes | Path, ...]
+    size: int
+    _versions: tuple[tuple[int, ...], ...]
+
+    def __init__(self, parts: Iterable[bytes | Path]) -> None:
+        """Raises `OSError` for a file that is missing."""
+        self.parts = tuple(parts)
+        self._versions = tuple(
+            _version(part.stat()) if isinstance(part, Path) else (len(part),) for part in self.parts
+        )
+        self.size = sum(version[0] for version in self._versions)
+
+    def chunks(self) -> Iterator[bytes]:
+        """Raises `Failure` if a file has changed, since what is sent must be what was approved."""
+        for part, version in zip(self.parts, self._versions, strict=True):
+            if isinstance(part, bytes):
+                yield part
+                continue
+            try:
+                with part.open("rb") as file:
+                    # An empty file is checked too, and nothing is read past the known size.
+                    for _ in range(0, version[0] or 1, _CHUNK_BYTES):
+                        chunk = file.read(_CHUNK_BYTES)
+                        if _version(os.fstat(file.fileno())) != version:
+                            raise OSError(0, "it has changed")
+                        yield chunk
+            except OSError as error:
+                message = f"the file {part.name} could not be read ({error.strerror})"
+                # The body stops short of its Content-Length, so no server takes it as a request.
+                raise Failure(message, arrived=False, transient=False) from None
+
+    def read(self) -> bytes:
+        return b"".join(self.chunks())
+
+
+def _version(file: os.stat_result) -> tuple[int, int, int]:
+    return file.st_size, file.st_mtime_ns, file.st_ino
+
+
 @dataclass(slots=True)
 class Request:
+    """An HTTP request, with the limits on where it may go."""
+
     method: str
     url: str
     """Percent-encoded, and sent exactly so."""
     headers: dict[str, str] = field(default_factory=dict, repr=False)
-    body: bytes | None = field(default=None, repr=False)
+    body: bytes | Upload | None = field(default=None, repr=False)
     secret_query: str = field(default="", repr=False)
     """Credentials that belong in the query. They stay out of `url`, which gets logged."""
     public_only: bool = False
@@ -32,6 +80,8 @@ class Request:
     """Follow a redirect to another origin only if that is public, even on the same host."""
     anonymous: bool = False
     """Send nothing that the user's own client would add, such as its credentials."""
+    save_to: Path | None = None
+    """Where to write a successful response's body if it is too large to keep in memory."""
 
     @property
     def target(self) -> str:
@@ -42,6 +92,8 @@ class Request:
 
 @dataclass(slots=True)
 class Response:
+    """An HTTP response, with its body decompressed."""
+
     status: int = 0
     headers: dict[str, str] = field(default_factory=dict)
     """By lower-case name."""
@@ -49,7 +101,9 @@ class Response:
     url: str = ""
     """Where it came from, after redirects."""
     is_complete: bool = True
-    """False for a stream that was still going when time or space ran out."""
+    """False for a stream that was still going when the time ran out or the connection broke."""
+    file: Path | None = None
+    """The request's `save_to`, if the body was written there. `body` is then empty."""
 
     @property
     def is_error(self) -> bool:
@@ -58,7 +112,7 @@ class Response:
 
 
 class Failure(Error):
-    """An exchange that gave no usable response."""
+    """A request that got no usable response."""
 
     def __init__(self, message: str, *, arrived: bool = True, transient: bool = True) -> None:
         super().__init__(message)
