@@ -19,7 +19,6 @@ from apibelt.discovery.sources.source import Source
 from apibelt.executor.pipeline import Executor
 from apibelt.net.client import Http
 from apibelt.openapi.parse import parse
-from apibelt.openapi.yaml12 import refuse_repeated_keys
 from apibelt.options import ToolboxOptions, as_sequence, settings_from
 
 _VARIABLE = re.compile(r"\$(\$?)\{(?:([A-Za-z_]\w*)(?::-([^}]*))?\})?")
@@ -136,7 +135,6 @@ class ConfigFile:
     def _read(self, text: bytes) -> tuple[ToolboxOptions, dict[str, JsonObject]]:
         try:
             data = _with_variables(parse(text))
-            refuse_repeated_keys(text)
         except Error as error:
             raise Error(f"Cannot read {self._path}: {error}.") from None
         file = checked(_File, data, str(self._path))

@@ -36,6 +36,19 @@ def test_overlays_apply_in_order_and_spare_a_yaml_twin(load, tmp_path):
     assert [tool.description for tool in load(spec, overlays=[first, second])] == ["Second", "Old"]
 
 
+def test_reusable_actions_are_applied(load):
+    reusable = {
+        "a/b": {"fields": {"remove": True}},
+        "say": {"fields": {"update": {"summary": "Hi"}}},
+    }
+    changes = overlay(
+        {"$ref": "#/components/actions/a~1b", "target": "$.paths['/notes/{id}']"},
+        {"$ref": "#/components/actions/say", "target": "$.paths['/notes'].*"},
+    )
+    api = load(NOTES, overlays=changes | {"overlay": "1.2.0", "components": {"actions": reusable}})
+    assert {tool.name: tool.description for tool in api} == {"listNotes": "Hi", "createNote": "Hi"}
+
+
 @pytest.mark.parametrize(
     ("wrong", "reason"),
     [
@@ -45,6 +58,11 @@ def test_overlays_apply_in_order_and_spare_a_yaml_twin(load, tmp_path):
         (overlay({"target": "$", "remove": True}), "whole document"),
         (overlay({"target": LIST, "update": 1}), "only be updated with an object"),
         (overlay({"target": LIST, "copy": "$.paths.*"}), "must match one node"),
+        (overlay() | {"overlay": "1.3.0"}, "version 1.3.0 is not supported"),
+        (overlay({"target": LIST, "remvoe": True}), "unknown field `remvoe`. Did you mean remove"),
+        (overlay({"target": LIST, "remove": "please"}), "true or false in action 1"),
+        (overlay({"target": LIST}), "has no `update`, `copy` or `remove`"),
+        (overlay({"target": LIST, "$ref": "#/components/actions/gone"}), "is not an action"),
     ],
 )
 def test_a_wrong_overlay_is_an_error(wrong, reason, load):

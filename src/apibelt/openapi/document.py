@@ -1,4 +1,4 @@
-"""A document as a list of operations, whose details are read on first use."""
+"""Reads an OpenAPI document as a list of operations, whose details are read on first use."""
 
 import hashlib
 import re
@@ -12,6 +12,7 @@ from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject, as_list, as_object, as_text
 from apibelt.net.media_types import kind_of
 from apibelt.openapi.inputs import HTTP_TOKEN, InputReader, Variable
+from apibelt.openapi.misplaced import misplaced
 from apibelt.openapi.model import Inputs, Scheme, Skipped
 from apibelt.openapi.parse import METHODS, as_bool, decoded, member
 from apibelt.openapi.references import References
@@ -31,6 +32,8 @@ def is_openapi(data: object) -> bool:
 
 
 class Document:
+    """One OpenAPI description of any version, with the files that it refers to."""
+
     def __init__(self, references: References) -> None:
         root = self.root = references.root
         version = str(root.get("openapi") or root.get("swagger"))
@@ -42,12 +45,13 @@ class Document:
         self.servers = _servers(root) or _swagger_servers(root, root)
         self.is_googles = any(".googleapis.com/" in f"{url}/" for url in self.servers)
         self.operations: list[Operation] = []
-        self.skipped: list[Skipped] = []
+        self.skipped = list(references.skipped)
         self._derived: dict[object, Any] = {}
         for section in ("paths", "x-ms-paths"):
             for path, item in as_object(references.follow(root.get(section))).items():
-                if not path.startswith("x-"):
+                if not path.startswith("x-") and path not in METHODS:
                     self._index(path, item)
+        self.skipped += misplaced(root)
 
     @cached_property
     def input_reader(self) -> InputReader:
@@ -61,7 +65,24 @@ class Document:
             for name, node in self.entries(section):
                 if scheme := read_scheme(name, node):
                     schemes[name] = scheme
-        return schemes
+        return {each.name: each for each in self._schemes_by_uri.values()} | schemes
+
+    @cached_property
+    def _schemes_by_uri(self) -> dict[str, Scheme]:
+        """The schemes that security requirements name by URI, as OpenAPI 3.2 allows."""
+        if not self.references.is_3_2:
+            return {}
+        lists = [self.root.get("security"), *(each.requirements for each in self.operations)]
+        names = {name for each in lists for one in as_list(each) for name in as_object(one)}
+        uris = {
+            name: {"$ref": name} for name in sorted(names) if self.references.is_scheme_uri(name)
+        }
+        found = ((uri, read_scheme(_name_of(uri), node)) for uri, node in self.entries(uris))
+        return {uri: scheme for uri, scheme in found if scheme}
+
+    def scheme(self, name: str) -> Scheme | None:
+        """The scheme that a security requirement means by a name or URI."""
+        return self._schemes_by_uri.get(name) or self.schemes.get(name)
 
     def once(self, derive: Callable[["Document"], T]) -> T:
         """`derive(self)`, kept for as long as the document is."""
@@ -86,7 +107,7 @@ class Document:
             return None
 
     def entries(self, section: Any) -> Iterator[tuple[str, JsonObject]]:
-        """The members of a map whose references can be followed."""
+        """The entries of a map whose references can be followed."""
         try:
             section = as_object(self.references.follow(section))
         except Error:
@@ -117,6 +138,8 @@ class Document:
 
 
 class Operation:
+    """One method on one path of a document."""
+
     def __init__(
         self, document: Document, method: str, path: str, node: JsonObject, item: JsonObject
     ) -> None:
@@ -164,15 +187,18 @@ class Operation:
             return _swagger_servers(self.document.root, self._node)
         return _servers(self._node) or _servers(self._item) or self.document.servers
 
+    @property
+    def requirements(self) -> Any:
+        """Its `security` as written, or else the document's."""
+        return self._node.get("security", self.document.root.get("security") or None)
+
     @cached_property
     def security(self) -> list[tuple[Scheme, ...]] | None:
         """The alternatives, each a set of schemes to use together. None where nothing is said."""
-        written = self._node.get("security", self.document.root.get("security") or None)
-        if not isinstance(written, list):
+        if not isinstance(written := self.requirements, list):
             return None
-        schemes = self.document.schemes
         alternatives = [
-            tuple(schemes[name] for name in requirement if name in schemes)
+            tuple(filter(None, map(self.document.scheme, requirement)))
             for requirement in map(as_object, written)
         ]
         is_undeclared = any(written) and not any(alternatives)
@@ -231,6 +257,11 @@ class Operation:
         written = self._node.get(key) or self.document.root.get(key)
         names = as_list(written) or [written]
         return [name for name in names if type(name) is str] if written else []
+
+
+def _name_of(uri: str) -> str:
+    """A scheme of the document itself keeps its name. One in another file goes by its URI."""
+    return uri.removeprefix("#/components/securitySchemes/")
 
 
 def _decoded_in_place(node: JsonObject) -> JsonObject:

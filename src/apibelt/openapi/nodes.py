@@ -41,8 +41,13 @@ def links_of(node: JsonObject) -> Iterator[tuple[JsonObject, str]]:
         yield node, "$ref"
     mapping = mapping_of(node)
     for value, target in mapping.items():
-        if type(target) is str and not _SCHEMA_NAME.fullmatch(target):
+        if type(target) is str and is_reference(target):
             yield mapping, value
+
+
+def is_reference(text: str) -> bool:
+    """Whether a text that may be a URI or a component's name is the URI."""
+    return not _SCHEMA_NAME.fullmatch(text)
 
 
 def mapping_of(node: JsonObject) -> JsonObject:

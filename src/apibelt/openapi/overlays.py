@@ -1,25 +1,36 @@
-"""Applies OpenAPI Overlay documents (1.0 and 1.1)."""
+"""Applies OpenAPI Overlay documents (1.0 to 1.2)."""
 
+import re
 from typing import Any
+from urllib.parse import unquote
 
 import jsonpath_rfc9535 as jsonpath
 
 from apibelt.core import json
-from apibelt.core.errors import Error
-from apibelt.core.json import JsonObject, as_object
+from apibelt.core.errors import Error, did_you_mean
+from apibelt.core.json import JsonObject, as_object, as_text
+from apibelt.openapi.parse import as_bool
+
+_VERSIONS = re.compile(r"1(\.[012](\.\d+)?)?")
+_FIELDS = ("target", "description", "update", "copy", "remove")
+_REUSABLE = "#/components/actions/"
 
 
 def apply(root: JsonObject, overlay: object) -> list[str]:
     """Changes `root` in place. Returns the targets that matched nothing."""
-    actions = as_object(overlay).get("actions")
-    if not isinstance(actions, list):
+    overlay = as_object(overlay)
+    if not _VERSIONS.fullmatch(version := str(overlay.get("overlay", 1))):
+        raise Error(f"version {version} is not supported; Overlay 1.0, 1.1 and 1.2 are")
+    if not isinstance(actions := overlay.get("actions"), list):
         raise Error("it is not an Overlay: it has no list of `actions`")
     unmatched = []
-    for action in map(as_object, actions):
+    for number, written in enumerate(map(as_object, actions), start=1):
+        action = _reused(written, overlay) if "$ref" in written else written
+        _check(action, number)
         nodes = _find(action.get("target"), root)
         if not nodes:
             unmatched.append(action["target"])
-        elif action.get("remove") is True:
+        elif as_bool(action.get("remove")):
             _remove(nodes, root)
         elif "update" in action or "copy" in action:
             update = action["update"] if "update" in action else _only(action["copy"], root)
@@ -28,6 +39,28 @@ def apply(root: JsonObject, overlay: object) -> list[str]:
                 if node.location:
                     _parent(node.location, root)[node.location[-1]] = merged
     return unmatched
+
+
+def _reused(written: JsonObject, overlay: JsonObject) -> JsonObject:
+    """The fields of the reusable action that `written` refers to, and then its own."""
+    reference = as_text(written["$ref"])
+    name = unquote(reference.removeprefix(_REUSABLE)).replace("~1", "/").replace("~0", "~")
+    fields = json.get_at(overlay, ("components", "actions", name, "fields"))
+    if not reference.startswith(_REUSABLE) or not isinstance(fields, dict):
+        raise Error(f"{reference} is not an action with `fields` under {_REUSABLE}")
+    return fields | {key: value for key, value in written.items() if key != "$ref"}
+
+
+def _check(action: JsonObject, number: int) -> None:
+    """An action that is passed over could leave in an operation that was to be removed."""
+    for key in action:
+        if key not in _FIELDS and not key.startswith("x-"):
+            hint = did_you_mean(key, _FIELDS) or " It can update, copy or remove."
+            raise Error(f"action {number} has the unknown field `{key}`.{hint}")
+    if "remove" in action and as_bool(action["remove"]) is None:
+        raise Error(f"`remove` must be true or false in action {number}")
+    if action.keys().isdisjoint(("update", "copy", "remove")):
+        raise Error(f"action {number} has no `update`, `copy` or `remove`")
 
 
 def _find(path: object, root: JsonObject) -> list[jsonpath.JSONPathNode]:

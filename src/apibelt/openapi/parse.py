@@ -1,20 +1,23 @@
-"""Bytes to data, for JSON and YAML alike, whatever the file's name or content type claims."""
+"""Parses JSON or YAML, whatever the file's name or content type claims."""
 
 import codecs
 import re
 from collections import deque
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from apibelt.core import json
 from apibelt.core.errors import Error
-from apibelt.core.json import as_object
+from apibelt.core.json import JsonObject, as_object
+from apibelt.openapi.model import Skipped
 
 MAX_DOCUMENT_BYTES = 100_000_000
 METHODS = frozenset({"get", "put", "post", "delete", "options", "head", "patch", "trace", "query"})
 
 _JSON_START = re.compile(rb'\s*(?:\{\s*["}/]|\[|/[/*])')
+_NOT_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _BOOLEAN_WORDS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0"), False),
@@ -26,33 +29,46 @@ _decode = msgspec.json.Decoder(float_hook=float).decode
 _split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _NoObject = list[Any] | str | int | float | bool | None
-_split_three_deep = msgspec.json.Decoder(
-    dict[str, dict[str, dict[str, msgspec.Raw] | _NoObject] | _NoObject]
-).decode
+# With keys of type `object`, msgspec shows each key to a hook, so that they can be counted.
+_ThreeLevels = dict[object, dict[object, dict[object, msgspec.Raw] | _NoObject] | _NoObject]
 
 
-def parse(data: bytes, *, lazily: bool = False) -> Any:
+def parse(data: bytes, *, lazily: bool = False, skipped: list[Skipped] | None = None) -> Any:
     """The data in a JSON or YAML text.
+
+    A key that is written twice is refused. Given `skipped`, the two values are joined instead
+    where that has one reading, and `skipped` is told of each value that is lost.
 
     With `lazily`, the components of a large JSON document, and its operations' inputs and
     responses, stay `msgspec.Raw` until asked for. Most are repeats, or of no use to a tool, and
     the garbage collector would go over all of them again and again.
     """
     check_size(len(data))
-    data = data.removeprefix(codecs.BOM_UTF8)
-    try:
-        if data[:100].lstrip().startswith(b"<"):
-            raise Error("it is HTML or XML, not JSON or YAML")
-        if not _JSON_START.match(data):
-            from apibelt.openapi import yaml12
-
-            return yaml12.parse(data)
+    data = as_utf8(data)
+    if data[:100].lstrip().startswith(b"<"):
+        raise Error("it is HTML or XML, not JSON or YAML")
+    if _JSON_START.match(data):
         data = data.replace(b"\t", b" ")  # JSON forbids the tabs people type inside strings
-        if lazily and len(data) > _LAZY_FROM_BYTES:
-            return _parse_in_pieces(data)
-        return _decode(data)
-    except json.NOT_JSON as error:
-        raise Error(_explain(error, data)) from None
+        try:
+            is_large = lazily and len(data) > _LAZY_FROM_BYTES
+            root, repeats_a_key = _decode_in_pieces(data) if is_large else _decode_at_once(data)
+        except json.NOT_JSON as error:
+            raise Error(_explain(error, data)) from None
+        if not repeats_a_key:
+            return root
+        # JSON is YAML once these are escaped, and the YAML parser sees each key with its line.
+        data = _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", data.decode()).encode()
+    from apibelt.openapi import yaml12
+
+    return yaml12.parse(data, skipped)
+
+
+def as_utf8(data: bytes) -> bytes:
+    """A text without its byte order mark. Windows PowerShell's `>` writes UTF-16."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        with suppress(UnicodeError):  # the parsers then say that it is not UTF-8
+            return data.decode("utf-16").encode()
+    return data.removeprefix(codecs.BOM_UTF8)
 
 
 def check_size(size: int) -> None:
@@ -76,12 +92,12 @@ def decoded(value: Any) -> Any:
         return value
     try:
         return _decode(value)
-    except json.NOT_JSON:  # well-formed, so an integer or a nesting without end
+    except json.NOT_JSON:  # it is well-formed, so a number or its nesting is too large
         return {}
 
 
 def member(container: Any, key: str) -> Any:
-    """`container[key]` decoded, and kept so."""
+    """`container[key]`, which is decoded on first use."""
     value = container[key]
     if type(value) is msgspec.Raw:
         value = container[key] = decoded(value)
@@ -94,30 +110,46 @@ def elements(value: Any) -> Any:
     return _split_list(value) if is_put_off else decoded(value)
 
 
-def _parse_in_pieces(data: bytes) -> dict[str, Any]:
+def _decode_at_once(data: bytes) -> tuple[Any, bool]:
+    """The data, and whether a key was repeated: msgspec drops the first, and with it a colon."""
+    root = _decode(data)
+    return root, json.encode(root).count(b":") < data.count(b":")
+
+
+def _decode_in_pieces(data: bytes) -> tuple[JsonObject, bool]:
+    """A document with its bulk put off, and whether a key in its top three levels was repeated."""
     if not data.isascii():  # what is put off must not turn out to be unreadable later
         chunks = (data[start : start + 65536] for start in range(0, len(data), 65536))
         deque(codecs.iterdecode(chunks, "utf-8"), maxlen=0)
-    root: dict[str, Any] = _split_three_deep(data)
+    keys_read = 0
+
+    def count(_: type, key: str) -> str:
+        nonlocal keys_read
+        keys_read += 1
+        return key
+
+    root: Any = msgspec.json.decode(data, type=_ThreeLevels, dec_hook=count)
+    sections = list(map(as_object, root.values()))
+    objects = [root, *sections, *(as_object(each) for one in sections for each in one.values())]
+    repeats_a_key = sum(map(len, objects)) < keys_read
+    for item in as_object(root.get("paths")).values():
+        _decode_but_bulk(as_object(item))
     for key, section in root.items():
-        if key == "paths":
-            for item in as_object(section).values():
-                _decode_but_bulk(as_object(item))
-        elif key == "definitions":
+        if key == "definitions":
             root[key] = {name: _joined(node) for name, node in as_object(section).items()}
         elif key in ("webhooks", "x-webhooks"):
             root[key] = _joined(section)
-        elif key != "components":
+        elif key not in ("paths", "components"):
             root[key] = _decode(_joined(section))
-    return root
+    return root, repeats_a_key
 
 
 def _joined(pieces: Any) -> msgspec.Raw:
     return msgspec.Raw(json.encode(pieces))
 
 
-def _decode_but_bulk(node: dict[str, Any], *, is_operation: bool = False) -> dict[str, Any]:
-    """For a path item, and the operations in it."""
+def _decode_but_bulk(node: JsonObject, *, is_operation: bool = False) -> JsonObject:
+    """Decodes a path item and its operations in place, except for their inputs and responses."""
     for key, raw in node.items():
         if key in METHODS and not is_operation and memoryview(raw)[0] == ord("{"):
             node[key] = _decode_but_bulk(_split(raw), is_operation=True)

@@ -7,23 +7,21 @@ from urllib.parse import unquote, urljoin
 
 from apibelt.core import json
 from apibelt.core.errors import Error
-from apibelt.core.json import JsonObject, as_object, as_text
-from apibelt.openapi.nodes import SCHEMA_MAPS, links_of, objects_in
+from apibelt.core.json import JsonObject, as_list, as_object, as_text
+from apibelt.openapi.model import Skipped
+from apibelt.openapi.nodes import SCHEMA_MAPS, is_reference, links_of, objects_in
 from apibelt.openapi.parse import member
 
 MAX_CHAIN = 64
 
 _FOREIGN_REFERENCE = re.compile(rb"""\$ref["']?\s*:\s*["']?[^#"'\s{]""")
+# In OpenAPI 3.2 a security requirement may have the address of a file as its key.
+_FILE_AS_KEY = re.compile(rb"""(?:\.json|\.ya?ml|\w#/|://)[^\s"']{0,200}["']?\s*:\s*[-\[]""")
 _REFERENCE = re.compile(rb'"\$ref"\s*:\s*("(?:[^"\\]|\\.)*+")')
 
 
 class BrokenReference(Error):
     """A reference that leads nowhere."""
-
-
-def may_refer_to_files(data: bytes) -> bool:
-    """A quick look at the text, which spares single-file documents a walk over every node."""
-    return b"\0" in data[:4] or _FOREIGN_REFERENCE.search(data) is not None
 
 
 class References:
@@ -35,8 +33,15 @@ class References:
         self.files: dict[str, Any] = {"": root, location: root}
         """Data by URL, or the `Error` that says why a file could not be read."""
         self.mended: dict[tuple[int, str], Any] = {}
-        """Flaws met so far: the flawed node, by its id and what was done about it."""
+        """The nodes that were repaired so far, by their id and what was done."""
+        self.skipped: list[Skipped] = []
+        """What was left out when the files were parsed."""
+        self.is_3_2 = str(root.get("openapi", "")) >= "3.2"
         self._targets: dict[str, Any] = {}
+
+    def may_refer_to_files(self, text: bytes) -> bool:
+        """A quick look at the root's text, which spares most documents a walk over every node."""
+        return bool(_FOREIGN_REFERENCE.search(text) or (self.is_3_2 and _FILE_AS_KEY.search(text)))
 
     def add(self, url: str, data: Any) -> set[str]:
         """Takes in one file, makes its references absolute, and returns the URLs they name."""
@@ -47,15 +52,27 @@ class References:
             # A local copy's siblings lie beside it, not at the address it is published under.
             base = url if url.startswith("file:") and "://" in identity else _join(url, identity)
         wanted = set()
+
+        def absolute(reference: str, *, is_sample: bool) -> str:
+            file, _, pointer = _join(base, reference).partition("#")
+            if not is_sample:
+                wanted.add(file)
+            return f"{'' if self.files.get(file) is self.root else file}#{pointer}"
+
         for node, is_sample in objects_in(data):
             if "://" in (identity := as_text(node.get("$id"))):
                 self.files.setdefault(identity.partition("#")[0], node)
             for holder, key in links_of(node):
-                file, _, pointer = _join(base, holder[key]).partition("#")
-                holder[key] = f"{'' if self.files.get(file) is self.root else file}#{pointer}"
-                if not is_sample:
-                    wanted.add(file)
+                holder[key] = absolute(holder[key], is_sample=is_sample)
+            for requirement in map(as_object, as_list(node.get("security"))):
+                for name in list(filter(self.is_scheme_uri, requirement)):
+                    requirement[absolute(name, is_sample=is_sample)] = requirement.pop(name)
         return wanted - self.files.keys()
+
+    def is_scheme_uri(self, name: str) -> bool:
+        """Whether a security requirement names its scheme by URI. A component's name wins."""
+        declared = as_object(json.get_at(self.root, ("components", "securitySchemes")))
+        return self.is_3_2 and name not in declared and is_reference(name)
 
     def resolve(self, reference: str) -> Any:
         """What one reference points at."""
@@ -96,8 +113,8 @@ class References:
             return str(error)
         return None
 
-    def note(self, node: object, mending: str) -> None:
-        self.mended[id(node), mending] = node
+    def note(self, node: object, repair: str) -> None:
+        self.mended[id(node), repair] = node
 
     def _look_up(self, reference: str) -> Any:
         file, _, pointer = reference.partition("#")

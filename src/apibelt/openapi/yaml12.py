@@ -1,4 +1,4 @@
-"""YAML as OpenAPI means it: 1.2 scalars, string keys, anchors and merge keys.
+"""Parses YAML as OpenAPI means it: 1.2 scalars, string keys, anchors and merge keys.
 
 Data is built straight from libyaml's events. That is several times faster than PyYAML's loaders,
 whose 1.1 rules would also turn `on`, `12:30` and dates into things other than strings.
@@ -6,15 +6,15 @@ whose 1.1 rules would also turn `on`, `12:30` and dates into things other than s
 
 import json
 import re
-from contextlib import suppress
 from typing import Any
 
 import yaml
 from yaml import events
 
 from apibelt.core.errors import Error
-from apibelt.core.json import JsonObject, as_list, as_object
-from apibelt.openapi.parse import METHODS
+from apibelt.core.json import JsonObject, as_list
+from apibelt.openapi.model import Skipped
+from apibelt.openapi.repeated_keys import RepeatedKeys
 
 MAX_NESTING = 200
 MAX_ALIASED_BYTES = 50_000_000
@@ -38,38 +38,26 @@ _Spelling = tuple[JsonObject, Any, Any, str]
 """A schema, where in it a number stands, and how that was written."""
 
 
-def parse(data: bytes) -> Any:
+def parse(data: bytes, skipped: list[Skipped] | None) -> Any:
+    """The data in a UTF-8 text. `openapi.parse.parse` says what `skipped` does."""
+    already_skipped = len(skipped or ())
     try:
-        return _build(yaml.CBaseLoader(data))
+        return _build(yaml.CBaseLoader(data), RepeatedKeys(skipped))
     except yaml.MarkedYAMLError as error:
         if (rewritten := _for_libyaml(data)) != data:
-            return parse(rewritten)
+            del (skipped or [])[already_skipped:]
+            return parse(rewritten, skipped)
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = _TOKEN_HINT if "cannot start any token" in str(error.problem) else ""
         raise Error(f"YAML is malformed{line}: {error.problem}{hint}") from None
     except yaml.reader.ReaderError as error:
         line_number = data.count(b"\n", 0, error.position) + 1
-        if "control char" in error.reason:
+        if "control char" in error.reason and error.character:
             character = f"U+{error.character:04X}"
             raise Error(f"line {line_number} has the control character {character}") from None
         raise Error(
             f"line {line_number} is not UTF-8 text ({error.reason}); save it as UTF-8"
         ) from None
-
-
-def refuse_repeated_keys(data: bytes) -> None:
-    """For a text that parses. Of two equal keys, the first would be dropped without a word."""
-    nodes: list[yaml.Node] = []
-    with suppress(yaml.YAMLError):  # not all JSON is YAML
-        nodes += yaml.compose_all(_for_libyaml(data), yaml.CBaseLoader)
-    while nodes:
-        node, seen = nodes.pop(), set()
-        nodes += node.value if isinstance(node, yaml.SequenceNode) else ()
-        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
-            if key.value in seen and key.value != "<<":
-                raise Error(f"{key.value} is set a second time on line {key.start_mark.line + 1}")
-            seen.add(key.value)
-            nodes.append(value)
 
 
 def _for_libyaml(data: bytes) -> bytes:
@@ -78,11 +66,13 @@ def _for_libyaml(data: bytes) -> bytes:
     return _TAB_OPENING_A_BLOCK.sub(rb"\1", data)
 
 
-def _build(parser: Any) -> Any:
+def _build(parser: Any, repeats: RepeatedKeys) -> Any:
+    # This loop runs for every node, so its state is kept in locals rather than in an object.
     documents: list[Any] = []
     container: Any = documents
-    key = _NO_KEY
-    parents: list[tuple[Any, Any, str | None]] = []
+    key: Any = _NO_KEY
+    key_event: Any = None
+    parents: list[tuple[Any, Any, Any, str | None]] = []
     anchors = _Anchors()
     spellings: list[_Spelling] = []
     for event in iter(parser.get_event, None):
@@ -98,16 +88,14 @@ def _build(parser: Any) -> Any:
         elif kind is events.MappingStartEvent or kind is events.SequenceStartEvent:
             if len(parents) >= MAX_NESTING:
                 raise Error(f"it is nested more than {MAX_NESTING} levels deep")
-            parents.append((container, key, event.anchor))
+            parents.append((container, key, key_event, event.anchor))
             container, key = {} if kind is events.MappingStartEvent else [], _NO_KEY
             continue
         elif kind is events.MappingEndEvent or kind is events.SequenceEndEvent:
             value = container
-            container, key, anchor = parents.pop()
+            container, key, key_event, anchor = parents.pop()
             if anchor:
                 anchors.values[anchor] = value
-            if len(parents) == 2 and parents[1][1] == "paths" and key in as_object(container):
-                value = _self_contained(container[key]) | _self_contained(value)  # listed twice
         elif kind is events.AliasEvent:
             value = anchors.use(event)
         else:
@@ -115,16 +103,22 @@ def _build(parser: Any) -> Any:
         if type(container) is list:
             container.append(value)
         elif key is _NO_KEY:
-            key = value if type(value) is str else _key_text(value, event)
+            key, key_event = value if type(value) is str else _key_text(value, event), event
         else:
-            if key == "<<":
-                _merge(container, value)
+            if key == "<<" and not getattr(key_event, "style", ""):
+                anchors.merge(container, value)
+            elif key in container and not anchors.is_overridden(container, key):
+                keys = [name for _, name, *_ in parents if name is not _NO_KEY]
+                line = key_event.start_mark.line + 1
+                container[key] = repeats.settle(container[key], value, [*keys, key], line)
             else:
                 container[key] = value
             key = _NO_KEY
-    for schema, holder, place, text in spellings:
-        if "string" in (as_list(schema.get("type")) or [schema.get("type")]):
-            holder[place] = text
+    _respell(spellings)
+    return _only_one(documents)
+
+
+def _only_one(documents: list[Any]) -> Any:
     filled = [document for document in documents if document is not None]
     if len(filled) > 1:
         raise Error(f"it holds {len(filled)} YAML documents; keep one per file")
@@ -145,19 +139,15 @@ def _spelling(text: str, container: Any, key: Any, parent: list[Any]) -> list[_S
         return [(container, container, key, text)]
     return [
         (schema, container, len(container), text)
-        for schema, name, _ in parent
+        for schema, name, *_ in parent
         if name == "enum" and key is _NO_KEY
     ]
 
 
-def _self_contained(path_item: Any) -> JsonObject:
-    """Its operations, each with the parameters that they share."""
-    item = dict(as_object(path_item))
-    shared = as_list(item.pop("parameters", None))
-    for method in METHODS & item.keys() if shared else ():
-        operation = as_object(item[method])
-        item[method] = operation | {"parameters": shared + as_list(operation.get("parameters"))}
-    return item
+def _respell(spellings: list[_Spelling]) -> None:
+    for schema, holder, place, text in spellings:
+        if "string" in (as_list(schema.get("type")) or [schema.get("type")]):
+            holder[place] = text
 
 
 def _key_text(key: object, event: Any) -> str:
@@ -166,21 +156,14 @@ def _key_text(key: object, event: Any) -> str:
     return str(key)
 
 
-def _merge(mapping: dict[str, Any], merged: Any) -> None:
-    for source in merged if isinstance(merged, list) else [merged]:
-        if not isinstance(source, dict):
-            raise Error("a merge key (<<) must be given a mapping")
-        for name, value in source.items():
-            mapping.setdefault(name, value)
-
-
 class _Anchors:
-    """Aliases share their anchor's data; this counts what they would weigh written out."""
+    """Resolves aliases and merge keys, within a limit on their size when written out."""
 
     def __init__(self) -> None:
         self.values: dict[str, Any] = {}
         self._weights: dict[int, tuple[Any, int]] = {}
         self._aliased = 0
+        self._merged: set[tuple[int, str]] = set()
 
     def use(self, alias: Any) -> Any:
         if alias.anchor not in self.values:
@@ -191,6 +174,20 @@ class _Anchors:
         if self._aliased > MAX_ALIASED_BYTES:
             raise Error(f"its aliases expand past the limit of {MAX_ALIASED_BYTES // 10**6} MB")
         return value
+
+    def merge(self, mapping: JsonObject, merged: Any) -> None:
+        for source in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(source, dict):
+                raise Error("a merge key (<<) must be given a mapping")
+            self._merged.update((id(mapping), key) for key in source.keys() - mapping.keys())
+            for key, value in source.items():
+                mapping.setdefault(key, value)
+
+    def is_overridden(self, mapping: JsonObject, key: str) -> bool:
+        """Whether a merge key set `key`, so that writing it once more is no repeat."""
+        was_merged = (id(mapping), key) in self._merged
+        self._merged.discard((id(mapping), key))
+        return was_merged
 
     def _weigh(self, value: Any) -> int:
         if not isinstance(value, dict | list):

@@ -19,8 +19,10 @@ from apibelt.discovery.sources.fetch import Held, Shelf, Unreadable, label_of, p
 from apibelt.discovery.sources.locate import locate
 from apibelt.net.urls import origin_of, resolve_link
 from apibelt.openapi.document import Document, is_openapi
-from apibelt.openapi.parse import check_size, parse
-from apibelt.openapi.references import References, may_refer_to_files
+from apibelt.openapi.model import Skipped
+from apibelt.openapi.other_formats import other_format
+from apibelt.openapi.parse import as_utf8, check_size, parse
+from apibelt.openapi.references import References
 from apibelt.options import SourceLike
 
 MAX_FILES = 10_000
@@ -95,13 +97,16 @@ class DocumentSource:
     async def load(self) -> Document:
         try:
             held = await self.read() if self.url else Held(self._inline, "")
-            data, location = document_in(held.data), held.url
-            root = await off_loop(len(data), lambda: _parse_root(data, lazily=not self._overlays))
+            data, location = document_in(as_utf8(held.data)), held.url
+            skipped: list[Skipped] = []
+            is_lazy = not self._overlays
+            root = await off_loop(len(data), lambda: _parse_root(data, skipped, lazily=is_lazy))
             unmatched: list[str] = []
             references = References(await self._overlaid(root, unmatched), location)
+            references.skipped = skipped
             for target in unmatched:
                 references.note(references.root, f"the overlay target {target} matches nothing")
-            if self._overlays or may_refer_to_files(data):
+            if self._overlays or references.may_refer_to_files(data):
                 await self._gather_files(references, len(data))
             return await off_loop(len(data), lambda: Document(references))
         finally:
@@ -131,18 +136,21 @@ class DocumentSource:
                 raise Error(f"it refers to more than the limit of {MAX_FILES:,} files")
             batch = [(url, wanted.pop(url)) for url in list(islice(wanted, _FETCHES_AT_ONCE))]
             batch = [(url, referrer) for url, referrer in batch if url not in references.files]
-            contents = await asyncio.gather(*(self._read_file(*each, home) for each in batch))
+            contents = await asyncio.gather(*(self._read_file(*each, references) for each in batch))
             for (url, _), (length, data) in zip(batch, contents, strict=True):
                 check_size(size := size + length)
                 wanted |= dict.fromkeys(sorted(references.add(url, data)), url)
 
-    async def _read_file(self, url: str, referrer: str, home: str) -> tuple[int, Any]:
+    async def _read_file(self, url: str, referrer: str, references: References) -> tuple[int, Any]:
         """A referenced file's size and data. A file that fails costs only what refers to it."""
         try:
-            public_only = self._check_reach(url, referrer, home)
+            public_only = self._check_reach(url, referrer, references.location)
             address = resolve_link(url, url) or url
             data = (await self.shelf.read(address, public_only=public_only, pinned=True)).data
-            return len(data), await off_loop(len(data), lambda: parse(data))
+            skipped: list[Skipped] = []
+            parsed = await off_loop(len(data), lambda: parse(data, skipped=skipped))
+            references.skipped += [Skipped("*", label_of(url), each.reason) for each in skipped]
+            return len(data), parsed
         except (Error, OSError, ValueError) as error:
             return 0, Error(str(error))
 
@@ -191,20 +199,14 @@ def _encode(given: object) -> bytes:
         raise Error(f"The dict is not JSON data: {cause}.") from None
 
 
-def _parse_root(data: bytes, *, lazily: bool) -> Any:
+def _parse_root(data: bytes, skipped: list[Skipped], *, lazily: bool) -> Any:
     try:
-        root = parse(data, lazily=lazily)
+        root = parse(data, lazily=lazily, skipped=skipped)
     except Error as error:
-        is_yaml_stream = b"\n---" in data and not mentions_version(data)
-        raise (NotOpenAPI(str(error)) if is_yaml_stream else error) from None
+        if not mentions_version(data) and ((other := other_format(data)) or b"\n---" in data):
+            raise NotOpenAPI(other or str(error)) from None
+        raise
     if not is_openapi(root):
-        raise NotOpenAPI(_why_not_openapi(root, data))
+        no_version = "it is not OpenAPI: it has no `openapi` or `swagger` version at the top"
+        raise NotOpenAPI(other_format(data) or (no_version if data.strip() else "it is empty"))
     return root
-
-
-def _why_not_openapi(root: object, data: bytes) -> str:
-    if not data.strip():
-        return "it is empty"
-    if isinstance(root, dict) and (kind := root.keys() & {"asyncapi", "overlay", "swaggerVersion"}):
-        return f"it has `{min(kind)}` at the top, and is neither Swagger 2.0 nor OpenAPI 3"
-    return "it is not OpenAPI: it has no `openapi` or `swagger` version at the top"

@@ -83,7 +83,7 @@ async def _read_linkset(
 ) -> tuple[str, list[JsonObject]]:
     try:
         held = await shelf.read(url, public_only=public_only)
-        if not isinstance(entries := as_object(parse(held.data)).get("linkset"), list):
+        if not isinstance(entries := as_object(parse(held.data, skipped=[])).get("linkset"), list):
             raise Error("it is not an API catalogue: it has no `linkset`")
     except Error as error:
         if is_nested:

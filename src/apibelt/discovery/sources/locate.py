@@ -110,6 +110,6 @@ def _is_wanted(held: Held) -> bool:
         return looks_like_catalog(data)
     if len(data) < 50_000:  # an index page may mention a version too; nothing large does
         with suppress(Error):
-            root = parse(data)
+            root = parse(data, skipped=[])
             return is_openapi(root) and not as_object(root).keys().isdisjoint(("paths", "info"))
     return True

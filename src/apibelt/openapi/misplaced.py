@@ -1,0 +1,65 @@
+"""Finds operations that a wrong indentation or a misspelt method would hide."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Raw
+
+from apibelt.core.json import JsonObject, as_list, as_object
+from apibelt.openapi.model import Skipped
+from apibelt.openapi.parse import METHODS
+
+_OPERATION_FIELDS = frozenset({"operationId", "responses", "requestBody"})
+_HINT = "check its indentation"
+
+
+def misplaced(root: JsonObject) -> Iterator[Skipped]:
+    """What looks like a path, an operation or a request body where none can be."""
+    paths = as_object(root.get("paths"))
+    outside = {"the top level": root} | {
+        key: as_object(root.get(key)) for key in ("info", "components")
+    }
+    for place, node in outside.items():
+        for key in node:
+            if _starts_operations(key, node[key]) or (key == "paths" and node is not root):
+                yield Skipped("*", key, f"it is written in {place}; {_HINT}")
+    for path, item in paths.items():
+        if path in METHODS:
+            yield Skipped(path.upper(), "*", f"it is beside the paths, not under one; {_HINT}")
+        elif not path.startswith("x-"):
+            yield from _in_path_item(path, as_object(item))
+
+
+def _in_path_item(path: str, item: JsonObject) -> Iterator[Skipped]:
+    for key, node in item.items():
+        if type(node) is not dict or key.startswith("x-"):
+            continue
+        if key.lower() in METHODS:
+            # Only large JSON is left undecoded, and there indentation means nothing.
+            for stray in () if type(node.get("responses")) is Raw else _in_operation(node):
+                yield _skipped(stray, path, f"it is written inside {key.upper()} {path}; {_HINT}")
+        elif key[:1] == "/" or key == "requestBody":
+            yield _skipped(key, path, f"{key} is written beside the methods of {path}; {_HINT}")
+        elif not _OPERATION_FIELDS.isdisjoint(node):
+            yield _skipped(key, path, f"{key} is not an HTTP method")
+
+
+def _in_operation(operation: JsonObject) -> Iterator[str]:
+    """A block that is indented too far joins the operation before it, or that one's last part."""
+    responses = as_object(operation.get("responses"))
+    parts = [operation, responses, operation.get("requestBody")]
+    parts += [response for status, response in responses.items() if status[:1] != "/"]
+    for part in parts + as_list(operation.get("parameters"))[-1:]:
+        for key, value in as_object(part).items():
+            if _starts_operations(key, value) or (key == "requestBody" and part is not operation):
+                yield key
+
+
+def _starts_operations(key: str, value: Any) -> bool:
+    return type(value) is dict and (key in METHODS or key[:1] == "/")
+
+
+def _skipped(key: str, path: str, reason: str) -> Skipped:
+    if key == "requestBody":
+        return Skipped("*", path, f"a requestBody is not directly under its method; {_HINT}")
+    return Skipped("*", key, reason) if key[:1] == "/" else Skipped(key.upper(), path, reason)
