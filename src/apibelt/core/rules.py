@@ -14,21 +14,33 @@ T = TypeVar("T")
 
 # What pydantic adds to a place for each member of a union.
 _TYPE_NAME = re.compile(r"(function-\w+|dict|list)\[")
-_SECONDS = {"s": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
-_SECONDS |= {"sec": 1, "d": 86400, "day": 86400}
+_SECONDS: dict[str, float] = {
+    "s": 1,
+    "second": 1,
+    "m": 60,
+    "min": 60,
+    "minute": 60,
+    "h": 3600,
+    "hour": 3600,
+}
+_SECONDS |= {"sec": 1, "d": 86400, "day": 86400, "ms": 0.001, "millisecond": 0.001}
 
 
 @dataclass(frozen=True)
 class Rate:
+    """At most `calls` calls in any stretch of `seconds` seconds."""
+
     calls: int
     seconds: float
 
     @classmethod
     def parse(cls, text: str) -> "Rate":
-        found = re.fullmatch(r"\s*([1-9]\d*)\s*/\s*(\d*\.?\d*)\s*([a-z]+?)s?\s*", str(text))
-        if not found or found[3] not in _SECONDS:
+        found = re.fullmatch(r"\s*([1-9]\d{0,8})\s*/\s*(\d*\.?\d+)?\s*([a-z]+)\s*", str(text))
+        # "ms" is looked up as it stands, so that it is not taken for the plural of "m".
+        unit = found and (_SECONDS.get(found[3]) or _SECONDS.get(found[3].removesuffix("s")))
+        if not (found and unit and (seconds := float(found[2] or 1) * unit)):
             raise Error(f'rate_limit {text!r} should look like "5/s", "100/minute" or "20/10s".')
-        return cls(int(found[1]), float(found[2] or 1) * _SECONDS[found[3]])
+        return cls(int(found[1]), seconds)
 
 
 @dataclass(frozen=True)
