@@ -1,11 +1,11 @@
-"""Where threads and event loops meet. All logic is async; this carries it to sync code."""
+"""Runs async code for sync callers, and blocking code for async ones."""
 
 import asyncio
 import gc
 import inspect
 import os
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -44,12 +44,18 @@ def _resume() -> None:
         _pausing.release()
 
 
-if hasattr(os, "register_at_fork"):  # the pausing thread does not exist in a fork's child
+if hasattr(os, "register_at_fork"):  # The pausing thread does not exist in a fork's child.
     os.register_at_fork(after_in_child=_resume)
 
 
+def fork_safe_lock() -> "Callable[[], threading.RLock]":
+    """For `with lock():`. Each process has its own, so a fork's child never finds it held."""
+    locks: defaultdict[int, threading.RLock] = defaultdict(threading.RLock)
+    return lambda: locks[os.getpid()]
+
+
 class _Mailbox(SimpleQueue[Any]):
-    """What a thread that waits for a sync call is asked to do, and finally the finished task."""
+    """Brings a waiting sync caller the callbacks to run, and then word that its call has ended."""
 
     is_read = True
 
@@ -58,13 +64,18 @@ _mailbox: ContextVar[_Mailbox | None] = ContextVar("apibelt_mailbox", default=No
 
 
 class _LoopThread(threading.Thread):
+    """A thread that runs an event loop until it is stopped."""
+
     def __init__(self) -> None:
         super().__init__(name="apibelt", daemon=True)
         self.loop = asyncio.new_event_loop()
+        self.callers: set[_Mailbox] = set()
+        self.is_stopping = False
         self.start()
 
     def run(self) -> None:
         self.loop.run_forever()
+        self.is_stopping = True
         tasks = asyncio.all_tasks(self.loop)
         for task in tasks:
             task.cancel()
@@ -72,15 +83,25 @@ class _LoopThread(threading.Thread):
             self.loop.run_until_complete(asyncio.wait(tasks, timeout=2))
         self.loop.run_until_complete(self.loop.shutdown_asyncgens())
         self.loop.close()
+        for mailbox in self.callers.copy():  # Their tasks never started, or would not end.
+            mailbox.put(None)
+
+    def call_soon(self, function: Callable[[], object]) -> bool:
+        """Returns False if the loop is closed."""
+        try:
+            self.loop.call_soon_threadsafe(function)
+        except RuntimeError:
+            return False
+        return True
 
 
 class Portal:
     """Runs coroutines for sync callers on a loop of its own, so the caller's is never driven."""
 
     def __init__(self) -> None:
-        self._threads: dict[int, _LoopThread] = {}  # by process: a fork's child needs its own
-        self._lock = threading.Lock()
-        self._chore: Callable[[], Coroutine[Any, Any, None]] | None = None
+        self._threads: dict[int, _LoopThread] = {}  # By process, as a fork's child needs its own.
+        self._lock = fork_safe_lock()
+        self._background: Callable[[], Coroutine[Any, Any, None]] | None = None
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         thread = self._thread()
@@ -89,41 +110,47 @@ class Portal:
             raise Error("An async callback cannot use the sync methods; await the async ones.")
         mailbox, context = _Mailbox(), copy_context()
         context.run(_mailbox.set, mailbox)
-        tasks: list[asyncio.Task[T]] = []
+        task: asyncio.Task[T] | None = None
 
         def start() -> None:
-            tasks.append(thread.loop.create_task(work, context=context))
-            tasks[0].add_done_callback(mailbox.put)
+            nonlocal task
+            if not thread.is_stopping:
+                task = thread.loop.create_task(work, context=context)
+                task.add_done_callback(mailbox.put)
 
-        thread.loop.call_soon_threadsafe(start)
+        thread.callers.add(mailbox)
         try:
-            while callable(errand := mailbox.get()):
-                errand()
+            if thread.call_soon(start):
+                while callable(callback := mailbox.get()):
+                    callback()
         except BaseException:
-            thread.loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+            thread.call_soon(lambda: task and task.cancel())
             raise
         finally:
             mailbox.is_read = False
-        if tasks[0].cancelled():
-            raise Error("The toolbox was closed during this call.")
-        return tasks[0].result()
+            thread.callers.discard(mailbox)
+        if task is None:
+            work.close()
+        elif task.done() and not task.cancelled():
+            return task.result()
+        raise Error("The toolbox was closed during this call.")
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Starts `work` in the background, until it ends or the portal closes."""
         return Context().run(asyncio.run_coroutine_threadsafe, work, self._thread().loop)
 
-    def keep_running(self, chore: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Runs `chore` in the background until the portal closes, in a fork's child too."""
-        self._chore = chore
+    def keep_running(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Runs `work` in the background until the portal closes, in a fork's child too."""
+        self._background = work
         self._thread()
 
     def wake(self) -> None:
-        """Restarts the chore after a fork."""
-        if self._chore:
+        """Restarts the background work after a fork."""
+        if self._background:
             self._thread()
 
     def close(self) -> None:
-        self._chore = None
+        self._background = None
         if thread := self._threads.pop(os.getpid(), None):
             thread.loop.call_soon_threadsafe(thread.loop.stop)
             if thread is not threading.current_thread():
@@ -132,12 +159,12 @@ class Portal:
     def _thread(self) -> _LoopThread:
         if thread := self._threads.get(os.getpid()):
             return thread
-        with self._lock:
-            if os.getpid() not in self._threads:
-                self._threads[os.getpid()] = _LoopThread()
-                if self._chore:
-                    self._running = self.spawn(self._chore())
-            return self._threads[os.getpid()]
+        with self._lock():
+            if not (thread := self._threads.get(os.getpid())):
+                thread = self._threads[os.getpid()] = _LoopThread()
+                if self._background:
+                    self._running = self.spawn(self._background())
+            return thread
 
 
 def on_portal() -> bool:
@@ -151,8 +178,8 @@ def has_sync_caller() -> bool:
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
     """Unlike a pool's, this thread can hang without starving other work or the process's exit."""
     outcome: Future[T] = Future()
-    errand = partial(copy_context().run, _fulfil, outcome, function, arguments)
-    threading.Thread(target=errand, name="apibelt-worker", daemon=True).start()
+    work = partial(copy_context().run, _fulfil, outcome, function, arguments)
+    threading.Thread(target=work, name="apibelt-worker", daemon=True).start()
     return await asyncio.wrap_future(outcome)
 
 
@@ -182,7 +209,7 @@ def _fulfil(outcome: Future[T], function: Callable[..., T], arguments: tuple[Any
     if outcome.set_running_or_notify_cancel():
         try:
             outcome.set_result(function(*arguments))
-        except (StopIteration, SystemExit) as error:  # asyncio cannot carry these
+        except (StopIteration, SystemExit) as error:  # asyncio cannot carry these.
             outcome.set_exception(RuntimeError(repr(error)))
         except Exception as error:
             outcome.set_exception(error)
@@ -203,7 +230,7 @@ class Gate:
 
     async def enter(self, timeout: float | None = None) -> None:
         """Raises `TimeoutError` if no slot comes free within `timeout` seconds."""
-        if self._pid != os.getpid():  # whoever held a slot stayed behind in the fork's parent
+        if self._pid != os.getpid():  # The slots' holders stayed behind in the fork's parent.
             self._reset()
         with self._lock:
             if self._free:

@@ -1,12 +1,12 @@
-"""Where cached responses, cut results and rate limits are kept."""
+"""Keeps cached responses, stored results and rate limits in this process's memory."""
 
 import math
-import threading
 import time
 from collections import deque
 
 from cachetools import TLRUCache
 
+from apibelt.core.concurrency import fork_safe_lock
 from apibelt.core.rules import Rate
 from apibelt.executor.stores.base import MAX_ENTRY_BYTES
 
@@ -25,15 +25,17 @@ def _bounded(size: int) -> TLRUCache[str, tuple[float, str, bytes]]:
 
 
 class MemoryStore:
+    """The default store. When it is full, what was used least recently goes first."""
+
     def __init__(self) -> None:
         self._responses = _bounded(CACHE_BYTES)
         self._results = _bounded(RESULT_BYTES)
         self._generations: dict[str, tuple[int, float]] = {}
         self._starts: dict[str, deque[float]] = {}
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
 
     async def look_up(self, scope: str, key: str) -> tuple[str | None, bytes | None]:
-        with self._lock:
+        with self._lock():
             count, paused_until = self._generations.get(scope, (0, 0.0))
             if paused_until and time.monotonic() < paused_until:
                 return None, None
@@ -42,11 +44,11 @@ class MemoryStore:
 
     async def keep(self, scope: str, key: str, generation: str, entry: bytes, ttl: float) -> None:
         if len(entry) <= MAX_ENTRY_BYTES:
-            with self._lock:
+            with self._lock():
                 self._responses[key] = ttl, generation, entry
 
     async def invalidate(self, scope: str, pause: float = 0) -> None:
-        with self._lock:
+        with self._lock():
             count, paused_until = self._generations.get(scope, (0, 0.0))
             self._generations[scope] = (
                 count + 1,
@@ -55,16 +57,16 @@ class MemoryStore:
 
     async def put(self, key: str, result: bytes, ttl: float) -> None:
         if len(result) + _ENTRY_OVERHEAD <= RESULT_BYTES:
-            with self._lock:
+            with self._lock():
                 self._results[key] = ttl, "", result
 
     async def get(self, key: str) -> bytes | None:
-        with self._lock:
+        with self._lock():
             entry = self._results.get(key)
         return entry[2] if entry else None
 
     async def reserve(self, key: str, rate: Rate, timeout: float) -> float:
-        with self._lock:
+        with self._lock():
             starts = self._starts.setdefault(f"{key} {rate}", deque(maxlen=rate.calls))
             now = time.monotonic()
             oldest = starts[0] if len(starts) == rate.calls else -math.inf

@@ -1,0 +1,72 @@
+"""Closing, forking and short-lived threads leave nothing hanging or open."""
+
+import asyncio
+import gc
+import os
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import apibelt
+from apibelt.core.concurrency import Portal, fork_safe_lock
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_the_loops_of_finished_threads_are_let_go(load):
+    api, loops = load(), weakref.WeakSet()
+
+    def call():
+        loops.add(loop := asyncio.new_event_loop())
+        assert loop.run_until_complete(api.acall("listNotes")).status == 200
+
+    for _ in range(10):
+        (thread := threading.Thread(target=call)).start()
+        thread.join()
+    gc.collect()
+    gc.collect()
+    assert len(loops) == 1
+
+
+def test_a_call_that_meets_a_closed_loop_says_so(monkeypatch):
+    portal = Portal()
+    thread = portal._thread()
+    portal.close()
+    monkeypatch.setattr(portal, "_thread", lambda: thread)
+    with pytest.raises(apibelt.Error, match="closed during this call"):
+        portal.run(asyncio.sleep(0))
+
+
+def test_a_call_that_arrives_while_the_loop_stops_never_starts(monkeypatch):
+    portal, started, ran = Portal(), threading.Event(), []
+    thread = portal._thread()
+    monkeypatch.setattr(portal, "_thread", lambda: thread)
+
+    async def late():
+        ran.append(True)
+
+    async def slow_to_stop(pool):
+        try:
+            started.set()
+            await asyncio.Event().wait()
+        finally:
+            calls.append(pool.submit(portal.run, late()))
+            await asyncio.Event().wait()
+
+    with ThreadPoolExecutor(2) as pool:
+        calls = [pool.submit(portal.run, slow_to_stop(pool))]
+        started.wait()
+        portal.close()
+    assert ([type(call.exception()) for call in calls], ran) == ([apibelt.Error] * 2, [])
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+def test_a_lock_that_another_thread_holds_is_free_after_a_fork():
+    lock = fork_safe_lock()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: lock().acquire()).result()
+        assert not lock().acquire(blocking=False)
+        if not (child := os.fork()):
+            os._exit(not lock().acquire(blocking=False))
+    assert os.waitpid(child, 0)[1] == 0
