@@ -1,5 +1,6 @@
 """A small API on loopback with made-up weather, stock quotes and orders, to try things on."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.request import getproxies
 
 from apibelt.core import json
 from apibelt.core.errors import Error
@@ -26,7 +28,7 @@ _QUOTES = {
 
 @contextmanager
 def serve(on_request: Callable[[str], object] = lambda line: None, port: int = 0) -> Iterator[str]:
-    """Runs the API and gives its spec URL. `on_request` gets each request line that arrives."""
+    """Runs the API and gives its document's URL. `on_request` gets each request line."""
     orders = {"1001": {"id": 1001, "symbol": "TSLA", "shares": 10}}
     orders["1002"] = {"id": 1002, "symbol": "BABA", "shares": 25}
 
@@ -52,12 +54,20 @@ def serve(on_request: Callable[[str], object] = lambda line: None, port: int = 0
         server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
     except OSError as error:
         raise Error(f"Cannot listen on port {port}: {error.strerror}.") from None
+    _exempt_from_proxies(f"127.0.0.1:{server.server_port}")
     with server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}/openapi.yaml"
         finally:
             server.shutdown()
+
+
+def _exempt_from_proxies(host: str) -> None:
+    """A proxy cannot reach this machine's loopback. Other hosts, such as a model's, keep theirs."""
+    if proxies := getproxies():
+        proxies["no"] = f"{proxies.get('no', '')},{host}"
+        os.environ.update({f"{scheme}_proxy": value for scheme, value in proxies.items()})
 
 
 def _answer(method: str, target: str, orders: dict[str, Any]) -> tuple[int, Any]:

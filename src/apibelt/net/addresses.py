@@ -19,7 +19,7 @@ def is_public_address(text: str) -> bool:
 
 
 async def is_public(host: str) -> bool:
-    """Whether all of a host's addresses are public. An unknown name goes by its look."""
+    """Whether all of a host's addresses are public. An unknown name is judged by its suffix."""
     try:
         return is_public_address(host)
     except ValueError:

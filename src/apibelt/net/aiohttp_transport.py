@@ -4,17 +4,19 @@ import asyncio
 import os
 import socket
 import ssl
-import urllib.request
+import threading
 from collections.abc import AsyncGenerator, Iterable
+from contextlib import suppress
 from contextvars import ContextVar
-from functools import cached_property
 
 import aiohttp
+from propcache.api import cached_property
 from yarl import URL
 
 from apibelt.net import addresses
 from apibelt.net.body import Transfer
 from apibelt.net.models import Failure, Request, Upload, with_headers
+from apibelt.net.proxies import proxy_for
 
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
 # Shorter than the 5 s after which common servers hang up, so that no write meets a dying socket.
@@ -28,10 +30,12 @@ _method: ContextVar[str] = ContextVar("apibelt_method")
 
 
 class _PrivateAddress(OSError):
-    pass
+    """Raised in place of connecting to an address that is not public."""
 
 
 class AiohttpTransport:
+    """Sends requests with aiohttp, from any number of threads and event loops."""
+
     def __init__(self) -> None:
         self._pools: dict[_Key, _Pool] = {}
         self._proxies: dict[tuple[str, str], str | None] = {}
@@ -40,7 +44,7 @@ class AiohttpTransport:
         try:
             url = URL(request.target, encoded=True)
             proxy = self._proxy_for(url)
-            if proxy and request.public_only:  # the proxy connects, so only the name can be checked
+            if proxy and request.public_only:  # The proxy connects, so only the name is checked.
                 await addresses.require_public(url.raw_host or "")
             key = asyncio.get_running_loop(), request.public_only and not proxy
             pool = self._pools.get(key) or await self._open(key)
@@ -66,7 +70,7 @@ class AiohttpTransport:
 
     async def aclose(self) -> None:
         """Closes the running loop's connections."""
-        for (loop, _), pool in list(self._pools.items()):
+        for (loop, _), pool in self._pools.copy().items():
             if loop is asyncio.get_running_loop():
                 await pool.life.aclose()
 
@@ -77,7 +81,7 @@ class AiohttpTransport:
     def _close(self, keys: Iterable[_Key]) -> None:
         for key in keys:
             if pool := self._pools.pop(key, None):
-                pool.close_from_outside(key[0])
+                pool.close_soon()
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
@@ -89,16 +93,11 @@ class AiohttpTransport:
         # aiohttp's `trust_env` would ask on every request, and also send logins from ~/.netrc.
         key = url.scheme, url.raw_authority
         if key not in self._proxies:
-            proxies = urllib.request.getproxies()
-            proxy = proxies.get(url.scheme) or proxies.get("all")
-            if not proxy or urllib.request.proxy_bypass(f"{url.raw_host}:{url.port}"):
-                self._proxies[key] = None
-            else:
-                self._proxies[key] = proxy if "://" in proxy else f"http://{proxy}"
+            self._proxies[key] = proxy_for(url)
         return self._proxies[key]
 
     async def _open(self, key: _Key) -> "_Pool":
-        self._close(each for each in list(self._pools) if each[0].is_closed())
+        self._close(each for each, pool in self._pools.copy().items() if pool.is_abandoned)
         pool = self._pools[key] = _Pool(public_only=key[1])
         pool.life = self._live(key, pool)
         await anext(pool.life)
@@ -110,17 +109,27 @@ class AiohttpTransport:
             yield
         finally:
             if self._pools.get(key) is pool:
-                del self._pools[key]
+                self._pools.pop(key, None)
             await pool.session.close()
 
 
+class _Connector(aiohttp.TCPConnector):
+    """Leaves its sockets to the garbage collector when it is dropped without being closed."""
+
+    def __del__(self, *_: object) -> None:
+        """aiohttp would unregister them, from a poller that a fork shares with its parent."""
+
+
 class _Pool:
+    """The open connections of one event loop."""
+
     life: AsyncGenerator[None, None]
 
     def __init__(self, *, public_only: bool) -> None:
-        self.pid = os.getpid()
+        self._pid, self._thread = os.getpid(), threading.current_thread()
+        self._loop = asyncio.get_running_loop()
         self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
+            connector=_Connector(
                 limit=0,
                 keepalive_timeout=_KEEP_ALIVE_SECONDS,
                 resolver=aiohttp.ThreadedResolver(),
@@ -134,24 +143,25 @@ class _Pool:
             max_field_size=_MAX_HEADER_BYTES,
         )
 
-    def close_from_outside(self, loop: asyncio.AbstractEventLoop) -> None:
-        is_ours = self.pid == os.getpid()
-        if is_ours and loop.is_running():
-            asyncio.run_coroutine_threadsafe(self.session.close(), loop)
-        elif connector := self.session.connector:
+    @property
+    def is_abandoned(self) -> bool:
+        """Some frameworks make a loop for each thread and never close it."""
+        return self._loop.is_closed() or not (self._thread.is_alive() or self._loop.is_running())
+
+    def close_soon(self) -> None:
+        """Closes from any thread. Only the loop may touch its sockets, and only in its process."""
+        connector, is_ours = self.session.connector, self._pid == os.getpid()
+        if not (is_ours and self._loop.is_running()):
             self.session.detach()
-            # The public `close` needs a running loop, and a fork's child must not touch the
-            # sockets at all: it shares its parent's poller.
-            if is_ours:
-                connector._close()
-            connector._closed = True
-            connector._conns.clear()
+        if is_ours and connector:
+            with suppress(RuntimeError):  # A closed loop leaves its sockets to the collector.
+                self._loop.call_soon_threadsafe(lambda: asyncio.ensure_future(connector.close()))
 
 
 async def _send_exactly(
     outgoing: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """Undoes aiohttp's liberties: it upper-cases methods, and resends a PUT or DELETE."""
+    """Stops aiohttp from upper-casing the method, and from sending a PUT or DELETE twice."""
     outgoing.method = _method.get()
     try:
         return await send(outgoing)
@@ -190,5 +200,5 @@ def _failure(error: Exception) -> Failure:
     if isinstance(error, ValueError):
         return Failure("the URL or a header is not valid", arrived=False, transient=False)
     if isinstance(error, aiohttp.ClientResponseError):
-        return Failure("the server's answer was not HTTP")
+        return Failure("the response was not HTTP")
     return Failure("the connection broke before the response was complete")

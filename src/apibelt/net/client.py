@@ -7,16 +7,19 @@ from typing import Any, Protocol
 
 from apibelt.core import concurrency
 from apibelt.net.body import Transfer
-from apibelt.net.models import Failure, Request, Response
+from apibelt.net.models import CONDITIONS, Failure, Request, Response
 from apibelt.net.urls import host_of, origin_of, resolve_link
 
 MAX_REDIRECTS = 10
 STOCK_HEADERS = {"User-Agent": "apibelt", "Accept-Encoding": "gzip"}
 
-_SAFE_METHODS = ("GET", "HEAD")
+_SAFE_METHODS = ("GET", "HEAD", "QUERY")
+_CONDITIONS = tuple(name.lower() for name in CONDITIONS.values())
 
 
 class Transport(Protocol):
+    """Moves the bytes of one request and its response."""
+
     async def exchange(self, request: Request, transfer: Transfer) -> None:
         """Sends one request, once. Raises `Failure` or `TimeoutError`."""
 
@@ -26,6 +29,8 @@ class Transport(Protocol):
 
 
 class Http:
+    """Sends requests through the user's own httpx client, or else through aiohttp."""
+
     def __init__(self, client: Any = None) -> None:
         self.client = client
         self.stock_headers = STOCK_HEADERS
@@ -60,7 +65,7 @@ class Http:
         """Raises `Failure`. `deadline` is on the monotonic clock."""
         response = await self._exchange(request, deadline)
         hops = 0
-        while 300 < response.status < 309 and (following := self._follow(request, response)):
+        while 300 < response.status < 309 and (following := _follow(request, response)):
             if (hops := hops + 1) > MAX_REDIRECTS:
                 raise Failure(f"it redirected more than {MAX_REDIRECTS} times", transient=False)
             request = following
@@ -83,7 +88,7 @@ class Http:
         if self._transport is None:
             started, transport = time.monotonic(), await concurrency.in_thread(_default_transport)
             self._transport = self._transport or transport
-            deadline += time.monotonic() - started  # our own start-up is not the server's time
+            deadline += time.monotonic() - started  # Our own start-up is not the server's time.
         transfer = Transfer(request, deadline)
         try:
             await _receive(self._transport, request, transfer)
@@ -94,30 +99,37 @@ class Http:
             transfer.discard()
             raise
 
-    def _follow(self, request: Request, response: Response) -> Request | None:
-        """The request that a redirect asks for, if it is safe to send."""
-        url = resolve_link(request.url, response.headers.get("location", ""), request.secret_query)
-        is_safe = request.method in _SAFE_METHODS
-        # Turning a write into a GET, as browsers do, would report success for nothing done.
-        if not url or response.status not in ((301, 302, 303, 307, 308) if is_safe else (307, 308)):
-            return None
-        if origin_of(url) == origin_of(request.url) or _is_upgrade(request.url, url):
-            return replace(request, url=url)
-        if not is_safe:
-            return None
-        accept = {name: value for name, value in request.headers.items() if name == "Accept"}
-        public_only = request.public_only or request.pinned or host_of(url) != host_of(request.url)
-        headers = STOCK_HEADERS | accept
-        return replace(
-            request,
-            url=url,
-            headers=headers,
-            body=None,
-            secret_query="",
-            public_only=public_only,
-            pinned=False,
-            anonymous=True,
-        )
+
+def _follow(request: Request, response: Response) -> Request | None:
+    """The request that a redirect asks for, if it is safe to send."""
+    url = resolve_link(request.url, response.headers.get("location", ""), request.secret_query)
+    is_safe = request.method in _SAFE_METHODS
+    # Turning a write into a GET, as browsers do, would report success for nothing done.
+    if not url or response.status not in ((301, 302, 303, 307, 308) if is_safe else (307, 308)):
+        return None
+    following = replace(request, url=url)
+    if is_safe and url != request.url:  # A validator says nothing about another URL's content.
+        following.headers = _without(following.headers, _CONDITIONS)
+    if response.status == 303 and request.method == "QUERY":
+        following.method, following.body = "GET", None
+        following.headers = _without(following.headers, ("content-",))
+    if origin_of(url) == origin_of(request.url) or _is_upgrade(request.url, url):
+        return following
+    if following.method not in ("GET", "HEAD"):
+        return None
+    accept = {name: value for name, value in request.headers.items() if name == "Accept"}
+    return Request(
+        following.method,
+        url,
+        STOCK_HEADERS | accept,
+        public_only=request.public_only or request.pinned or host_of(url) != host_of(request.url),
+        anonymous=True,
+        save_to=request.save_to,
+    )
+
+
+def _without(headers: dict[str, str], prefixes: tuple[str, ...]) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if not name.lower().startswith(prefixes)}
 
 
 async def _receive(transport: Transport, request: Request, transfer: Transfer) -> None:
@@ -154,9 +166,8 @@ class _Alarm:
 
 
 def _default_transport() -> Transport:
-    from apibelt.net.aiohttp_transport import (
-        AiohttpTransport,  # slow, and a document in a file needs no transport
-    )
+    """aiohttp is slow to import, and a program that only lists a file's tools never needs it."""
+    from apibelt.net.aiohttp_transport import AiohttpTransport
 
     return AiohttpTransport()
 

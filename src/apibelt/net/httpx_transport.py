@@ -1,4 +1,4 @@
-"""Sends through the user's own httpx2 or httpx client, and runs those libraries' auth objects."""
+"""Sends through the user's own httpx2 or httpx client."""
 
 import asyncio
 import importlib
@@ -27,12 +27,14 @@ def library_of(value: object) -> Any:
 
 
 class HttpxTransport:
+    """Sends requests with a sync or async client that the user has set up."""
+
     def __init__(self, client: Any) -> None:
         self._library = library_of(client)
         if self._library is None or not hasattr(client, "send"):
             raise Error("client must be an httpx2 or httpx Client or AsyncClient.")
         self._client = client
-        self._home: asyncio.AbstractEventLoop | None = None
+        self._users_loop: asyncio.AbstractEventLoop | None = None
 
     @property
     def headers(self) -> dict[str, str]:
@@ -46,11 +48,11 @@ class HttpxTransport:
             return await concurrency.in_thread(self._send, request, transfer)
         # An AsyncClient's connections belong to the loop that opened them: the user's.
         if not concurrency.on_portal():
-            self._home = asyncio.get_running_loop()
-        elif self._home and self._home.is_running() and not concurrency.has_sync_caller():
-            sending = asyncio.run_coroutine_threadsafe(self._asend(request, transfer), self._home)
+            self._users_loop = asyncio.get_running_loop()
+        elif (loop := self._users_loop) and loop.is_running() and not concurrency.has_sync_caller():
+            sending = asyncio.run_coroutine_threadsafe(self._asend(request, transfer), loop)
             return await asyncio.wrap_future(sending)
-        else:
+        else:  # No connection of our loop may stay in the client's pool.
             request = replace(request, headers={**request.headers, "Connection": "close"})
         return await self._asend(request, transfer)
 
@@ -103,7 +105,7 @@ class HttpxTransport:
         library = self._library
         try:
             yield
-        except library.HTTPStatusError as error:  # from a `raise_for_status` event hook
+        except library.HTTPStatusError as error:  # A `raise_for_status` event hook raises this.
             _start(error.response, transfer)
         except (library.ConnectError, library.ConnectTimeout, library.ProxyError) as error:
             raise Failure(f"could not connect ({error})", arrived=False) from None
@@ -134,5 +136,5 @@ def to_library(request: Request, library: Any, content: Any) -> Any:
     """The request as httpx2's or httpx's own type, with `content` as its body."""
     headers = raw_headers(request.headers)
     outgoing = library.Request(request.method, request.target, headers=headers, content=content)
-    outgoing.method = request.method  # the constructor upper-cases it
+    outgoing.method = request.method  # The constructor upper-cases it.
     return outgoing

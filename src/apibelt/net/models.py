@@ -15,8 +15,10 @@ from apibelt.core.errors import Error, Refusal
 CONDITIONS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
 
 _CHUNK_BYTES = 1 << 20
-_LINK = re.compile(r"<([^<>]*)>([^<]*)")
-_RELATIONS = re.compile(r";\s*rel\s*=\s*(?:\"([^\"]*)\"|([^\s;,]*))", re.IGNORECASE)
+# A quoted string may lack its closing quote, so that no input is scanned twice.
+_QUOTED = r'"((?:[^"\\]|\\.?)*+)"?'
+_LINK = re.compile(rf'<([^<>]*+)>((?:[^<"]|{_QUOTED})*+)')
+_LINK_PARAMETER = re.compile(rf";\s*+([^\s=;,]++)\s*+=\s*+(?:{_QUOTED}|([^\s;,]*))")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
 
 
@@ -107,7 +109,7 @@ class Response:
 
     @property
     def is_error(self) -> bool:
-        """A redirect that was not followed is one too, as nothing was done."""
+        """A redirect that was not followed counts as an error, since nothing was done."""
         return self.status >= 300 and self.status not in (303, 304)
 
 
@@ -177,15 +179,13 @@ def status_text(status: int) -> str:
 
 
 def linked(header: str, relation: str) -> str | None:
-    """The first target with this relation. Some APIs link to a page that they mark as empty."""
-    for target, attributes in _LINK.findall(header):
-        found = _RELATIONS.search(attributes)
-        if (
-            found
-            and relation in (found[1] or found[2] or "").lower().split()
-            and 'results="false"' not in attributes
-        ):
-            return str(target)
+    """The first target with this relation in a Link header (RFC 8288)."""
+    for link in _LINK.finditer(header):
+        found = _LINK_PARAMETER.findall(link[2].lower())
+        parameters = {name: quoted or bare for name, quoted, bare in reversed(found)}
+        # Sentry links to a next page even where there is none, and marks it as empty.
+        if relation in parameters.get("rel", "").split() and parameters.get("results") != "false":
+            return link[1]
     return None
 
 
