@@ -17,6 +17,7 @@ from apibelt.integrations.agent import (
     ModelError,
     TextDelta,
 )
+from apibelt.integrations.agent.model import Model
 from tests.support.documents import document, operation
 from tests.support.fake_model import FakeModel, Turn, calling, events, history_of
 from tests.support.servers import Reply
@@ -346,3 +347,53 @@ print(next(stream).name)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "listNotes\n", "")
+
+
+@pytest.mark.parametrize("way", ["ask", "stream"])
+async def test_the_history_holds_only_arguments_that_a_server_can_parse(way, agent, fake, server):
+    calls = [("listNotes", "{'q': 'a',}"), ("listNotes", ""), ("listNotes", '{"q": "Once up')]
+    fake.turns = [Turn(calls=calls, is_cut_off=True), "Sorry."]
+    answer = await answer_by(way, agent(), "Go.")
+    history = history_of(fake.requests[1])
+    kept = [call["function"] for each in history for call in each.get("tool_calls", ())]
+    kept += [each for each in history if each.get("type") == "function_call"]
+    assert [each["arguments"] for each in kept] == ['{"q": "a"}', "{}", "{}"]
+    assert (answer.calls[2].call.arguments, len(server.seen)) == (calls[2][1], 2)
+
+
+def chunk(delta, stop=None):
+    return {"choices": [{"index": 0, "delta": delta, "finish_reason": stop}]}
+
+
+def test_a_reply_that_the_provider_broke_off_is_not_done(load, fake):
+    fake.turns = [events(chunk({"content": "You have 1"}), chunk({}, "error"))]
+    *_, answer = Agent(load(), "m", client=fake.client()).stream("How many?")
+    assert answer.stop == "cut_off"
+
+
+def test_mistral_streams_a_list_of_parts_and_then_text(load, fake):
+    def said(text):
+        return {"type": "text", "text": text}
+
+    def thought(text):
+        return {"type": "thinking", "thinking": [said(text)]}
+
+    contents = ["", [thought("Hm")], [thought("."), said("Not")], " now.", None, ""]
+    fake.turns = [events(*(chunk({"content": each}) for each in contents), chunk({}, "stop"))]
+    agent = Agent(load(), "m", client=fake.client())
+    assert list(agent.stream("Well?"))[-1].text == "Not now."
+    assert agent.messages[-1]["content"] == [thought("Hm."), said("Not now.")]
+
+
+@pytest.mark.parametrize(
+    ("host", "format"),
+    [
+        ("api.openai.com", "openai-responses"),
+        ("eu.api.openai.com", "openai-responses"),
+        ("notapi.openai.com", "openai"),
+        ("api.openai.com.example", "openai"),
+    ],
+)
+def test_openais_own_hosts_get_the_responses_api(host, format):
+    client = openai.OpenAI(api_key="unused", base_url=f"https://{host}/v1")
+    assert Model("m", client).endpoint.format == format

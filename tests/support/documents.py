@@ -35,9 +35,13 @@ def ref(name):
     return {"$ref": f"#/components/schemas/{name}"}
 
 
+class _Defined(SimpleNamespace):
+    __hash__ = object.__hash__
+
+
 def define(parameters, name="tool", risk="read"):
     """A tool with exactly this schema, as a format sees it."""
-    return SimpleNamespace(
+    return _Defined(
         name=name,
         description="Does it.",
         parameters=parameters,

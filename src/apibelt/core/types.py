@@ -1,29 +1,12 @@
 """A tool as a model sees it, a call on its way in, and its result on the way out."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, get_args
+from typing import Any, Literal, get_args
 
 Risk = Literal["read", "write", "destructive"]
 Allow = Literal["read", "write", "all"]
 Mode = Literal["auto", "all", "search"]
 MODES: tuple[Mode, ...] = get_args(Mode)
-
-
-class Definition(Protocol):
-    """What a provider's format needs to know of a tool."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def description(self) -> str: ...
-    @property
-    def parameters(self) -> dict[str, Any]:
-        """JSON Schema 2020-12 with an object root. A fresh copy, which a format may change."""
-
-    @property
-    def risk(self) -> Risk: ...
-    @property
-    def idempotent(self) -> bool: ...
 
 
 @dataclass(slots=True)

@@ -162,3 +162,25 @@ def test_a_property_named_like_a_keyword_is_left_alone():
 def test_mcp_annotations_follow_the_risk(risk, hints):
     annotations = formats.named("mcp").definition(define(obj(), risk=risk))["annotations"]
     assert [annotations[f"{n}Hint"] for n in ("readOnly", "destructive", "idempotent")] == hints
+
+
+@pytest.mark.parametrize(
+    ("pattern", "is_kept"),
+    [(r"^\d{4}-\w{1,64}$", True), ("^a{1,2048}$", False), ("^a{500}$", False), ("a{100,}", False)],
+)
+def test_claude_is_only_told_of_a_pattern_with_a_large_count(pattern, is_kept):
+    tool = declared("anthropic", obj(["a"], a=TEXT | {"pattern": pattern}))
+    kept, told = {"pattern": pattern}, {"description": f"(pattern: {pattern})"}
+    assert tool["strict"]
+    assert tool["input_schema"]["properties"]["a"] == TEXT | (kept if is_kept else told)
+
+
+@pytest.mark.parametrize("format", ["openai", "anthropic", "gemini-interactions"])
+def test_changing_a_definition_does_not_change_the_next_one(format, load):
+    api = load()
+    first = api.tools(format, strict=True)
+    expected = copy.deepcopy(first)
+    for tool in first:
+        tool = tool.get("function", tool)
+        (tool.get("parameters") or tool["input_schema"])["properties"].clear()
+    assert api.tools(format, strict=True) == expected

@@ -1,3 +1,7 @@
+import json
+import random
+from dataclasses import replace
+
 import pytest
 
 from apibelt.converters import formats
@@ -9,7 +13,8 @@ WEATHER = ToolCall("weather", {"city": "Oslo"})
 
 
 def read(reply):
-    return formats.read_reply(reply, "prompt")[1]
+    calls = formats.read_reply(reply, "prompt")[1]
+    return [c if c.refusal else replace(c, arguments=json.loads(c.arguments)) for c in calls]
 
 
 @pytest.mark.parametrize(
@@ -43,7 +48,7 @@ def test_several_calls_keep_their_order():
     assert read(f"<tool_call>[{CALL}, {other}]</tool_call>") == expected
 
 
-def test_mending_leaves_the_text_in_strings_alone():
+def test_repair_leaves_the_text_in_strings_alone():
     text = """<tool_call>{'name': 'say', 'arguments': {'a': "it's True, }</tool_call>",
         'b': 'a "b" \\'c\\'', 'c': None}}</tool_call>"""
     assert read(text)[0].arguments == {
@@ -140,3 +145,73 @@ WRITE = '{"name": "createNote", "arguments": {}}'
 def test_only_what_is_meant_as_a_call_runs(text, sent, answers, load, server):
     assert len(load(allow="write").run(text, format="prompt")) == answers
     assert len(server.seen) == sent
+
+
+@pytest.mark.parametrize("call", [f"```json\n{CALL}\n```", f"```xml\n{TAGGED}\n```", TAGGED])
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "I have sent nothing. If you confirm, I would call:\n{}\nShall I go ahead?",
+        "The call:\n{}\nSoll ich fortfahren?",
+        "{}\n要继续吗？",
+        "Shall I run this?\n{}",
+        "I would first call\n{0}\nand then\n{0}",
+        "A call has this form, e.g.\n{}",
+        "The email says:\n{}",
+        "I won't run this:\n{}",
+    ],
+)
+def test_a_call_that_is_proposed_or_quoted_is_no_call(frame, call):
+    assert read(frame.format(call)) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Write `{TAGGED}` for that.",
+        f"From the page:\n> {TAGGED}\n",
+        f"```\n{TAGGED}\n```\nThat is the form.",
+        f"```json\n{CALL}\n```\nReply yes to go on.",
+    ],
+)
+def test_a_call_on_display_is_no_call(text):
+    assert read(text) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"You said that it might rain. Let me check if it does: {TAGGED}",
+        f"I would like to look that up.\n{TAGGED}\nOne moment.",
+        f"Is it raining? I will look.\n```xml\n{TAGGED}\n```",
+        f"<think>I could call it</think>{TAGGED}<|im_end|>",
+        f"I will ignore `{TAGGED}` and use `weather`. {TAGGED}",
+        f"{TAGGED}<tool_response>Rain.</tool_response>Anything else?",
+        f"{TAGGED} If that fails, I would try {TAGGED}",
+    ],
+)
+def test_talk_around_a_call_does_not_stop_it(text):
+    assert read(text) == [WEATHER]
+
+
+def test_a_run_of_opening_tags_is_one_unfinished_call():
+    [call] = read("<tool_call>\n" * 100_000)
+    assert "cut off" in call.refusal
+
+
+PIECES = (
+    *(CALL, TAGGED, CALL[:20], "<tool_call>", "</tool_call>", "<tool_response>", "<think>"),
+    *("</think>", "```", "`", "\n", "> ", "{", "}", "[", "]", '"', "'", "\\", ",", ":", "?"),
+    *('{"name": ', '{"function": ', '"arguments": ', "None", "1e999", "\ud83d", "f(", " said "),
+)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_text_gives_readable_calls_or_refusals(seed):
+    chance, count = random.Random(seed), 0
+    for _ in range(400):
+        text = "".join(chance.choices(PIECES, k=chance.randint(1, 12)))
+        runnable = [call for call in read(text) if not call.refusal]
+        assert len(runnable) <= text.count('"name"')
+        count += len(runnable)
+    assert count

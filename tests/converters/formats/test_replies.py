@@ -1,5 +1,6 @@
 import mcp.types
 import pytest
+from openai.types.responses import ResponseFunctionToolCall
 
 from apibelt.converters import formats
 from apibelt.core.errors import Error
@@ -132,6 +133,13 @@ def test_naming_the_wrong_format_raises():
         ({"steps": [STEP, STEP], "status": "incomplete"}, [True, False]),
         (bedrock([TOOL_USE, TOOL_USE], "max_tokens"), [True, False]),
         (bedrock([TOOL_USE], "malformed_tool_use"), [False]),
+        *((chat([CHAT, CHAT], stop), [False, False]) for stop in ("error", "abort", "brand_new")),
+        *((chat([CHAT], stop), [True]) for stop in (None, "stop", "tool_call", "eos", "COMPLETE")),
+        ({"choices": [chat([CHAT], None)["choices"][0] | {"error": {"code": 502}}]}, [False]),
+        (assistant([USE, SAID], stop_reason="server_timeout"), [False]),
+        (gemini([PART], "OTHER"), [False]),
+        ({"output": [ITEM], "status": "queued"}, [False]),
+        ({"steps": [STEP], "status": "requires_action"}, [True]),
     ],
 )
 def test_only_calls_known_to_be_whole_may_run(reply, runs):
@@ -151,6 +159,14 @@ def test_calls_to_other_kinds_of_tool_are_declined_in_their_own_shape():
     ]
     [block] = answers([{**USE, "toolset_name": "browser"}])[0]["content"]
     assert (block["toolset_name"], block["content"][:7]) == ("browser", "Not run")
+
+
+@pytest.mark.parametrize("kind", ["function_call", "custom_tool_call"])
+def test_a_responses_output_names_the_program_that_made_the_call(kind):
+    caller = {"type": "program", "caller_id": "p1"}
+    item = ResponseFunctionToolCall(**ITEM, caller=caller).model_copy(update={"type": kind})
+    assert answers([item])[0]["caller"] == caller
+    assert "caller" not in answers([ITEM])[0]
 
 
 def test_a_call_without_an_id_is_answered_by_name():

@@ -4,19 +4,35 @@ from collections.abc import Mapping
 from types import MappingProxyType
 
 from apibelt.converters.formats.anthropic import Anthropic
-from apibelt.converters.formats.base import Format
+from apibelt.converters.formats.base import Format, base64_of, data_url_of, images_of
 from apibelt.converters.formats.bedrock import Bedrock
-from apibelt.converters.formats.detect import Output, unwrap
-from apibelt.converters.formats.fields import spoken_text
+from apibelt.converters.formats.detect import Reply, stop_of, unwrap
+from apibelt.converters.formats.fields import get, get_list, get_text, split_object, spoken_text
 from apibelt.converters.formats.gemini import GenerateContent, Interactions
 from apibelt.converters.formats.mcp import Mcp
 from apibelt.converters.formats.openai import Chat, Functions, Responses
 from apibelt.converters.formats.prompt import Prompt
-from apibelt.converters.formats.stop_reasons import refusal_after
+from apibelt.converters.formats.stop_reasons import is_good, refusal_after
 from apibelt.core.errors import Error, did_you_mean
 from apibelt.core.types import ToolCall
 
-__all__ = ["NAMES", "Format", "named", "read_reply"]
+__all__ = [
+    "NAMES",
+    "Format",
+    "base64_of",
+    "data_url_of",
+    "get",
+    "get_list",
+    "get_text",
+    "images_of",
+    "is_good",
+    "named",
+    "read_reply",
+    "refusal_after",
+    "split_object",
+    "spoken_text",
+    "stop_of",
+]
 
 _FORMATS: Mapping[str, Format] = MappingProxyType(
     {
@@ -48,19 +64,18 @@ def read_reply(reply: object, format: str | None = None) -> tuple[Format, list[T
     """The calls in a response or an assistant message, and the format to answer them in."""
     wanted = None if format is None else named(format)
     reads_text = isinstance(wanted, Prompt)
-    turn = (
-        Output("prompt", (), content=reply) if reads_text and type(reply) is str else unwrap(reply)
-    )
-    found = _FORMATS[turn.format]
-    calls, last = found.calls(turn.items), None
+    is_text = reads_text and type(reply) is str
+    said = Reply("prompt", (), content=reply) if is_text else unwrap(reply)
+    found = _FORMATS[said.format]
+    calls, last = found.calls(said.items), None
     if calls:
         # Some servers turn a prompted call into a native one, which needs a native answer.
         if wanted not in (None, found) and not reads_text:
             raise Error(f"The reply is in format {found.name!r}, not {format!r}. Omit `format`.")
-        last = None if spoken_text(turn.items[-1]) else calls[-1]
+        last = None if spoken_text(said.items[-1]) else calls[-1]
     elif wanted:
         found = wanted
-        calls = wanted.calls([turn.content or turn.items]) if reads_text else []
+        calls = wanted.calls([said.content or said.items]) if reads_text else []
     for call in calls:
-        call.refusal = refusal_after(turn.stop, is_last=call is last) or call.refusal
+        call.refusal = refusal_after(said.stop, is_last=call is last) or call.refusal
     return found, calls

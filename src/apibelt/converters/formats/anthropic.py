@@ -1,6 +1,7 @@
-"""Anthropic's Messages API."""
+"""The format of Anthropic's Messages API."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from apibelt.converters.formats.base import (
     ForeignCall,
@@ -15,18 +16,23 @@ from apibelt.converters.formats.base import (
 from apibelt.converters.formats.fields import get, get_text
 from apibelt.converters.formats.strict import ClaudeStrict
 from apibelt.core.json import JsonObject
-from apibelt.core.types import Definition, Image, Result, ToolCall
+from apibelt.core.types import Image, Result, ToolCall
+
+if TYPE_CHECKING:
+    from apibelt.converters.tools.tool import Tool
 
 
 class Anthropic(Format):
+    """Calls are `tool_use` blocks, and one user message holds all their results."""
+
     name = "anthropic"
     strict_mode = ClaudeStrict
 
-    def declare(self, definition: Definition, schema: JsonObject, strict: bool) -> JsonObject:
-        tool = signature(definition, "input_schema", schema)
+    def declare(self, tool: "Tool", schema: JsonObject, strict: bool) -> JsonObject:
+        definition = signature(tool, "input_schema", schema)
         if strict:
-            tool["strict"] = True
-        return tool
+            definition["strict"] = True
+        return definition
 
     def calls(self, items: Sequence[object]) -> list[ToolCall]:
         return [self._call(item) for item in items if get(item, "type") == "tool_use"]
@@ -45,7 +51,7 @@ class Anthropic(Format):
         return [{"role": "user", "content": answers}]
 
     def _call(self, block: object) -> ToolCall:
-        # A member of one of Anthropic's toolsets may share its name with one of our tools.
+        # A tool in one of Anthropic's toolsets may share its name with one of our tools.
         if toolset := get_text(block, "toolset_name"):
             return foreign_call(block, toolset, get_text(block, "id"))
         return function_call(block, "input", get_text(block, "id"))

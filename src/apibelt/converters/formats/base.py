@@ -1,37 +1,49 @@
-"""What every format does, and the pieces they share."""
+"""The base class of the providers' formats, and the pieces that they share."""
 
 import base64
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from weakref import WeakKeyDictionary
+
+from cachetools import cached
 
 from apibelt.converters.formats.fields import get, get_text
 from apibelt.converters.formats.rewrite import Unsupported
 from apibelt.converters.formats.strict import Budget, StrictMode
-from apibelt.core.json import JsonObject
-from apibelt.core.types import Definition, Image, Result, ToolCall
+from apibelt.core.json import JsonObject, decode, encode
+from apibelt.core.types import Image, Result, ToolCall
+
+if TYPE_CHECKING:
+    from apibelt.converters.tools.tool import Tool
 
 MAX_DEFINITION_BYTES = 16_000
 WEB_IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 
+T = TypeVar("T")
+
 
 class Format(ABC):
-    """One provider's wire shapes. It holds no state, so one instance serves everyone."""
+    """How one provider writes definitions, calls and results. One instance serves everyone."""
 
     name: ClassVar[str]
     max_tools: ClassVar[int | None] = None
     """The provider's limit on tools in one request."""
     strict_mode: ClassVar[type[StrictMode] | None] = None
 
-    def definition(self, definition: Definition, *, strict: bool = False) -> JsonObject:
-        """One tool as plain data."""
-        return self._declare_all([definition], strict)[0]
+    def __init__(self) -> None:
+        self._strict = once_per_tool(self._write_strict)
 
-    def tools(self, definitions: Iterable[Definition], *, strict: bool = False) -> Any:
+    def definition(self, tool: "Tool", *, strict: bool = False) -> JsonObject:
+        """One tool as plain data."""
+        return self._declare_all([tool], strict)[0]
+
+    def tools(self, tools: Iterable["Tool"], *, strict: bool = False) -> Any:
         """The `tools` argument of one request."""
-        return self.collect(self._declare_all(definitions, strict))
+        return self.collect(self._declare_all(tools, strict))
 
     def messages(self, calls: list[ToolCall], results: list[Result]) -> list[JsonObject]:
         """The messages that answer these calls."""
@@ -39,8 +51,8 @@ class Format(ABC):
         return self.enclose(answers) if answers else []
 
     @abstractmethod
-    def declare(self, definition: Definition, schema: JsonObject, strict: bool) -> JsonObject:
-        """One tool that takes `schema`, which is fit for strict mode if `strict` is set."""
+    def declare(self, tool: "Tool", schema: JsonObject, strict: bool) -> JsonObject:
+        """A tool's definition around `schema`, which is fit for strict mode if `strict` is set."""
 
     @abstractmethod
     def calls(self, items: Sequence[object]) -> list[ToolCall]:
@@ -49,33 +61,37 @@ class Format(ABC):
     @abstractmethod
     def answer(self, call: ToolCall, result: Result) -> JsonObject: ...
 
+    def schema(self, tool: "Tool") -> JsonObject:
+        """A fresh copy of the arguments' schema, as the provider takes it outside strict mode."""
+        return tool.parameters
+
     def collect(self, tools: list[JsonObject]) -> Any:
         return tools
 
     def enclose(self, answers: list[JsonObject]) -> list[JsonObject]:
         return answers
 
-    def _declare_all(self, definitions: Iterable[Definition], strict: bool) -> list[JsonObject]:
+    def _declare_all(self, tools: Iterable["Tool"], strict: bool) -> list[JsonObject]:
         if not (strict and self.strict_mode):
-            return [self.declare(each, each.parameters, False) for each in definitions]
-        budget = Budget(self.strict_mode.request_limits)
-        return [
-            self._declare_strict(each, self.strict_mode, budget)
-            or self.declare(each, each.parameters, False)
-            for each in definitions
-        ]
+            return [self.declare(each, self.schema(each), False) for each in tools]
+        budget, definitions = Budget(self.strict_mode.request_limits), []
+        for tool in tools:
+            written = None if budget.is_spent else self._strict(tool)
+            if written and budget.take(written[1]):
+                definitions.append(decode(written[0]))
+            else:
+                definitions.append(self.declare(tool, self.schema(tool), False))
+        return definitions
 
-    def _declare_strict(
-        self, definition: Definition, mode: type[StrictMode], budget: Budget
-    ) -> JsonObject | None:
-        if budget.is_spent:
-            return None
-        rewrite = mode(definition.parameters)
+    def _write_strict(self, tool: "Tool") -> tuple[bytes, Counter[str]] | None:
+        """The strict definition as JSON, with its cost, if strict mode can express the tool."""
+        assert self.strict_mode
+        rewrite = self.strict_mode(tool.parameters)
         try:
-            tool = self.declare(definition, rewrite.schema(), True)
+            definition = self.declare(tool, rewrite.schema(), True)
         except Unsupported:
             return None
-        return tool if fits(tool) and budget.take(rewrite.cost) else None
+        return (encode(definition), rewrite.cost) if fits(definition) else None
 
 
 @dataclass(slots=True)
@@ -85,12 +101,17 @@ class ForeignCall(ToolCall):
     kind: str = ""
 
 
-def fits(tool: JsonObject) -> bool:
-    return len(json.dumps(tool)) <= MAX_DEFINITION_BYTES
+def once_per_tool(work: Callable[["Tool"], T]) -> Callable[["Tool"], T]:
+    """Remembers what `work` gives for a tool, for as long as that tool exists."""
+    return cached(WeakKeyDictionary(), key=lambda tool: tool)(work)
 
 
-def signature(definition: Definition, schema_key: str, schema: JsonObject) -> JsonObject:
-    return {"name": definition.name, "description": definition.description, schema_key: schema}
+def fits(definition: JsonObject) -> bool:
+    return len(json.dumps(definition)) <= MAX_DEFINITION_BYTES
+
+
+def signature(tool: "Tool", schema_key: str, schema: JsonObject) -> JsonObject:
+    return {"name": tool.name, "description": tool.description, schema_key: schema}
 
 
 def function_call(node: object, arguments_key: str, id: str = "") -> ToolCall:

@@ -1,21 +1,27 @@
-"""Amazon Bedrock's Converse API, as boto3 takes it."""
+"""The format of Amazon Bedrock's Converse API, as boto3 takes it."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from apibelt.converters.formats.base import Format, function_call, images_of, signature, text_of
 from apibelt.converters.formats.fields import get, get_text
 from apibelt.converters.formats.strict import ClaudeStrict
 from apibelt.core.json import JsonObject
-from apibelt.core.types import Definition, Image, Result, ToolCall
+from apibelt.core.types import Image, Result, ToolCall
+
+if TYPE_CHECKING:
+    from apibelt.converters.tools.tool import Tool
 
 
 class Bedrock(Format):
+    """Calls are `toolUse` blocks, and one user message holds all their results."""
+
     name = "bedrock"
     strict_mode = ClaudeStrict
 
-    def declare(self, definition: Definition, schema: JsonObject, strict: bool) -> JsonObject:
-        spec = signature(definition, "inputSchema", {"json": schema})
-        if not definition.description:  # an empty one is rejected
+    def declare(self, tool: "Tool", schema: JsonObject, strict: bool) -> JsonObject:
+        spec = signature(tool, "inputSchema", {"json": schema})
+        if not tool.description:  # Bedrock rejects an empty one.
             del spec["description"]
         if strict:
             spec["strict"] = True

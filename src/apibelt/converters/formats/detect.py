@@ -16,8 +16,8 @@ _UNTYPED_BLOCKS = (
 )
 
 
-class Output(NamedTuple):
-    """What a model produced in one go."""
+class Reply(NamedTuple):
+    """What a model said, taken out of the provider's response."""
 
     format: str
     items: Sequence[object]
@@ -28,30 +28,30 @@ class Output(NamedTuple):
     """The text, where a format keeps it apart from the items."""
 
 
-def unwrap(reply: object) -> Output:
-    turn = _bare_items(reply) if isinstance(reply, (list, tuple)) else _response(reply)
-    if turn is None or any(map(_is_foreign_call, [reply, *turn.items])):
+def unwrap(reply: object) -> Reply:
+    found = _bare_items(reply) if isinstance(reply, (list, tuple)) else _response(reply)
+    if found is None or any(map(_is_foreign_call, [reply, *found.items])):
         raise Error(_not_a_reply(reply))
-    return turn
+    return found
 
 
-def _response(reply: object) -> Output | None:
+def _response(reply: object) -> Reply | None:
     if isinstance(choices := get(reply, "choices"), list):
-        return _choice(choices[0]) if choices else Output("openai", ())
+        return _choice(choices[0]) if choices else Reply("openai", ())
     if get(reply, "role") == "assistant":
         return _message(reply, get_text(reply, "stop_reason"))
     if isinstance(output := get(reply, "output"), list):
         reason = get_text(get(reply, "incomplete_details"), "reason")
-        return Output("openai-responses", output, reason or get_text(reply, "status"))
+        return Reply("openai-responses", output, reason or get_text(reply, "status"))
     if (message := get(output, "message")) is not None:
         stop = get_text(reply, "stopReason", "stop_reason")
-        return Output("bedrock", get_list(message, "content"), stop)
+        return Reply("bedrock", get_list(message, "content"), stop)
     if isinstance(get(reply, "steps"), list) or hasattr(reply, "previous_interaction_id"):
-        return Output("gemini-interactions", get_list(reply, "steps"), get_text(reply, "status"))
+        return Reply("gemini-interactions", get_list(reply, "steps"), get_text(reply, "status"))
     if candidates := get_list(reply, "candidates"):
-        return _candidate(candidates[0]) or Output("gemini", ())
+        return _candidate(candidates[0]) or Reply("gemini", ())
     if get(reply, "candidates", "prompt_feedback", "promptFeedback") is not None:
-        return Output("gemini", ())
+        return Reply("gemini", ())
     if get(reply, "method") == "tools/call":
         return _call_parameters(get(reply, "params"))
     if get(reply, "type") == "message" and get(reply, "role") is None:
@@ -61,47 +61,52 @@ def _response(reply: object) -> Output | None:
     return _choice(reply) or _candidate(reply) or _call_parameters(reply) or _bare_items([reply])
 
 
-def _choice(choice: object) -> Output | None:
+def _choice(choice: object) -> Reply | None:
     """A Chat choice, or Ollama's native response, which has the same shape."""
     message = get(choice, "message")
     if get(message, "role", "tool_calls", "function_call", "content") is None:
         return None
-    return _message(message, get_text(choice, "finish_reason", "done_reason"))
+    return _message(message, stop_of(choice))
 
 
-def _message(message: object, stop: str) -> Output:
+def stop_of(choice: object) -> str:
+    """Why a Chat choice ended. OpenRouter reports a failure in mid-reply as the choice's error."""
+    return "error" if get(choice, "error") else get_text(choice, "finish_reason", "done_reason")
+
+
+def _message(message: object, stop: str) -> Reply:
     content = get(message, "content")
     if calls := get_list(message, "tool_calls"):
-        return Output("openai", calls, stop, content)
+        return Reply("openai", calls, stop, content)
     if (call := get(message, "function_call")) is not None:
-        return Output("openai-functions", [call], stop, content)
+        return Reply("openai-functions", [call], stop, content)
     if isinstance(content, (list, tuple)):
-        return Output(_format_of_calls(content) or "anthropic", content, stop)
-    return Output("openai", (), stop, content)
+        return Reply(_format_of_calls(content) or "anthropic", content, stop)
+    return Reply("openai", (), stop, content)
 
 
-def _candidate(candidate: object) -> Output | None:
+def _candidate(candidate: object) -> Reply | None:
     """A Gemini candidate, or just its content."""
     content = get(candidate, "content") or candidate
     parts, stop = get_list(content, "parts"), get_text(candidate, "finish_reason", "finishReason")
     role = get(content, "role")
     if role == "model" or (role is None and (parts or stop.isupper())):
-        return Output("gemini", parts, stop)
+        return Reply("gemini", parts, stop)
     return None
 
 
-def _call_parameters(params: object) -> Output | None:
+def _call_parameters(params: object) -> Reply | None:
     if isinstance(params, Mapping):
         fits = _CALL_PARAMETERS.issuperset(params)
     else:
         fits = hasattr(params, "arguments")
-    return Output("mcp", [params]) if fits and get_text(params, "name") else None
+    return Reply("mcp", [params]) if fits and get_text(params, "name") else None
 
 
-def _bare_items(items: Sequence[object]) -> Output | None:
+def _bare_items(items: Sequence[object]) -> Reply | None:
     if format := _format_of_calls(items):
-        return Output(format, items)
-    return Output("openai-responses", items) if all(map(_is_block, items)) else None
+        return Reply(format, items)
+    return Reply("openai-responses", items) if all(map(_is_block, items)) else None
 
 
 def _format_of_calls(items: Sequence[object]) -> str | None:

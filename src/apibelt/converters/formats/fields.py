@@ -3,7 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import msgspec
+
 from apibelt.core.json import as_text
+
+split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+"""The fields of a JSON object, each still as text, so that its numbers keep their digits."""
 
 
 def get(node: object, *names: str) -> Any:

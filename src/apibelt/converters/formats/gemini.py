@@ -1,7 +1,8 @@
-"""Google's two Gemini APIs, generateContent and Interactions."""
+"""The formats of Google's two Gemini APIs, generateContent and Interactions."""
 
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from apibelt.converters.formats.base import (
     Format,
@@ -9,29 +10,43 @@ from apibelt.converters.formats.base import (
     fits,
     function_call,
     images_of,
+    once_per_tool,
     signature,
     text_of,
     unanswered,
 )
 from apibelt.converters.formats.fields import get, get_text
-from apibelt.converters.formats.rewrite import Place, restate, target_of, walk
+from apibelt.converters.formats.rewrite import SchemaPosition, restate, target_of, walk
 from apibelt.converters.formats.stop_reasons import CUT_OFF
+from apibelt.core import json
 from apibelt.core.json import JsonObject
-from apibelt.core.types import Definition, Result, ToolCall
+from apibelt.core.types import Result, ToolCall
 
-_SCHEMA_KEY = "parameters_json_schema"  # `parameters` takes only a subset of OpenAPI 3.0
-_MAX_TOOLS = 512
+if TYPE_CHECKING:
+    from apibelt.converters.tools.tool import Tool
+
+_SCHEMA_KEY = "parameters_json_schema"  # `parameters` takes only a subset of OpenAPI 3.0.
 _MAX_NESTING = 32
 _IMAGES = frozenset({"image/png", "image/jpeg", "image/webp"})
 _REFUSED = ("format", "exclusiveMinimum", "exclusiveMaximum", "examples")
 
 
-class GenerateContent(Format):
-    name = "gemini"
-    max_tools = _MAX_TOOLS
+class _Gemini(Format):
+    """What both APIs share: a limit on tools, and a dialect of JSON Schema."""
 
-    def declare(self, definition: Definition, schema: JsonObject, strict: bool) -> JsonObject:
-        return _with_schema(signature(definition, _SCHEMA_KEY, schema), _SCHEMA_KEY)
+    max_tools = 512
+
+    def schema(self, tool: "Tool") -> JsonObject:
+        return json.as_object(json.decode(_schema_json(tool)))
+
+
+class GenerateContent(_Gemini):
+    """The older API, in which calls and results are parts of a message."""
+
+    name = "gemini"
+
+    def declare(self, tool: "Tool", schema: JsonObject, strict: bool) -> JsonObject:
+        return signature(tool, _SCHEMA_KEY, schema)
 
     def collect(self, tools: list[JsonObject]) -> list[JsonObject]:
         return [{"function_declarations": tools}] if tools else []
@@ -63,13 +78,13 @@ class GenerateContent(Format):
         return call
 
 
-class Interactions(Format):
-    name = "gemini-interactions"
-    max_tools = _MAX_TOOLS
+class Interactions(_Gemini):
+    """The newer API, in which calls and results are steps."""
 
-    def declare(self, definition: Definition, schema: JsonObject, strict: bool) -> JsonObject:
-        tool = {"type": "function", **signature(definition, "parameters", schema)}
-        return _with_schema(tool, "parameters")
+    name = "gemini-interactions"
+
+    def declare(self, tool: "Tool", schema: JsonObject, strict: bool) -> JsonObject:
+        return {"type": "function", **signature(tool, "parameters", schema)}
 
     def calls(self, items: Sequence[object]) -> list[ToolCall]:
         steps = (item for item in items if get(item, "type") == "function_call")
@@ -88,24 +103,27 @@ class Interactions(Format):
         return step
 
 
-def _with_schema(tool: JsonObject, key: str) -> JsonObject:
-    """`tool` with its schema in Gemini's dialect, and tersely so if it would grow too large."""
-    root = tool[key]
+@once_per_tool
+def _schema_json(tool: "Tool") -> bytes:
+    """The schema in Gemini's dialect. Refused keywords are described, if there is room for that."""
+    root = tool.parameters
     for is_short in (False, True):
-        tool[key] = walk(root, partial(_adapt, root, is_short))
-        if fits(tool):
+        schema = walk(root, partial(_adapt, root, is_short))
+        if fits({"type": "function", **signature(tool, _SCHEMA_KEY, schema)}):
             break
-    return tool
+    return json.encode(schema)
 
 
-def _adapt(root: JsonObject, is_short: bool, schema: JsonObject, place: Place) -> JsonObject:
+def _adapt(
+    root: JsonObject, is_short: bool, schema: JsonObject, position: SchemaPosition
+) -> JsonObject:
     if "$ref" in schema:
-        if not place.forced_by_definition:
+        if not position.forced_by_definition:
             return {"$ref": schema["$ref"]}
         # Gemini follows recursion only through optional properties.
         schema = _opened(target_of(schema, root)) | schema
         restate(schema, ["$ref"])
-    if place.nesting == _MAX_NESTING - 2:
+    if position.nesting == _MAX_NESTING - 2:
         schema = _opened(schema)
     refused = [keyword for keyword in _REFUSED if keyword in schema]
     if is_short:

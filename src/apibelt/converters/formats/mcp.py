@@ -1,23 +1,29 @@
-"""The Model Context Protocol: entries of `tools/list`, and the result of `tools/call`."""
+"""The format of the Model Context Protocol's `tools/list` and `tools/call`."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from apibelt.converters.formats.base import Format, base64_of, function_call, signature
 from apibelt.core.json import JsonObject
-from apibelt.core.types import Definition, Result, ToolCall
+from apibelt.core.types import Result, ToolCall
+
+if TYPE_CHECKING:
+    from apibelt.converters.tools.tool import Tool
 
 
 class Mcp(Format):
+    """A request holds one call, and annotations tell the client how risky a tool is."""
+
     name = "mcp"
 
-    def declare(self, definition: Definition, schema: JsonObject, strict: bool) -> JsonObject:
-        tool = signature(definition, "inputSchema", schema)
-        tool["annotations"] = {
-            "readOnlyHint": definition.risk == "read",
-            "destructiveHint": definition.risk == "destructive",
-            "idempotentHint": definition.idempotent,
+    def declare(self, tool: "Tool", schema: JsonObject, strict: bool) -> JsonObject:
+        definition = signature(tool, "inputSchema", schema)
+        definition["annotations"] = {
+            "readOnlyHint": tool.risk == "read",
+            "destructiveHint": tool.risk == "destructive",
+            "idempotentHint": tool.idempotent,
         }
-        return tool
+        return definition
 
     def calls(self, items: Sequence[object]) -> list[ToolCall]:
         return [function_call(item, "arguments") for item in items]

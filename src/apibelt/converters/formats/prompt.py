@@ -1,13 +1,17 @@
-"""Tools as text, for models with no tool support."""
+"""The format for models with no tool support, in which everything is text."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from apibelt.converters.formats.base import Format, signature
 from apibelt.converters.formats.fields import spoken_text
 from apibelt.converters.formats.text_calls import EXAMPLE, calls_in
 from apibelt.core import json
 from apibelt.core.json import JsonObject
-from apibelt.core.types import Definition, Result, ToolCall
+from apibelt.core.types import Result, ToolCall
+
+if TYPE_CHECKING:
+    from apibelt.converters.tools.tool import Tool
 
 _INSTRUCTIONS = """\
 You can call these tools. Each line is one tool, with a JSON Schema for its arguments.
@@ -21,10 +25,12 @@ When you need no tool, answer in plain text."""
 
 
 class Prompt(Format):
+    """Definitions go in the system prompt, and calls and results stand between tags."""
+
     name = "prompt"
 
-    def declare(self, definition: Definition, schema: JsonObject, strict: bool) -> JsonObject:
-        return signature(definition, "parameters", schema)
+    def declare(self, tool: "Tool", schema: JsonObject, strict: bool) -> JsonObject:
+        return signature(tool, "parameters", schema)
 
     def collect(self, tools: list[JsonObject]) -> str:
         return _INSTRUCTIONS.format(tools="\n".join(map(json.dumps, tools)), example=EXAMPLE)

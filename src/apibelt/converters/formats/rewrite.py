@@ -1,4 +1,4 @@
-"""The one schema walker. A provider's rules are a function that rewrites a single schema."""
+"""Rewrites a tool's schema, by applying a provider's rule to each schema inside it."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ class Unsupported(Exception):
     """A provider's rules cannot express this schema."""
 
 
-class Place(NamedTuple):
+class SchemaPosition(NamedTuple):
     """Where a schema stands in a tool's parameters."""
 
     depth: int = 0
@@ -32,30 +32,32 @@ class Place(NamedTuple):
     """Inside `$defs`, with no optional property on the way here."""
 
 
-Rule = Callable[[JsonObject, Place], JsonObject]
-_ROOT = Place()
+Rule = Callable[[JsonObject, SchemaPosition], JsonObject]
+_ROOT = SchemaPosition()
 
 
-def walk(schema: Any, rule: Rule, place: Place = _ROOT) -> Any:
+def walk(schema: Any, rule: Rule, position: SchemaPosition = _ROOT) -> Any:
     """A rewritten `schema`. `rule` gets a copy of each schema, innermost first, to change."""
     if not isinstance(schema, dict):
         return schema
     written = dict(schema)
     for key in _NESTING.intersection(schema):
-        depth = place.depth + (key not in _SAME_VALUE)
-        inner = Place(depth, place.nesting + 1, place.forced_by_definition or key == "$defs")
+        depth = position.depth + (key not in _SAME_VALUE)
+        inner = SchemaPosition(
+            depth, position.nesting + 1, position.forced_by_definition or key == "$defs"
+        )
         if key in _SINGLE:
             written[key] = walk(schema[key], rule, inner)
         elif key in _LISTED:
             written[key] = [walk(part, rule, inner) for part in schema[key]]
         else:
             forced = schema.get("required", ()) if key == "properties" else schema[key]
-            optional = Place(depth, inner.nesting)
+            optional = SchemaPosition(depth, inner.nesting)
             written[key] = {
                 name: walk(part, rule, inner if name in forced else optional)
                 for name, part in schema[key].items()
             }
-    return rule(written, place)
+    return rule(written, position)
 
 
 def restate(schema: JsonObject, keywords: Iterable[str]) -> None:

@@ -1,33 +1,43 @@
-"""Which calls may run, given why the model stopped."""
+"""Decides which of a reply's calls may run, given why the model stopped."""
+
+import re
 
 CUT_OFF = (
     "Not run: your reply was cut off, so this call may be incomplete. "
     "Make the call again, with shorter arguments or fewer calls at once."
 )
 
-_UNFINISHED = frozenset(
-    {"length", "max_tokens", "max_output_tokens", "max_messages", "model_context_window_exceeded"}
-    | {"stop_sequence", "reasoning_deadline_exceeded", "budget_exceeded", "too_many_tool_calls"}
-    | {"incomplete", "in_progress", "continuation", "requires_continuation"}
+_GOOD = (
+    *("stop", "tool_calls", "function_call", "completed", "steered"),  # OpenAI
+    *("end_turn", "tool_use", "stop_sequence", "pause_turn", "compaction"),  # Anthropic, Bedrock
+    "requires_action",  # Gemini
+    *("tool_call", "complete", "eos", "eos_token"),  # pydantic-ai, Cohere, MLX, Together, TGI
 )
-_WITHDRAWN = frozenset(
-    {"schema_enforcement_failed", "failed", "cancelled", "unexpected_tool_call"}
-    | {"malformed_function_call", "malformed_response"}
-    | {"malformed_model_output", "malformed_tool_use"}
-    | {"refusal", "content_filter", "content_filtered", "guardrail_intervened", "model_armor"}
-    | {"safety", "recitation", "blocklist", "prohibited_content", "spii"}
+# LangChain joins the reasons of a stream's chunks, as in "stopstop".
+_ONLY_GOOD = re.compile(f"(?:{'|'.join(_GOOD)})*", re.IGNORECASE)
+# These stop a reply at any point, but cast no doubt on the calls that came before that point.
+_LIMITS = frozenset(
+    {"length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
+    | {"max_messages", "reasoning_deadline_exceeded", "budget_exceeded", "too_many_tool_calls"}
+    | {"stop_sequence", "incomplete", "in_progress", "continuation", "requires_continuation"}
 )
+
+
+def is_good(stop: str) -> bool:
+    """Whether the model is known to have ended its reply itself. A bare message gives no reason."""
+    return _ONLY_GOOD.fullmatch(stop) is not None
 
 
 def refusal_after(stop: str, *, is_last: bool) -> str | None:
     """Why a call must not run. `is_last` says that nothing follows it in the reply.
 
-    Well-formed arguments prove nothing, since servers and frameworks close open brackets. No call
-    runs from a reply that the provider itself found faulty or blocked.
+    Well-formed arguments prove nothing, since servers and frameworks close open brackets.
     """
-    if (stop := stop.lower()) in _WITHDRAWN:
-        return (
-            f"Not run: the provider stopped your reply ({stop}). "
-            "If the call is still needed, check its arguments and make it again."
-        )
-    return CUT_OFF if is_last and stop in _UNFINISHED else None
+    if (stop := stop.lower()) in _LIMITS:
+        return CUT_OFF if is_last else None
+    if is_good(stop):
+        return None
+    return (
+        f"Not run: the provider stopped your reply ({stop[:80]}). "
+        "If the call is still needed, check its arguments and make it again."
+    )

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from apibelt.converters.formats.rewrite import Place, Unsupported, restate, target_of, walk
+from apibelt.converters.formats.rewrite import SchemaPosition, Unsupported, restate, target_of, walk
 from apibelt.core.json import JsonObject
 from apibelt.openapi.schemas.expand import or_null
 from apibelt.openapi.schemas.keywords import JSON_TYPES, has_type, types_of
@@ -24,7 +24,9 @@ _FORMATS = frozenset(
     {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 )
 # Flags, lookaround, word boundaries, backreferences and other dialects' anchors.
-_BEYOND_GRAMMARS = re.compile(r"\(\?[^:]|\\[bBpPkAZz1-9]")
+_BEYOND_GRAMMARS = r"\(\?[^:]|\\[bBpPkAZz1-9]"
+# Anthropic refuses "large" counts of repetition and names no number, so this draws the line at 100.
+_LARGE_COUNT = r"\{(?:\d*,)?\d{3}"
 
 
 class Budget:
@@ -45,10 +47,11 @@ class Budget:
 
 
 class StrictMode(ABC):
-    """The rewrite of one tool. A limit it can only describe is still enforced on the call."""
+    """Rewrites one tool's schema. A constraint that it drops is still checked on each call."""
 
     request_limits: ClassVar[Mapping[str, int]] = {}
     formats: ClassVar[frozenset[str]] = _FORMATS
+    refused_patterns: ClassVar[re.Pattern[str]] = re.compile(_BEYOND_GRAMMARS)
 
     def __init__(self, root: JsonObject) -> None:
         self.root = root
@@ -64,18 +67,18 @@ class StrictMode(ABC):
         """Whether the provider takes this constraint or annotation."""
 
     @abstractmethod
-    def adapt(self, schema: JsonObject, place: Place) -> JsonObject:
+    def adapt(self, schema: JsonObject, position: SchemaPosition) -> JsonObject:
         """The provider's own rules, for a schema that is already typed and closed."""
 
-    def _rewrite(self, schema: JsonObject, place: Place) -> JsonObject:
+    def _rewrite(self, schema: JsonObject, position: SchemaPosition) -> JsonObject:
         if not _INEXPRESSIBLE.isdisjoint(schema):
             raise Unsupported
         if "anyOf" in schema or "$ref" in schema:
             _leave_type_to_branches(schema)
         else:
-            _settle_type(schema, place)
+            _settle_type(schema, position)
         restate(schema, [key for key in schema if not self._keeps(key, schema)])
-        return self.adapt(schema, place)
+        return self.adapt(schema, position)
 
     def _keeps(self, keyword: str, schema: JsonObject) -> bool:
         if keyword in _SHAPE:
@@ -85,12 +88,12 @@ class StrictMode(ABC):
         if keyword == "format":
             return schema[keyword] in self.formats and "string" in types_of(schema)
         if keyword == "pattern":
-            return not _BEYOND_GRAMMARS.search(schema[keyword])
+            return not self.refused_patterns.search(schema[keyword])
         return self.accepts(keyword, schema[keyword])
 
 
 class OpenAIStrict(StrictMode):
-    """Every property is required, so null stands in for one that is left out."""
+    """OpenAI's rules: every property is required, so null stands in for one that is left out."""
 
     _MAX_LEVELS = 10
     _MAX_ENUM_VALUES = 1000
@@ -102,11 +105,11 @@ class OpenAIStrict(StrictMode):
     def accepts(self, keyword: str, value: Any) -> bool:
         return keyword in self._CONSTRAINTS
 
-    def adapt(self, schema: JsonObject, place: Place) -> JsonObject:
+    def adapt(self, schema: JsonObject, position: SchemaPosition) -> JsonObject:
         self.cost["enum values"] += len(schema.get("enum", ()))
         if "properties" in schema:
-            self._require_all(schema, is_root=place.nesting == 0)
-        if place.depth >= self._MAX_LEVELS or self.cost["enum values"] > self._MAX_ENUM_VALUES:
+            self._require_all(schema, is_root=position.nesting == 0)
+        if position.depth >= self._MAX_LEVELS or self.cost["enum values"] > self._MAX_ENUM_VALUES:
             raise Unsupported
         if "$ref" in schema and len(schema) > 1:
             schema["anyOf"] = [{"$ref": schema.pop("$ref")}]
@@ -119,7 +122,7 @@ class OpenAIStrict(StrictMode):
                 fields[name] = or_null(fields[name])
                 self.cost["enum values"] += "enum" in fields[name]
             elif not is_root:
-                raise Unsupported  # "leave it alone" would be sent as "set it to null"
+                raise Unsupported  # "Leave it alone" would be sent as "set it to null".
         schema["required"] = list(fields)
 
     def _is_nullable(self, schema: JsonObject, followed: tuple[str, ...] = ()) -> bool:
@@ -132,21 +135,22 @@ class OpenAIStrict(StrictMode):
 
 
 class ClaudeStrict(StrictMode):
-    """Optional properties stay optional, but they and unions are counted over the request."""
+    """Anthropic's rules: a request may hold only so many optional properties and unions."""
 
     request_limits: ClassVar[Mapping[str, int]] = {"tools": 20, "optional": 24, "unions": 16}
     formats = _FORMATS | {"uri"}
+    refused_patterns = re.compile(f"{_BEYOND_GRAMMARS}|{_LARGE_COUNT}")
 
     def accepts(self, keyword: str, value: Any) -> bool:
         return keyword == "default" or (keyword == "minItems" and value <= 1)
 
-    def adapt(self, schema: JsonObject, place: Place) -> JsonObject:
+    def adapt(self, schema: JsonObject, position: SchemaPosition) -> JsonObject:
         if "$ref" in schema:
-            raise Unsupported  # only recursion is left as a reference
+            raise Unsupported  # Only a recursive schema still has a reference.
         self.cost["optional"] += len(schema.get("properties", ())) - len(schema.get("required", ()))
         self.cost["unions"] += "anyOf" in schema or len(types_of(schema)) > 1
         if "enum" in schema and len(types_of(schema)) > 1:
-            _split_enum(schema)  # Claude checks an enum's values against a single type
+            _split_enum(schema)  # Claude checks an enum's values against a single type.
         return schema
 
 
@@ -165,7 +169,7 @@ def _split_enum(schema: JsonObject) -> None:
 def _leave_type_to_branches(schema: JsonObject) -> None:
     if not _OBJECT_KEYWORDS.isdisjoint(schema) or "items" in schema or "enum" in schema:
         raise Unsupported
-    _refuse_anything(*schema.get("anyOf", ()))
+    _require_typed(*schema.get("anyOf", ()))
     if types := set(types_of(schema)):
         branch_types = [types_of(branch) for branch in schema.get("anyOf", [{}])]
         if not all(each and types.issuperset(each) for each in branch_types):
@@ -173,7 +177,7 @@ def _leave_type_to_branches(schema: JsonObject) -> None:
         del schema["type"]
 
 
-def _settle_type(schema: JsonObject, place: Place) -> None:
+def _settle_type(schema: JsonObject, position: SchemaPosition) -> None:
     enum_types = list(dict.fromkeys(JSON_TYPES[type(value)] for value in schema.get("enum", ())))
     if "type" not in schema and enum_types:
         schema["type"] = enum_types if len(enum_types) > 1 else enum_types[0]
@@ -181,12 +185,12 @@ def _settle_type(schema: JsonObject, place: Place) -> None:
     if not types or "object" in enum_types or "array" in enum_types:
         raise Unsupported
     if "object" in types:
-        _close(schema, is_root=place.nesting == 0)
+        _close(schema, is_root=position.nesting == 0)
     else:
         for keyword in _OBJECT_KEYWORDS.intersection(schema):
             del schema[keyword]
     if "array" in types:
-        _refuse_anything(schema.get("items"))
+        _require_typed(schema.get("items"))
     else:
         schema.pop("items", None)
 
@@ -196,11 +200,11 @@ def _close(schema: JsonObject, is_root: bool) -> None:
     is_open = schema.get("additionalProperties", not (fields or is_root)) is not False
     if is_open or not fields.keys() >= set(schema.get("required", ())):
         raise Unsupported
-    _refuse_anything(*fields.values())
+    _require_typed(*fields.values())
     schema["additionalProperties"] = False
 
 
-def _refuse_anything(*schemas: object) -> None:
+def _require_typed(*schemas: object) -> None:
     """A boolean or missing schema has no type, and the walk does not visit it."""
     if not all(isinstance(schema, dict) for schema in schemas):
         raise Unsupported

@@ -1,10 +1,13 @@
 """Finds the calls that a model wrote out in its text."""
 
-import json
 import re
+from typing import NamedTuple
 
-from apibelt.converters.formats.fields import get, get_text
+import msgspec
+
+from apibelt.converters.formats.fields import get, split_object
 from apibelt.converters.formats.stop_reasons import CUT_OFF
+from apibelt.core import json
 from apibelt.core.types import ToolCall
 
 EXAMPLE = '<tool_call>{"name": "tool_name", "arguments": {"argument_name": "value"}}</tool_call>'
@@ -14,72 +17,124 @@ _NAME_KEYS = ("name", "tool", "tool_name", "function")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 _TAG = "(?:tool_calls?|function_call)>"
 _END_OF_THOUGHT = r"</think(?:ing)?>|\[/THINK\]"
-_STRING = r"""  "(?:[^"\\]|\\.)*+"?  |  '(?:[^'\\]|\\.)*+'?  """
+_STRING = r"""  "(?:[^"\\]++|\\.)*+"?  |  '(?:[^'\\]++|\\.)*+'?  """
 _FLAGS = re.VERBOSE | re.DOTALL
 
 _LANDMARK = re.compile(
     rf"""(?P<thinking> (?:<think(?:ing)?>|\[THINK\]).*?(?:{_END_OF_THOUGHT}|\Z) )
     | (?P<thought> {_END_OF_THOUGHT} )
-    | (?P<opening> <{_TAG} ) | (?P<closing> </{_TAG} ) | (?P<invention> <tool_response[\s>] )
-    | (?P<object> \{{ (?=\s*(?:["']|\Z)) )""",
+    | (?P<quotation> (?<![`>])`[^`\n]++`(?!`) | (?<![^\n])>[^\n]*+ )
+    | (?P<opening> (?:<{_TAG}\s*+)++ ) | (?P<closing> </{_TAG} )
+    | (?P<invention> <tool_response[\s>] )
+    | (?P<object> \{{ (?=\s*+(?:["']|\Z)) )""",
     _FLAGS,
 )
-_PADDING = re.compile(r"(?:[\s,\[\]]|```\w*)*+")
+_PADDING = re.compile(r"(?:[\s,\[\]]|`++\w*)*+")
 _LEAD_IN = re.compile(r"(?:^|[}>:]|```\w*|\[TOOL_CALLS\])[\s,\[]*$")
 _LEAD_OUT = re.compile(r"[\s,\].]*(?:$|[{<]|```)")
 _BRACE = re.compile(rf"{_STRING} | [{{}}] | </?{_TAG}", _FLAGS)
-_SLIP = re.compile(rf"{_STRING} | ,(?=\s*[\]}}]) | \b(?:True|False|None)\b", _FLAGS)
-_MENDED = {",": "", "True": "true", "False": "false", "None": "null", "\\'": "'", '"': '\\"'}
 _NAME = re.compile(rf"""["'](?:{"|".join(_NAME_KEYS)})["']\s*:\s*["']([\w.-]+)["']""")
 _ARGUMENTS = re.compile(rf"""["'](?:{"|".join(_ARGUMENT_KEYS)})["']\s*:""")
+_MARKUP = re.compile(r"```\w*|<[^<>\s]++>|\[TOOL_CALLS\]")
+_SENTENCE_END = re.compile(r"[.!?](?<!e\.g\.)\s+(?=\w)|[。！？](?=\s*\w)")
+# These words make a proposal, an example or a report of the call that follows them.
+_HEDGE = re.compile(
+    r"""\b(?: (?:would|i['’]d|could|might)(?!\ (?:like|need|not)) | (?:if|once|when|after)\ you
+    | (?:shall|should|may|can)\ i | (?:want|like)\ me\ to | you\ can | propos\w+ | suggest\w*
+    | examples? | e\.g | for\ instance | such\ as | looks?\ like | like\ this | confirm\w*\ first
+    | says | said | wrote | reads | contain(?:s|ed) | quot(?:ed|ing)
+    | (?:not|never|\w+n['’]t)\ (?:run|call|send|execute|make|do) )\b""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+class _Written(NamedTuple):
+    """Some calls, and where their JSON stands in the text."""
+
+    calls: list[ToolCall]
+    start: int
+    end: int
 
 
 def calls_in(text: str) -> list[ToolCall]:
     """The calls in tags, or if there are none, the bare or fenced JSON that is shaped like one."""
-    tagged: list[ToolCall] = []
-    bare: list[ToolCall] = []
-    opened_at: int | None = None  # how many tagged calls there were when the open tag began
-    position = 0
+    tagged: list[_Written] = []
+    bare: list[_Written] = []
+    opened_at: int | None = None  # This is how many were tagged when the open tag began.
+    position, end_of_reply = 0, len(text)
     while landmark := _LANDMARK.search(text, position):
-        passed, position = text[position : landmark.start()], landmark.end()
+        passed, (start, position) = text[position : landmark.start()], landmark.span()
         match landmark.lastgroup:
-            case "invention" if tagged or bare or _starts_line(text, landmark.start()):
-                break  # the rest builds on a result that the model made up
-            case "thought":  # some templates open the reasoning in the prompt
+            case "invention" if tagged or bare or not _line_before(text, start).strip():
+                end_of_reply = start  # The rest builds on a result that the model made up.
+                break
+            case "thought":  # Some templates open the reasoning in the prompt.
                 tagged, bare, opened_at = [], [], None
             case "opening":
                 opened_at = len(tagged)
-                if not text[position:].strip():
-                    tagged.append(ToolCall("", "", refusal=CUT_OFF))
+                if position == len(text):
+                    tagged.append(_refused(CUT_OFF, start, position))
             case "closing":
                 if opened_at == len(tagged):
-                    tagged.append(ToolCall("", "", refusal=_UNREADABLE))
+                    tagged.append(_refused(_UNREADABLE, start, position))
                 opened_at = None
             case "object":
-                position, is_whole = _end_of_object(text, landmark.start())
-                source = text[landmark.start() : position]
-                is_cut_off = not is_whole and position == len(text)
+                position, is_closed = _end_of_object(text, start)
+                source, is_cut_off = text[start:position], not is_closed and position == len(text)
                 if opened_at is None:
-                    is_mentioned = not _stands_alone(text, landmark.start(), position)
-                    bare += [] if is_mentioned else _read(source, False, is_cut_off)
-                elif _PADDING.fullmatch(passed):
-                    tagged += _read(source, True, is_cut_off)
-                else:  # as in `describe({"name": "erase"})`, these are some call's arguments
-                    tagged.append(ToolCall("", source, refusal=_UNREADABLE))
-    if opened_at == len(tagged) and re.match(r"\s*[\w.-]+\(", text[position:]):  # `name(...)`
-        tagged.append(ToolCall("", "", refusal=_UNREADABLE))
-    return tagged or bare
+                    if _stands_alone(text, start, position) and (
+                        calls := _read(source, False, is_cut_off)
+                    ):
+                        bare.append(_Written(calls, start, position))
+                elif not _PADDING.fullmatch(passed):  # These are arguments, as in `erase({...})`.
+                    tagged.append(_refused(_UNREADABLE, start, position))
+                elif calls := _read(source, True, is_cut_off):
+                    tagged.append(_Written(calls, start, position))
+    if opened_at == len(tagged) and re.match(r"\s*+[\w.-]++\(", text[position:]):  # `name(...)`
+        tagged.append(_refused(_UNREADABLE, position, end_of_reply))
+    return _meant(text[:end_of_reply], tagged or bare, is_tagged=bool(tagged))
 
 
-def _starts_line(text: str, place: int) -> bool:
-    return not text[max(place - 80, 0) : place].rpartition("\n")[2].strip()
+def _meant(text: str, written: list[_Written], is_tagged: bool) -> list[ToolCall]:
+    """The calls that the model makes, without those that it only shows or asks about.
+
+    It was told to stop after its calls, so a question after them is for the user. Without tags, or
+    in a fence, a call is likely an exhibit if anything at all is said after it.
+    """
+    if not written:
+        return []
+    after = text[written[-1].end :]
+    is_exhibit = not is_tagged or "```" in after.rpartition("</tool_call>")[2][:8]
+    if re.search(r"\w" if is_exhibit else r"[?？؟](?!\w)", _MARKUP.sub("", after)):
+        return []
+    calls, position = [], 0
+    for each in written:
+        before = text[max(position, each.start - 400) : each.start]
+        if _HEDGE.search(_last_sentence(before)):
+            break
+        calls += each.calls
+        position = each.end
+    return calls
+
+
+def _last_sentence(text: str) -> str:
+    said = re.split(_END_OF_THOUGHT, text)[-1]
+    return _SENTENCE_END.split(_MARKUP.sub("", said))[-1]
+
+
+def _refused(why: str, start: int, end: int) -> _Written:
+    return _Written([ToolCall("", "", refusal=why)], start, end)
+
+
+def _line_before(text: str, position: int) -> str:
+    return text[max(position - 80, 0) : position].rpartition("\n")[2]
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:
     """JSON inside a sentence is being talked about, as in "I could call {...} but will not"."""
-    before = text[max(start - 80, 0) : start].rpartition("\n")[2]
     after = text[end : end + 80].partition("\n")[0]
-    return bool(_LEAD_IN.search(before) and _LEAD_OUT.match(after))
+    return bool(_LEAD_IN.search(_line_before(text, start)) and _LEAD_OUT.match(after))
 
 
 def _end_of_object(text: str, start: int) -> tuple[int, bool]:
@@ -96,8 +151,8 @@ def _end_of_object(text: str, start: int) -> tuple[int, bool]:
 
 def _read(source: str, is_tagged: bool, is_cut_off: bool) -> list[ToolCall]:
     try:
-        return _calls_of(json.loads(_SLIP.sub(_mend, source), strict=False), is_tagged)
-    except (ValueError, RecursionError):
+        return _calls_of(json.repair(source).encode(), is_tagged)
+    except json.NOT_JSON:
         name = _NAME.search(source)
         if not (is_tagged or (name and _ARGUMENTS.search(source))):
             return []
@@ -105,27 +160,20 @@ def _read(source: str, is_tagged: bool, is_cut_off: bool) -> list[ToolCall]:
         return [ToolCall(name[1] if name else "", source, refusal=refusal)]
 
 
-def _mend(token: re.Match[str]) -> str:
-    """Python's spelling, or a trailing comma, as JSON. It never closes what was left open."""
-    text = token[0]
-    if len(text) > 1 and text[0] == text[-1] == "'":
-        return '"' + re.sub(r'\\.|"', lambda part: _MENDED.get(part[0], part[0]), text[1:-1]) + '"'
-    return text if text[0] in "\"'" else _MENDED[text]
-
-
-def _calls_of(value: object, is_tagged: bool) -> list[ToolCall]:
-    if isinstance(value, list):
-        return [call for each in value for call in _calls_of(each, is_tagged)]
-    if not isinstance(value, dict):
-        return []
-    inner = get(value, "tool_calls", "tool_call", "function_call", "function")
-    if isinstance(inner, (dict, list)):
+def _calls_of(source: bytes, is_tagged: bool) -> list[ToolCall]:
+    """The calls in a JSON value. Their arguments stay text, exactly as the model wrote them."""
+    if source.startswith(b"["):
+        return [call for each in _split_list(source) for call in _calls_of(bytes(each), is_tagged)]
+    fields = split_object(source) if source.startswith(b"{") else {}
+    texts = {key: bytes(each) for key, each in fields.items() if bytes(each) != b"null"}
+    inner = get(texts, "tool_calls", "tool_call", "function_call", "function") or b""
+    if inner.startswith((b"{", b"[")):
         return _calls_of(inner, is_tagged)
-    name, arguments = get_text(value, *_NAME_KEYS), get(value, *_ARGUMENT_KEYS)
+    name_key = next((key for key in _NAME_KEYS if key in texts), None)
+    name = json.as_text(json.decode(texts[name_key])) if name_key else ""
+    arguments = get(texts, *_ARGUMENT_KEYS)
     # Outside tags, it may be data that has a name, or a tool's definition read back.
-    if not name or (not is_tagged and (arguments is None or "description" in value)):
+    if not name or (not is_tagged and (arguments is None or "description" in fields)):
         return []
-    if arguments is None:
-        skipped = (next(key for key in _NAME_KEYS if value.get(key)), *_ARGUMENT_KEYS)
-        arguments = {key: each for key, each in value.items() if key not in skipped}
-    return [ToolCall(name, arguments)]
+    beside = {key: each for key, each in fields.items() if key not in (name_key, *_ARGUMENT_KEYS)}
+    return [ToolCall(name, (arguments or json.encode(beside)).decode())]

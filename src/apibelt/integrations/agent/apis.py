@@ -1,11 +1,12 @@
-"""How Chat Completions and Responses differ. An instance reads one reply."""
+"""Reads a model's reply from either of OpenAI's two APIs, whole or as a stream."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from apibelt.converters.formats.fields import spoken_text
+from apibelt.converters.formats import is_good, spoken_text, stop_of
+from apibelt.core import json
 from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject, as_list, as_object, as_text
 from apibelt.integrations.agent import deltas
@@ -18,6 +19,8 @@ class BadReply(Error):
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """What the model said in one step."""
+
     response: JsonObject
     messages: list[JsonObject]
     """What goes back to the model with the next request."""
@@ -26,6 +29,8 @@ class Reply:
 
 
 class Endpoint(ABC):
+    """An API that `Agent(endpoint=...)` can name. An instance gathers one streamed reply."""
+
     format: ClassVar[str]
     history_key: ClassVar[str]
 
@@ -47,6 +52,8 @@ class Endpoint(ABC):
 
 
 class Chat(Endpoint):
+    """Chat Completions, which most other servers offer too."""
+
     format = "openai"
     history_key = "messages"
 
@@ -63,7 +70,7 @@ class Chat(Endpoint):
         for choice in map(as_object, as_list(chunk.get("choices"))):
             if choice.get("index"):
                 continue
-            self._finish_reason = choice.get("finish_reason") or self._finish_reason
+            self._finish_reason = stop_of(choice) or self._finish_reason
             delta = as_object(choice.get("delta"))
             pieces = as_list(delta.pop("tool_calls", None))
             if text := _said(delta):
@@ -92,13 +99,17 @@ class Chat(Endpoint):
         choice = as_object(next(iter(as_list(response.get("choices"))), None))
         if not (message := as_object(choice.get("message"))):
             raise BadReply(_complaint(response) or "it sent no message")
-        if message.get("content") is None and not message.get("tool_calls"):
-            message["content"] = ""  # a message with neither is refused when it comes back
-        is_complete = choice.get("finish_reason") not in ("length", "content_filter", "incomplete")
-        return Reply(response, [message], _said(message), is_complete)
+        kept = json.copy(message)
+        if kept.get("content") is None and not kept.get("tool_calls"):
+            kept["content"] = ""  # OpenAI refuses a history with a message that has neither.
+        for call in map(as_object, as_list(kept.get("tool_calls"))):
+            _make_readable(as_object(call.get("function")))
+        return Reply(response, [kept], _said(message), is_good(stop_of(choice)))
 
 
 class Responses(Endpoint):
+    """The Responses API."""
+
     format = "openai-responses"
     history_key = "input"
 
@@ -137,9 +148,12 @@ class Responses(Endpoint):
     def read(response: JsonObject) -> Reply:
         if response.get("error") or not isinstance(response.get("output"), list):
             raise BadReply(_complaint(response) or "it sent no output")
-        items = [as_object(item) for item in response["output"]]
+        items = [dict(as_object(item)) for item in response["output"]]
         while items and items[-1].get("type") == "reasoning":
-            items.pop()  # reasoning that led to nothing is refused when it comes back
+            items.pop()  # OpenAI refuses a history with reasoning that nothing follows.
+        for item in items:
+            if item.get("type") == "function_call":
+                _make_readable(item)
         parts = [
             as_object(part)
             for item in items
@@ -147,7 +161,15 @@ class Responses(Endpoint):
             for part in as_list(item.get("content"))
         ]
         text = "".join(as_text(part.get("text") or part.get("refusal")) for part in parts)
-        return Reply(response, items, text, response.get("status") in ("completed", None))
+        return Reply(response, items, text, is_good(as_text(response.get("status"))))
+
+
+def _make_readable(call: JsonObject) -> None:
+    """llama.cpp and vLLM parse the calls in a history, and fail every request over a broken one."""
+    call["name"] = call.get("name") or "unnamed"
+    if isinstance(text := call.setdefault("arguments", "{}"), str):
+        text = json.repair(text)
+        call["arguments"] = text if deltas.is_object(text) else "{}"
 
 
 def _said(message: JsonObject) -> str:

@@ -12,6 +12,9 @@ _LABELS = ("role", "id", "type", "name", "format", "channel", "signature")
 def merge(whole: JsonObject, delta: JsonObject) -> None:
     for key, piece in delta.items():
         held = whole.get(key)
+        if key == "content" and list in (type(held), type(piece)):
+            # Mistral's reasoning models change between plain text and a list of parts.
+            held, piece = _as_parts(held), _as_parts(piece)
         if isinstance(piece, str) and isinstance(held, str):
             whole[key] = held if piece == held and key.lower().endswith(_LABELS) else held + piece
         elif isinstance(piece, dict) and isinstance(held, dict):
@@ -26,15 +29,20 @@ def merge(whole: JsonObject, delta: JsonObject) -> None:
 
 def add_item(items: list[Any], piece: Any) -> Any:
     """Adds a piece to the item that it continues, or as a new one. Returns that item."""
-    for item in reversed(items):
-        if _continues(as_object(item), as_object(piece)):
+    is_prose = as_object(piece).get("type") in ("text", "thinking") and "index" not in piece
+    for item in items[-1:] if is_prose else reversed(items):
+        if _continues(as_object(item), as_object(piece), is_prose):
             merge(item, piece)
             return item
     items.append(piece)
     return piece
 
 
-def _continues(item: JsonObject, piece: JsonObject) -> bool:
+def _as_parts(content: Any) -> Any:
+    return [{"type": "text", "text": content}] if as_text(content) else content or []
+
+
+def _continues(item: JsonObject, piece: JsonObject, is_prose: bool) -> bool:
     # Some servers give all their calls the index 0, or none, so ids and types count too.
     if any(item.get(key) and piece.get(key) and item[key] != piece[key] for key in ("id", "type")):
         return False
@@ -44,15 +52,19 @@ def _continues(item: JsonObject, piece: JsonObject) -> bool:
         return False
     if piece.get("index") is not None:
         return bool(piece["index"] == item.get("index"))
-    return "function" in piece and bool(
-        piece.get("id") or not as_object(piece["function"]).get("name")
-    )
+    if "function" not in piece:
+        return is_prose
+    return bool(piece.get("id") or not as_object(piece["function"]).get("name"))
 
 
 def _starts_after(call: JsonObject, piece: JsonObject) -> bool:
-    """Whether a piece opens new arguments when those of a call are already whole."""
+    """Whether a piece opens new arguments when those of a call are already complete."""
+    is_opening = piece.get("name") and as_text(piece.get("arguments")).startswith("{")
+    return bool(is_opening) and is_object(as_text(call.get("arguments")))
+
+
+def is_object(text: str) -> bool:
     try:
-        is_opening = piece.get("name") and as_text(piece.get("arguments")).startswith("{")
-        return bool(is_opening) and isinstance(json.decode(as_text(call.get("arguments"))), dict)
+        return isinstance(json.decode(text), dict)
     except json.NOT_JSON:
         return False

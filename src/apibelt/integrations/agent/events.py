@@ -32,6 +32,8 @@ class CallStarted:
 
 @dataclass(frozen=True, slots=True)
 class CallFinished:
+    """A call has its result, whether it ran or was refused."""
+
     call: ToolCall
     result: Result
     step: int

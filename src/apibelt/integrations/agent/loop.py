@@ -1,4 +1,4 @@
-"""The loop: ask the model, run its calls, and ask again until it answers."""
+"""The agent asks the model, runs its calls, and asks again until it answers."""
 
 import asyncio
 import os
@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 from apibelt.converters import formats
-from apibelt.converters.formats.fields import spoken_text
 from apibelt.core.concurrency import Portal, in_thread
 from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject
@@ -80,7 +79,7 @@ class Agent:
         if self._instructions:
             self.messages.append({"role": "system", "content": self._instructions})
         self._tools: list[JsonObject] = []
-        self._turns = 0
+        self._questions = 0
 
     def ask(self, question: Question) -> Answer:
         *_, answer = self._in_sync(self._events(question, is_streamed=False))
@@ -102,13 +101,18 @@ class Agent:
     async def _events(self, question: Question, is_streamed: bool) -> AsyncGenerator[Event]:
         # A list that changed would discard the provider's prompt cache, or void its reasoning.
         self._tools = self._tools or await in_thread(self._list_tools)
-        self._turns += 1
-        asked = clip(spoken_text(question), _MAX_LOGGED_QUESTION_CHARS)
-        context = {"conversation": self.id, **self._context, "turn": self._turns, "question": asked}
+        self._questions += 1
+        asked = clip(formats.spoken_text(question), _MAX_LOGGED_QUESTION_CHARS)
+        context = {
+            "conversation": self.id,
+            **self._context,
+            "turn": self._questions,
+            "question": asked,
+        }
         unsaved: list[JsonObject] = [{"role": "user", "content": question}]
         finished: list[CallFinished] = []
         for step in range(1, self._max_steps + 1):
-            async with aclosing(self._consult(unsaved, step, is_streamed)) as pieces:
+            async with aclosing(self._ask_model(unsaved, step, is_streamed)) as pieces:
                 async for piece in pieces:
                     if isinstance(piece, Reply):
                         reply = piece
@@ -127,7 +131,7 @@ class Agent:
         stop: Any = "max_steps" if calls else "done" if reply.is_complete else "cut_off"
         yield Answer(reply.text, stop, step, tuple(finished))
 
-    async def _consult(
+    async def _ask_model(
         self, unsaved: list[JsonObject], step: int, is_streamed: bool
     ) -> AsyncGenerator[Delta | Reply]:
         messages, options = self.messages + unsaved, {"tools": self._tools}
@@ -155,7 +159,7 @@ class Agent:
         return results
 
     def _in_sync(self, events: AsyncGenerator[Event]) -> Generator[Event]:
-        advancing = asyncio.Lock()  # after Ctrl-C, closing waits for the cancelled step to end
+        advancing = asyncio.Lock()  # After Ctrl-C, closing waits for the cancelled step to end.
 
         async def advance() -> Event | None:
             async with advancing:
@@ -169,7 +173,7 @@ class Agent:
             while event := self._portal.run(advance()):
                 yield event
         finally:
-            if not sys.is_finalizing():  # no thread runs any more, so it would wait for ever
+            if not sys.is_finalizing():  # At exit no thread runs, so this would wait for ever.
                 self._portal.run(close())
 
 

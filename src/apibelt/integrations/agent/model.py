@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import re
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from functools import partial
@@ -15,7 +16,6 @@ from apibelt.core.secrets import Secrets
 from apibelt.core.text import clip
 from apibelt.integrations.agent.apis import BadReply, Chat, Endpoint, Reply, Responses
 from apibelt.integrations.agent.events import Delta
-from apibelt.net.urls import origin_of
 
 EndpointName = Literal["chat", "responses"]
 
@@ -36,12 +36,14 @@ def client_for(url: str | None = None) -> Any:
         raise Error("Set OPENAI_API_KEY, or OPENAI_BASE_URL for a server that needs no key.")
     if key and not (key.isascii() and key.isprintable()):
         raise Error("OPENAI_API_KEY has a character that no key has. Was it pasted in part?")
-    if url and not origin_of(url):
+    if url and not re.match(r"https?://[^/]", url, re.IGNORECASE):
         raise Error("The model's URL must start with http:// or https://.")
     return openai.OpenAI(base_url=url, api_key=key or "none")
 
 
 class Model:
+    """A model on some server, with the options that go with every request to it."""
+
     def __init__(
         self, model: str, client: Any = None, endpoint: EndpointName | None = None, **options: Any
     ) -> None:
@@ -49,7 +51,7 @@ class Model:
         if not isinstance(model, str) or not hasattr(self._client, "chat"):
             raise Error("Give a model's name, and as client an openai.OpenAI or AsyncOpenAI.")
         # OpenAI's reasoning models call tools only through Responses, which most others lack.
-        is_openai = self._client.base_url.host == "api.openai.com"
+        is_openai = f".{self._client.base_url.host}".endswith(".api.openai.com")
         endpoint = endpoint or ("responses" if is_openai else "chat")
         if endpoint not in ("chat", "responses"):
             raise Error(f'endpoint must be "chat" or "responses", not {endpoint!r}.')
@@ -65,7 +67,7 @@ class Model:
     async def stream(
         self, messages: list[JsonObject], **options: Any
     ) -> AsyncGenerator[Delta | Reply]:
-        """The pieces as they come, and then the whole."""
+        """The pieces as they come, and then the complete reply."""
         reader = self.endpoint()
         with self._failures():
             stream = await self._send(messages, options | {"stream": True})
@@ -95,7 +97,8 @@ class Model:
         except (openai.OpenAIError, BadReply, json.JSONDecodeError) as error:
             cause = "it did not send JSON" if isinstance(error, ValueError) else str(error)
             cause = clip(Secrets([str(self._client.api_key)]).mask(cause), 600)
-            where = origin_of(str(self._client.base_url))
+            url = self._client.base_url
+            where = f"{url.scheme}://{url.netloc.decode()}"
             raise ModelError(f"The model at {where} failed: {cause}") from error
 
 
