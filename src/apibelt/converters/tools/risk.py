@@ -1,42 +1,74 @@
-"""Judges how much harm an operation can do. A name can only raise the method's risk."""
+"""Judges how much harm an operation can do, from its method, name, path, text and arguments."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from itertools import dropwhile, islice, pairwise
+from typing import Any, NamedTuple
 
-from apibelt.core.text import words
+from apibelt.converters.tools import risk_words as lexicon
+from apibelt.core.errors import Error
+from apibelt.core.json import JsonObject, as_list, as_object
+from apibelt.core.text import plain, words
 from apibelt.core.types import Risk
 from apibelt.openapi.document import Operation
+from apibelt.openapi.schemas.keywords import types_of
 
 _READ_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "QUERY"})
-_HARMFUL_VERBS = frozenset(
-    {"delete", "remove", "destroy", "purge", "erase", "wipe", "drop", "truncate", "terminate"}
-    | {"revoke", "prune", "pay", "refund", "transfer", "charge", "withdraw", "buy", "sell"}
-    | {"clear", "obliterate", "reimage", "uninstall", "void"}
-)
-_MONEY_NOUNS = frozenset(
-    {"payment", "payout", "refund", "transfer", "charge", "withdrawal", "purchase", "topup"}
-    | {"reversal"}
-)
-_WRITING_VERBS = frozenset(
-    {"create", "update", "modify", "add", "send", "cancel", "reset", "restart", "reboot"}
-    | {"enable", "disable", "attach", "detach", "append", "save", "restore", "publish", "logout"}
-)
-# `/sets/set` may be a thing, but `setText` is a deed.
-_VERBS_WITH_OBJECT = frozenset({"set", "move"})
-_NOUNS_TOO = (
-    _MONEY_NOUNS | {"pay", "drop", "buy", "sell", "update", "add", "restore"} | _VERBS_WITH_OBJECT
-)
-_LOOKING_VERBS = frozenset({"get", "list", "describe", "search"})
-_READING_VERBS = _LOOKING_VERBS | {"check", "validate", "estimate", "preview", "select"}
+_HARMS = frozenset({"destroys", "pays"})
+_ACTS = _HARMS | {"writes"}
+_ENGLISH = {verb: kind for kind, row in lexicon.VERBS["English"].items() for verb in row.split()}
+_STEMS = {
+    stem: kind
+    for language, kinds in lexicon.VERBS.items()
+    if language != "English"
+    for kind, row in kinds.items()
+    for stem in row.split()
+}
+# Prose says "deletes", "searches" and "queries". In a name, such a form is a plural noun.
+_IN_PROSE = {
+    form: verb
+    for verb in (*_ENGLISH, *lexicon.CHECKS, *lexicon.READS_IN_PROSE)
+    for form in (f"{verb}s", f"{verb}es", f"{verb[:-1]}ies")
+}
+
 _RPC_ACTION = re.compile(r"[#?&]Action=([A-Z][A-Za-z0-9]*)")
-_RUN_ON = re.compile("^(delete|remove)all.*")
-_VARIABLE = re.compile(r"\{[^{}]*\}")
+_METHOD_IN_NAME = re.compile(r"^(?:GET|POST|[Pp]ost)[-_]?(?![a-z]{2}\b)|Using(?:GET|POST).*")
 _NAMESPACE = re.compile(r"^.*(?:[./]|_(?=[A-Z]))")
-_HARMFUL_CHINESE = re.compile("删除|刪除|移除|销毁|清空|转账|支付|付款|退款|提现")
-# Beside one of these, a word such as `transfer` or `payment` is a topic and not a deed.
-_TOPIC_WORDS = frozenset(
-    {"get", "list", "read", "retrieve", "search", "find", "show", "index", "status", "history"}
-    | {"details", "info", "count", "method", "methods", "link", "links", "terms", "settings"}
+_VARIABLE = re.compile(r"\{[^{}]*\}|\.(?:json|xml|php)\b")
+_RUN_ON = re.compile(r"\b(delete|remove)(?=all|collection)", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"[.!?;](?: |$)|。")
+_FOR_GOOD = re.compile(r"can(?:not|'t) be undone|irreversibl|permanently (?:delet|remov|eras)")
+_EFFECT = re.compile(
+    r"(?:[.!?;]|\b(?:and|then|also|it|this|endpoint|operation|method|call)) (\w+s)\b"
+    r"|\bwill (?:also )?(\w+)"
 )
+_PASSIVE_EFFECT = re.compile(r"\b(?:is|are|will be) (?:then )?(?:delet|remov|mark|consum|charg)ed")
+_QUERY_LANGUAGE = re.compile(rf"\b(?:{'|'.join(lexicon.QUERY_LANGUAGES)})\b")
+# "List an item" puts it up for sale, and "Count a view" adds one.
+_LISTS_ONE = re.compile(r"[. ]*(?:list|count)s? an? (?![\w ]*(?: of |'s))")
+_JOINERS = frozenset({"and", "or", "then", "also", "will"})
+_ACTION_FIELDS = frozenset({"action", "actiontype", "op", "operation", "command", "cmd"})
+_SEARCHES = frozenset({"search", "filter", "find", "lookup"})
+_MAX_OPENING_CHARS = 100
+_MAX_TEXT_CHARS = 600
+_MAX_FIELDS = 100
+
+
+class _Phrase(NamedTuple):
+    """A name or a sentence from its verb on, and what that verb does, if it is known."""
+
+    words: list[str]
+    kind: str
+
+    @property
+    def verb(self) -> str:
+        return self.words[0] if self.words else ""
+
+    @property
+    def looks(self) -> bool:
+        return self.kind == "reads" or self.verb in lexicon.CHECKS
 
 
 def risk_of_method(method: str) -> Risk:
@@ -44,67 +76,230 @@ def risk_of_method(method: str) -> Risk:
 
 
 def risk_of(operation: Operation) -> Risk:
-    least = risk_of_method(operation.method)
-    if least == "destructive":
-        return least
-    if least == "read" and (rpc := _RPC_ACTION.search(operation.path)):
-        return _risk_of_rpc(words(rpc[1]))
-    action = _action(operation.path)
-    if least == "read":
-        return _risk_of_get(operation.id.partition("UsingGET")[0], action)
-    is_harmful = _names_harm(words(operation.id)) or _names_harm(words(action))
-    described = operation.description.removeprefix("<p>")
-    # A description that starts with "Removes" mostly takes off a tag or a link.
-    said = operation.summary or ("" if described.startswith("Remove") else described)
-    summary_verb = said[:20].partition(" ")[0].lower().removesuffix("s")
-    if is_harmful or summary_verb in _HARMFUL_VERBS or _HARMFUL_CHINESE.search(operation.id):
-        return "destructive"
-    return "destructive" if _HARMFUL_CHINESE.match(operation.summary) else "write"
-
-
-def _action(path: str) -> str:
-    """The last segment, or the verb before a variable: of `/delete/{id}`, not `/refund/{id}`."""
-    route = _VARIABLE.sub("", re.split("[?#]", path)[0].rstrip("/"))
-    action = route.rstrip("/").rpartition("/")[2]
-    is_noun = route.endswith("/") and any(
-        word.removesuffix("s") in _NOUNS_TOO for word in words(action)
-    )
-    return "" if is_noun else action
-
-
-def _risk_of_rpc(name: list[str]) -> Risk:
-    """AWS's query APIs take every action by GET, so the method says nothing."""
-    if name[0] in _READING_VERBS:
+    usual = risk_of_method(operation.method)
+    if usual == "destructive":
+        return usual
+    names = _names(operation)
+    # AWS's query APIs take every action by GET too, so there the method says nothing.
+    is_get = usual == "read" and not _RPC_ACTION.search(operation.path)
+    if is_get:
+        return _risk_of_get(operation, names)
+    if usual == "read" and names[0].looks:
         return "read"
-    return "destructive" if _names_harm(name) else "write"
-
-
-def _risk_of_get(name: str, action: str) -> Risk:
-    """A name such as `auth_revoke` has no leading verb, but its path `/auth.revoke` has."""
-    risk = _risk_of_reading(name or action)
-    is_verb_last = "." in action and _TOPIC_WORDS.isdisjoint(words(name))
-    return _risk_of_reading(action.rpartition(".")[2]) if risk == "read" and is_verb_last else risk
-
-
-def _risk_of_reading(name: str) -> Risk:
-    """By the leading verb: of `deleteUser` or `users.delete`, not of `transfer_status`."""
-    whole, last_part = words(name), words(_NAMESPACE.sub("", name))
-    verbs = {_RUN_ON.sub(r"\1", word) for word in (*whole[:1], *last_part[:1])}
-    # `transferStatus` looks something up, but `deleteHistory` deletes.
-    topics = verbs if verbs.isdisjoint(_NOUNS_TOO) else {*verbs, *whole}
-    if not _TOPIC_WORDS.isdisjoint(topics):
-        return "read"
-    if verbs & _HARMFUL_VERBS:
+    texts = list(_texts(operation))
+    if _does_harm(operation, names, texts) or _offers_deletion(operation):
         return "destructive"
-    has_object = len(whole) > 1 and whole[0] in _VERBS_WITH_OBJECT
-    return "write" if has_object or verbs & _WRITING_VERBS else "read"
+    is_lookup = operation.method == "POST" and _says_lookup(names, texts)
+    return "read" if is_lookup and not _may_act(operation, names, texts) else "write"
 
 
-def _names_harm(name: list[str]) -> bool:
-    for word, following in zip(name, [*name[1:], ""], strict=False):
-        if word.removesuffix("s") in _MONEY_NOUNS:
-            if following not in _TOPIC_WORDS and name[0] not in _LOOKING_VERBS:
-                return True
-        elif word in _HARMFUL_VERBS or word.startswith(("deleteall", "deletecollection")):
+def may_only_read(operation: Operation) -> bool:
+    """Whether a POST that is rated a write looks so like a lookup that a person might lower it."""
+    if operation.method != "POST" or risk_of(operation) != "write":
+        return False
+    names, texts = _names(operation), list(_texts(operation))
+    if _opens_with_act(names, texts) or _is_free_form(operation, names + texts):
+        return False
+    return any(phrase.looks for phrase in names + texts)
+
+
+def _risk_of_get(operation: Operation, names: list[_Phrase]) -> Risk:
+    """A GET is raised by a leading verb: that of `deleteUser`, but not that of `transferStatus`."""
+    texts = _texts(operation)
+    text = next(texts, _Phrase([], ""))
+    is_named_read = any(name.kind == "reads" for name in names)
+    if is_named_read and text.looks:
+        return "read"
+    kinds = set()
+    for name in names:
+        is_topic = not lexicon.TOPICS.isdisjoint(name.words) or "reads" in _kinds(name.words)
+        if name.verb in lexicon.NOUNS_TOO:
+            is_act = not (is_named_read or is_topic) and (text.kind in _ACTS or not text.words)
+        else:
+            is_act = name.kind != "writes" or not text.looks
+        kinds.add(name.kind if is_act else "")
+    is_verb = text.verb not in lexicon.NOUNS_TOO or text.words[1:2] in (["a"], ["an"], ["the"])
+    is_denied = is_named_read or any(each.kind == "reads" for each in texts)
+    if is_verb and (text.kind in _HARMS or not is_denied):
+        kinds.add(text.kind)
+    if kinds & _HARMS or (not (is_denied or text.looks) and _offers_deletion(operation)):
+        return "destructive"
+    return "write" if "writes" in kinds else "read"
+
+
+def _does_harm(operation: Operation, names: list[_Phrase], texts: list[_Phrase]) -> bool:
+    says_read = bool(texts) and texts[0].looks
+    may_pay = not says_read and operation.method not in ("PUT", "PATCH")
+    if any(_names_harm(name, may_pay) for name in names):
+        return True
+    for phrase in names + texts[:1]:
+        things = lexicon.DESTROYS_WITH.get(phrase.verb, frozenset())
+        if not things.isdisjoint(phrase.words[1:4]) and "password" not in phrase.words:
             return True
-    return name[-1:] == ["deletion"]
+    if says_read:
+        return False
+    # A description that opens with "Removes" mostly takes off a tag or a link.
+    summary, others = (texts[:1], texts[1:]) if operation.summary else ([], texts)
+    is_named_write = any(name.kind == "writes" for name in names)
+    if any(text.kind in _HARMS for text in summary + [t for t in others if t.verb != "remove"]):
+        return True
+    description = operation.description[:_MAX_TEXT_CHARS].lower()
+    return not is_named_write and bool(_FOR_GOOD.search(description))
+
+
+def _names_harm(name: _Phrase, may_pay: bool) -> bool:
+    if name.kind == "destroys" or (name.kind == "pays" and name.verb not in _ENGLISH):
+        return True
+    if name.kind == "reads":
+        return bool(_HARMS & _kinds(_joined_verbs(name.words)))
+    for word, following in pairwise([*name.words, ""]):
+        if not lexicon.SUBJECTS.isdisjoint([following, following.removesuffix("s")]):
+            continue
+        kind = _ENGLISH.get(word)
+        if kind == "destroys" and not (following and word in lexicon.NOUNS_TOO):
+            return True
+        if may_pay and (kind == "pays" or word.removesuffix("s") in lexicon.MONEY):
+            return True
+    return name.words[-1:] == ["deletion"]
+
+
+def _offers_deletion(operation: Operation) -> bool:
+    """Whether an argument such as `action` has `delete` among its choices."""
+    return any(
+        not lexicon.DELETIONS.isdisjoint(words(str(choice)))
+        for name, schema in _fields(operation)
+        if name in _ACTION_FIELDS
+        for choice in as_list(schema.get("enum")) or [schema.get("const")]
+    )
+
+
+def _says_lookup(names: list[_Phrase], texts: list[_Phrase]) -> bool:
+    """Whether both the name and the text say that the operation looks something up."""
+    named = [word for name in names for word in name.words]
+    is_topic = not lexicon.TOPICS.isdisjoint(named)
+    is_named = is_topic or "reads" in _kinds(named) or any(name.kind == "reads" for name in names)
+    return is_named and any(t.kind == "reads" or (is_topic and t.verb == "check") for t in texts)
+
+
+def _may_act(operation: Operation, names: list[_Phrase], texts: list[_Phrase]) -> bool:
+    """Whether anything about a POST that calls itself a lookup suggests an act after all."""
+    if _opens_with_act(names, texts):
+        return True
+    prose = plain(f"{operation.summary}. {operation.description[:_MAX_TEXT_CHARS]}").lower()
+    effects = [_IN_PROSE.get(does, "") or will for does, will in _EFFECT.findall(prose)]
+    if _ACTS & _kinds(effects) or _PASSIVE_EFFECT.search(prose) or _QUERY_LANGUAGE.search(prose):
+        return True
+    # A POST to `/messages/{id}/read` marks the message, and one to `/repos/{id}/fetch` updates it.
+    if operation.path.rstrip("/").endswith(("/read", "}/fetch")) or _LISTS_ONE.match(prose):
+        return True
+    statuses = sorted(map(str, as_object(operation.node.get("responses"))))
+    return statuses[:1] in (["201"], ["202"], ["204"]) or _is_free_form(operation, names + texts)
+
+
+def _opens_with_act(names: list[_Phrase], texts: list[_Phrase]) -> bool:
+    said = [word for name in names for word in name.words]
+    said += [word for text in texts for word in text.words[:4]]
+    if not lexicon.HANDED_OUT.isdisjoint(word.removesuffix("s") for word in said):
+        return True
+    # After a verb that reads, only a joined verb counts: `getOrCreate`, not `getRestorePoint`.
+    verbs = [word for name in names if name.kind != "reads" for word in name.words]
+    verbs = [word for word in verbs if word not in lexicon.NOUNS_TOO]
+    verbs += [word for phrase in names + texts for word in _joined_verbs(phrase.words)]
+    return bool(_ACTS & {*_kinds(verbs), *(text.kind for text in texts)})
+
+
+def _is_free_form(operation: Operation, phrases: list[_Phrase]) -> bool:
+    """Whether it takes a statement of any kind. What a search takes is only words to find."""
+    said = {word for phrase in phrases for word in phrase.words} | {*words(operation.path)}
+    strings = {name for name, schema in _fields(operation) if "string" in types_of(schema)}
+    if not lexicon.FREE_FORM.isdisjoint(said | strings):
+        return True
+    takes_query = any(name in ("q", "body") or name.startswith("query") for name in strings)
+    return takes_query and _SEARCHES.isdisjoint(said)
+
+
+def _fields(operation: Operation) -> Iterator[tuple[str, JsonObject]]:
+    """The first parameters and body fields, outermost first, by their names in lower case."""
+    with suppress(Error, RecursionError):
+        inputs, read = operation.inputs, operation.document.schemas.read
+        found: list[tuple[str, Any]] = [(each.name, each.schema) for each in inputs.parameters]
+        found += [("body", inputs.body.schema)] if inputs.body else []
+        for name, node in islice(found, _MAX_FIELDS):  # The list grows as it is walked.
+            # Most fields are plain values, and reading them would take most of the time.
+            is_plain = as_object(node).get("type") in ("string", "integer", "number", "boolean")
+            schema = node if is_plain else read(node)
+            yield name.lower().replace("_", ""), schema
+            if not is_plain:
+                found += as_object(schema.get("properties")).items()
+                inner = [schema.get("items"), *schema.get("anyOf", ()), *schema.get("oneOf", ())]
+                found += [(name, each) for each in inner if each]
+
+
+def _names(operation: Operation) -> list[_Phrase]:
+    """The operation's id without its namespace, and the end of its path."""
+    if rpc := _RPC_ACTION.search(operation.path):
+        return [_name(rpc[1])]
+    route = _VARIABLE.sub("", re.split("[?#]", operation.path)[0].rstrip("/"))
+    end = _name(re.split("[/:.]", route.rstrip("/."))[-1])
+    # In `/refund/{id}`, the word before the variable names a thing.
+    noun = end.verb.removesuffix("s")
+    is_thing = route.endswith("/") and (noun in lexicon.NOUNS_TOO or noun in lexicon.MONEY)
+    name = _METHOD_IN_NAME.sub("", operation.id[:_MAX_TEXT_CHARS])
+    whole = _name(name)
+    last = _name(name[namespace.end() :]) if (namespace := _NAMESPACE.match(name)) else whole
+    is_verb_first = whole.kind and not last.kind and whole.verb not in lexicon.NOUNS_TOO
+    return [whole if is_verb_first else last, *([] if is_thing else [end])]
+
+
+def _texts(operation: Operation) -> Iterator[_Phrase]:
+    """The first sentences of the summary and of the description."""
+    for text in filter(None, (operation.summary, operation.description)):
+        # Markup can fill the start of a description, so more is made plain than is kept.
+        opening = plain(text[: 2 * _MAX_OPENING_CHARS])[:_MAX_OPENING_CHARS]
+        yield _sentence(_SENTENCE_END.split(opening, maxsplit=1)[0])
+
+
+def _name(text: str) -> _Phrase:
+    found = _from_verb(words(_RUN_ON.sub(r"\1 ", text)))
+    return _Phrase(found, _kind(text, found))
+
+
+def _sentence(text: str) -> _Phrase:
+    # An instruction such as "Use the /items/list endpoint to see" has its verb after "to".
+    if text.startswith(("Use ", "The /")):
+        text = text.partition(" to ")[2] or text
+    found = _from_verb([_IN_PROSE.get(word, word) for word in words(text)])
+    is_read = not lexicon.READS_IN_PROSE.isdisjoint(found[:1])
+    return _Phrase(found, "reads" if is_read else _kind(text, found))
+
+
+def _from_verb(found: list[str]) -> list[str]:
+    """The word "request" is a filler in "This request lists", but not in "Request list export"."""
+    if found[:1] in (["request"], ["call"]):
+        return found
+    return list(dropwhile(lexicon.FILLERS.__contains__, found))
+
+
+def _kind(text: str, found: list[str]) -> str:
+    """In other languages the verb comes first or last, and the most harmful one counts."""
+    if not found or found[0] in _ENGLISH:
+        return _ENGLISH[found[0]] if found else ""
+    stems = _stem_pattern().findall(f"{found[0]} {found[-1]}" if text.isascii() else text.lower())
+    kinds = {_STEMS[stem] for stem in stems}
+    # "Look up a refund" moves no money.
+    order = ("destroys", "writes", "reads") if "reads" in kinds else ("destroys", "pays", "writes")
+    return next((kind for kind in order if kind in kinds), "")
+
+
+@cache
+def _stem_pattern() -> re.Pattern[str]:
+    """The endings rule out English words such as "consultant" and "elimination"."""
+    return re.compile(f"(?<![a-zà-ÿа-я])(?:{'|'.join(_STEMS)})(?!nt\\b|nts|tion)")
+
+
+def _joined_verbs(found: list[str]) -> list[str]:
+    return [word for before, word in pairwise(found) if before in _JOINERS]
+
+
+def _kinds(found: list[str]) -> set[str]:
+    return {_ENGLISH.get(word, "") for word in found}

@@ -1,0 +1,128 @@
+"""How an operation's risk is judged."""
+
+import pytest
+
+from apibelt.converters.tools.risk import may_only_read
+from tests.support.documents import STRING, document, operation, parameter
+
+
+def fields(**properties):
+    return {"type": "object", "properties": properties}
+
+
+@pytest.fixture
+def tool_of(load):
+    def make(route, name="", summary="", *parameters, **more):
+        written = operation(name, *parameters, summary=summary, **more)
+        return next(iter(load(document({route: written}))))
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("route", "name", "summary", "risk"),
+    [
+        ("POST /books/filter", "read_books_books_filter_post", "Read Books", "read"),
+        ("POST /books/count", "", "Use this method to get the number of books", "read"),
+        ("POST /#X-Amz-Target=Shop.ListRefunds", "ListRefunds", "Returns the refunds", "read"),
+        ("POST /transfer/list", "transferList", "Lists transfers", "read"),
+        ("POST /cards/balance", "", "Check the balance of a card", "read"),
+        ("POST /a", "getRestorePoint", "Get a restore point", "read"),
+        ("POST /orders/search", "", "查询订单", "read"),
+        ("POST /search", "search", "", "write"),
+        ("POST /books", "", "Returns the book", "write"),
+        ("POST /a", "getOrCreateShelf", "Get a shelf", "write"),
+        ("POST /a", "createList", "List of books", "write"),
+        ("POST /a", "getReport", "Generates a report", "write"),
+        ("POST /a", "getMail", "Get the mail and mark it as seen", "write"),
+        ("POST /a", "getAccessToken", "Get access", "write"),
+        ("POST /a", "getJob", "Get the next job", "write"),
+        ("POST /a", "listItem", "List an item for sale", "write"),
+        ("POST /a", "requestListExport", "Request list export", "write"),
+        ("POST /a", "returnOrder", "Return an order", "write"),
+        ("POST /mail/{id}/read", "", "Read the mail", "write"),
+        ("POST /graphql", "query", "Query the shop", "write"),
+        ("POST /query", "query", "Query the shop with SQL", "write"),
+        ("PUT /search", "search", "Search books", "write"),
+        ("PATCH /issues/{id}", "issueEditIssue", "Edit an issue", "write"),
+        ("POST /reset", "reset", "Reset database", "destructive"),
+        ("POST /a", "resetPassword", "Reset the account's password", "write"),
+        ("POST /a", "closeAccount", "", "destructive"),
+        ("POST /a", "closeIssue", "Close an issue", "write"),
+        ("POST /a", "retire", "Permanently deletes the shelf", "destructive"),
+        ("POST /a", "findAndDelete", "Find books", "destructive"),
+        ("POST /a", "createEmptyCart", "", "write"),
+        ("PUT /a", "setPurgePolicy", "Set the purge policy", "write"),
+        ("POST /a", "op1", "注文の削除", "destructive"),
+        ("POST /a", "op1", "주문 삭제", "destructive"),
+        ("POST /a", "op1", "Bestellung löschen", "destructive"),
+        ("POST /a", "op1", "Удалить заказ", "destructive"),
+        ("POST /a", "eliminarPedido", "", "destructive"),
+        ("GET /a", "op1", "Supprimer la commande", "destructive"),
+        ("GET /a", "op1", "查询退款", "read"),
+        ("GET /eliminations", "", "", "read"),
+        ("GET /a", "batchDelete", "", "destructive"),
+        ("GET /a", "op1", "Delete the members", "destructive"),
+        ("GET /pods/{id}/exec", "connectPod", "", "destructive"),
+        ("GET /library/refresh", "", "Starts a scan", "write"),
+        ("GET /update", "", "List available updates", "read"),
+        ("GET /a", "notifyGetThread", "Get a thread", "read"),
+    ],
+)
+def test_name_path_and_text_are_judged_together(route, name, summary, risk, tool_of):
+    assert tool_of(route, name, summary).risk == risk
+
+
+@pytest.mark.parametrize(
+    ("more", "risk"),
+    [
+        ({"description": "All of them. Set limit for fewer. To delete one, see below."}, "read"),
+        ({"description": "Each has a sender. This also deletes them."}, "write"),
+        ({"description": "They are then removed from the box."}, "write"),
+        ({"responses": {"201": {"description": "Made"}}}, "write"),
+        ({"body": fields(sender=STRING)}, "read"),
+        ({"body": fields(query=STRING)}, "write"),
+        ({"body": fields(options=fields(script=STRING))}, "write"),
+    ],
+)
+def test_any_sign_of_an_act_keeps_a_lookup_a_write(more, risk, tool_of):
+    assert tool_of("POST /letters", "getLetters", "Get letters", **more).risk == risk
+
+
+def test_a_search_may_take_words_to_find(tool_of):
+    assert tool_of("POST /search", "", "Search books", body=fields(query=STRING)).risk == "read"
+
+
+@pytest.mark.parametrize(
+    ("item", "risk"),
+    [
+        (fields(action={"enum": ["create", "delete"]}), "destructive"),
+        ({"oneOf": [fields(op={"const": "add"}), fields(op={"const": "DELETE"})]}, "destructive"),
+        (fields(op={"enum": ["add", "remove", "replace"]}), "write"),
+        (fields(event={"enum": ["create", "delete"]}), "write"),
+    ],
+)
+def test_a_body_that_offers_deletion_is_destructive(item, risk, tool_of):
+    body = fields(steps={"type": "array", "items": item})
+    assert tool_of("PATCH /books", "bulk", body=body).risk == risk
+
+
+@pytest.mark.parametrize(("name", "risk"), [("manage", "destructive"), ("listEvents", "read")])
+def test_a_get_that_offers_deletion_is_destructive_unless_it_lists(name, risk, tool_of):
+    action = parameter("action") | {"schema": {"enum": ["view", "delete"]}}
+    assert tool_of("GET /a", name, "", action).risk == risk
+
+
+@pytest.mark.parametrize(
+    ("route", "summary", "is_suggested"),
+    [
+        ("POST /search", "", True),
+        ("POST /quotes", "Estimate the postage", True),
+        ("POST /search", "Search books", False),
+        ("POST /books", "Add a book", False),
+        ("POST /sql", "Query the shop", False),
+        ("POST /token", "Get a token", False),
+    ],
+)
+def test_a_write_that_may_only_read_is_told(route, summary, is_suggested, tool_of):
+    assert may_only_read(tool_of(route, "", summary).operation) is is_suggested
