@@ -14,6 +14,7 @@ def essence(media_type: str) -> str:
 
 
 def kind_of(media_type: str) -> Kind:
+    """How bytes of this type are read and written."""
     name = essence(media_type)
     if name.endswith(("ndjson", "jsonl", "jsonlines", "json-lines", "json-seq", "stream+json")):
         return "lines"
@@ -32,10 +33,16 @@ def kind_of(media_type: str) -> Kind:
     return "binary"
 
 
+def charset_label(media_type: str) -> str:
+    """The declared character set as it is written, or an empty string."""
+    found = re.search(r"charset=[\"']?([\w.:-]+)", media_type, re.IGNORECASE)
+    return found[1] if found else ""
+
+
 def charset_of(media_type: str) -> str | None:
-    """The declared character set, if it is a known one."""
-    found = re.search(r"charset=\"?([\w.:-]+)", media_type, re.IGNORECASE)
+    """The declared character set, if Python can write text in it."""
+    label = charset_label(media_type)
     try:
-        return found[1] if found and "a".encode(found[1], "replace") else None
+        return label if label and "a".encode(label, "replace") else None
     except (LookupError, UnicodeError):
         return None

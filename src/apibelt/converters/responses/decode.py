@@ -1,134 +1,176 @@
-"""A response's bytes as data."""
+"""Turns the bytes of a response into data, text or an image, as its media type says."""
 
-import html
+import io
 import json as std_json
 import re
+import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
-from xml.parsers.expat import ExpatError
 
+import msgspec
+
+from apibelt.converters.responses.markup import html_as_markdown, xml_as_data
 from apibelt.core import json
-from apibelt.core.json import JsonObject, as_object
+from apibelt.core.json import JsonObject
 from apibelt.core.types import Image
-from apibelt.net.media_types import charset_of, essence, kind_of
+from apibelt.net.media_types import charset_label, essence, kind_of
 
-# The smallest limit among providers is 5 MB, after base64.
+PLAIN_JSON = ("application/json", "application/json; charset=utf-8")
+
+# The smallest limits among providers are 5 MB after base64, and 8,000 pixels a side.
 MAX_IMAGE_BYTES = 3_700_000
+MAX_IMAGE_SIDE = 8000
+# A parsed record takes some hundred bytes, however short it was on the wire.
+MAX_RECORDS = 1_000_000
+
+# The JSON parser lets no other thread run, so it is given this many bytes at a time.
+_JSON_STEP = 5_000_000
+_split_json = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw]).decode
+_OBJECT_OR_ROWS = re.compile(rb"\s*+(\{|\[\s*+[\[{])")
 
 _IMAGE_TYPES = re.compile(
     rb"(?P<png>\x89PNG)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.DOTALL
 )
-_UNSEEN = re.compile(
-    r"<(script|style|svg|template)\b.*?(?:</\1\s*>|\Z)|<!--.*?(?:-->|\Z)", re.I | re.S
-)
-_TAG = re.compile(r"<[!/?a-zA-Z][^<>]*>")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 _DECLARATION = re.compile(rb"""<(?:\?xml|meta)\s[^<>]*(?:encoding|charset)=["']?([\w-]+)""", re.I)
-_WHOLE_PAGE = re.compile(r"\s*(<!doctype html|<html)", re.IGNORECASE)
+_HTML_PAGE = re.compile(r"\s*(<!doctype html|<html)", re.IGNORECASE)
+_LINE = re.compile(r"([^\r\n]*+)(\r\n?|\n|\Z)")
 
 
 @dataclass(slots=True)
 class Decoded:
+    """What a response holds, and the notes that go to the model beside it."""
+
     data: Any
     """Parsed data, text, or bytes."""
     readable: str | None = None
     """What to show the model instead, where the data itself would be of no use to it."""
     images: tuple[Image, ...] = ()
     notes: JsonObject = field(default_factory=dict)
+    is_text: bool = False
+    """Whether `data` is bytes and `readable` is their text, not just a description."""
+    is_error: bool = False
 
 
 def decode(body: bytes, content_type: str, *, is_error: bool, is_complete: bool) -> Decoded:
-    if content_type in ("application/json", "application/json; charset=utf-8"):
-        try:
-            return Decoded(json.decode(body))
-        except json.NOT_JSON:
-            pass
+    if content_type in PLAIN_JSON:
+        with suppress(*json.NOT_JSON):
+            return Decoded(_json_in_steps(body))
     kind = kind_of(content_type) if content_type else "text"
-    charset = charset_of(content_type)
-    # Vendors put diffs, logs and the like under types of their own.
-    may_be_text = charset or essence(content_type).startswith(
-        ("application/vnd.", "application/x-")
-    )
-    if kind == "multipart" or (kind == "binary" and not may_be_text) or _IMAGE_TYPES.match(body):
+    if _IMAGE_TYPES.match(body) or body.startswith(b"%PDF-"):
         return _binary(body, content_type)
-    if not charset and (declared := _DECLARATION.search(body, 0, 1024)) and "ml" in content_type:
-        charset = charset_of(f"charset={declared[1].decode()}")
-    if (charset or "").lower() in ("gb2312", "gbk"):  # servers say these for their superset
-        charset = "gb18030"
-    text = body.decode(charset or std_json.detect_encoding(body), "replace")
-    text = text.removeprefix("\ufeff")
-    if "\0" in text or text.count("\ufffd", 0, 1000) > max(min(len(text), 1000) // 3, 2):
+    if not is_complete:  # The last line may stop in the middle of a character.
+        body = body[: max(body.rfind(b"\n"), body.rfind(b"\r")) + 1]
+    text, problem = _text(body, content_type)
+    if kind in ("binary", "multipart"):
+        if problem or _CONTROL.search(text, 0, 10_000) or "\0" in text:
+            return _binary(body, content_type)
+        # Vendors put diffs and logs under types of their own. Anything else is a download.
+        is_vendors = essence(content_type).startswith(("application/vnd.", "application/x-"))
+        if not (is_vendors or charset_label(content_type)):
+            return Decoded(body, text, is_text=True)
+    elif "\0" in text:
         return _binary(body, content_type)
-    if kind == "events":
-        return Decoded(_events(text, is_complete))
-    if kind == "lines":
-        lines = text.replace("\x1e", "").split("\n")
-        return Decoded(
-            [_json_or_text(line) for line in lines[: None if is_complete else -1] if line.strip()]
+    decoded = _parse(text, content_type, is_error, is_complete)
+    if problem:
+        decoded.notes["undecodable"] = problem
+        if decoded.data is text:
+            decoded.data, decoded.readable, decoded.is_text = body, decoded.readable or text, True
+    return decoded
+
+
+def _text(body: bytes, content_type: str) -> tuple[str, str]:
+    """The text in its declared charset, or else in UTF-8, and what went wrong, if anything."""
+    import webencodings
+
+    label = charset_label(content_type)
+    if not label and "ml" in content_type and (declared := _DECLARATION.search(body, 0, 1024)):
+        label = declared[1].decode()
+    encoding = webencodings.lookup(label) or webencodings.UTF8
+    try:
+        return webencodings.decode(body, encoding, "strict")[0], ""
+    except UnicodeError:
+        problem = (
+            f"The text is not valid {encoding.name}. Each \ufffd marks what could not be read."
         )
+        return webencodings.decode(body, encoding, "replace")[0], problem
+
+
+def _parse(text: str, content_type: str, is_error: bool, is_complete: bool) -> Decoded:
+    kind = kind_of(content_type)
     if kind == "xml":
-        return Decoded(_xml_or_text(text))
+        return Decoded(xml_as_data(text))
+    if kind == "json":
+        data = _json_or_text(text)
+        if data is not text or not ("}\n{" in text or "}\r\n{" in text):
+            return Decoded(data)
+        kind = "lines"  # Some servers label JSON Lines as JSON.
+    if kind in ("lines", "events"):
+        if text.count("\n" if kind == "lines" else "data:") > MAX_RECORDS:
+            return Decoded(text, notes={"unparsed": f"Over {MAX_RECORDS:,} records stay text."})
+        return Decoded(list(_records(text) if kind == "lines" else _events(text, is_complete)))
     is_html = essence(content_type) == "text/html"
-    if (is_html and is_error and "<" in text[:1]) or (
-        (is_html or is_error) and _WHOLE_PAGE.match(text)
+    if (is_html and is_error and text.startswith("<")) or (
+        (is_html or is_error) and _HTML_PAGE.match(text)
     ):
-        return Decoded(text, _page_text(text))
-    if kind != "json":
-        # One line of JSON is an API's answer under a wrong label. Several lines are a file's text.
-        return Decoded(
-            _json_or_text(text) if text[:1] in "{[" and "\n" not in text.strip() else text
-        )
-    data = _json_or_text(text)
-    if data is text and "}\n{" in text:  # JSON Lines labelled as JSON
-        return decode(body, "application/jsonl", is_error=is_error, is_complete=is_complete)
-    return Decoded(data)
+        return Decoded(text, html_as_markdown(text))
+    # One line of JSON is an API's answer under a wrong label. Several lines are a file's text.
+    is_json = text.startswith(("{", "[")) and "\n" not in text.rstrip()
+    return Decoded(_json_or_text(text) if is_json else text)
 
 
 def _binary(body: bytes, content_type: str) -> Decoded:
     found = _IMAGE_TYPES.match(body)
-    media_type = f"image/{found.lastgroup}" if found else essence(content_type)[:100]
-    is_shown = found and len(body) <= MAX_IMAGE_BYTES
-    what = "An image" if found else "Binary data, not shown"
-    readable = f"{what} ({media_type or 'unknown type'}, {len(body):,} bytes)."
-    return Decoded(body, readable, (Image(media_type, body),) if is_shown else ())
+    if not found:
+        media_type = essence(content_type)[:100] or "unknown type"
+        return Decoded(body, f"Binary data, not shown ({media_type}, {len(body):,} bytes).")
+    import imagesize
+
+    image = Image(f"image/{found.lastgroup}", body)
+    width, height = imagesize.get(io.BytesIO(body))
+    about = f"{image.media_type}, {len(body):,} bytes"
+    if len(body) > MAX_IMAGE_BYTES or max(width, height) > MAX_IMAGE_SIDE:
+        return Decoded(body, f"An image too large to show ({about}, {width} x {height} pixels).")
+    return Decoded(body, f"An image ({about}).", (image,))
+
+
+def _json_in_steps(source: bytes | msgspec.Raw, depth: int = 0) -> Any:
+    if len(source) < _JSON_STEP or depth > 3 or not _OBJECT_OR_ROWS.match(source):
+        return json.decode_exact(source)
+    parts: Any = _split_json(source)
+    for key in parts if isinstance(parts, dict) else range(len(parts)):
+        parts[key] = _json_in_steps(parts[key], depth + 1)
+    return parts
 
 
 def _json_or_text(text: str) -> Any:
     with suppress(*json.NOT_JSON):
-        return json.decode(text)
-    try:  # servers write NaN, and cut emoji in half
-        return json.well_formed(std_json.loads(text))
+        return _json_in_steps(text.encode())
+    try:  # Servers write NaN, and cut emoji in half.
+        return json.well_formed(std_json.loads(text, parse_float=json.exact_number))
     except (ValueError, *json.NOT_JSON):
         return text
 
 
-def _xml_or_text(text: str) -> Any:
-    import xmltodict
-
-    def refuse_prose(_: object, name: str, value: Any) -> tuple[str, Any]:
-        """As data, `Do <b>not</b> take` would lose the order of its words."""
-        if "#text" in as_object(value) and any(key[0] not in "@#" for key in value):
-            raise ValueError
-        return name, value
-
-    try:
-        return xmltodict.parse(text, postprocessor=refuse_prose)
-    except (ExpatError, ValueError):
-        return text
+def _records(text: str) -> Iterator[Any]:
+    """The values of JSON Lines, or of a JSON text sequence (RFC 7464)."""
+    lines = (found[0].strip() for found in re.finditer(r"[^\n\x1e]+", text))
+    return map(_json_or_text, filter(None, lines))
 
 
-def _events(text: str, is_complete: bool) -> list[Any]:
-    events = []
-    for block in re.sub(r"\r\n?", "\n", text).split("\n\n")[: None if is_complete else -1]:
-        fields = [line.partition(":")[::2] for line in block.split("\n")]
-        fields = [(name, value.removeprefix(" ")) for name, value in fields]
-        if data := [value for name, value in fields if name == "data"]:
-            about = {name: value for name, value in fields if name in ("event", "id")}
-            events.append(about | {"data": _json_or_text("\n".join(data))})
-    return events
-
-
-def _page_text(page: str) -> str:
-    """By patterns, since the standard library's parser takes minutes on some broken pages."""
-    text = html.unescape(_TAG.sub(" ", _UNSEEN.sub(" ", page)))
-    return " ".join(text.split()) or "An HTML page without text."
+def _events(text: str, is_complete: bool) -> Iterator[JsonObject]:
+    """Server-sent events. A blank line ends each, and so does the end of a complete stream."""
+    event: JsonObject = {}
+    data: list[str] = []
+    for found in _LINE.finditer(text):
+        name, _, value = found[1].partition(":")
+        if name == "data":
+            data.append(value.removeprefix(" "))
+        elif name in ("event", "id"):
+            event[sys.intern(name)] = value.removeprefix(" ")
+        elif not found[1] and (found[2] or is_complete):
+            if data:
+                yield event | {"data": _json_or_text("\n".join(data))}
+            event, data = {}, []

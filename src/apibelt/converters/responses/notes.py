@@ -1,48 +1,74 @@
-"""A response as data, with the remarks that a model needs beside it."""
+"""Reads a response into data, and adds the notes and headers that a model needs beside it."""
 
 import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from apibelt.converters.responses.decode import Decoded, decode
+from apibelt.converters.responses.decode import PLAIN_JSON, Decoded, decode
 from apibelt.core import json
+from apibelt.core.json import JsonObject, as_object, as_text
 from apibelt.core.secrets import Secrets
 from apibelt.core.text import clip, shorten
 from apibelt.net.models import Response, retry_after, status_text
 from apibelt.openapi.document import Operation
 
-# What a response without a body can still tell.
-_TELLING_HEADERS = ("allow", "content-type", "content-length", "etag", "last-modified")
+_MAX_HEADERS = 12
+_MAX_HEADER_CHARS = 2000
+
+# These are the answer to HEAD and OPTIONS, which have no body.
+_BODILESS_ANSWERS = ("Allow", "Content-Type", "Content-Length", "Etag", "Last-Modified")
+# Documents declare these headers too, but they are about the exchange and not about the answer.
+_NOISE = re.compile(
+    r"rate-?limit|quota|throttl|(request|correlation|interaction|span)-?(id|charge)|trac(e|ing)"
+    r"|cache|cookie|(response|process|run)-?time|-version$|^(access-control|cf|x-b3|x-envoy)-"
+    r"|^(x-)?content-(type|length|encoding|language|security)|^(x-frame|x-xss|x-powered|strict)-"
+    r"|^(date|server|connection|keep-alive|transfer-encoding|vary|via|age|expires|pragma|status"
+    r"|expect-ct|referrer-policy|alt-svc|accept-ranges|retry-after)$"
+)
+_FAILED_REDIRECT = re.compile(r"log[-_ ]?in|sign[-_ ]?in|unauth|error|fail|invalid", re.IGNORECASE)
 
 
-def read_response(response: Response, method: str, secrets: Secrets) -> Decoded:
-    """Secrets are masked first, before a `select` could take one apart."""
-    headers, is_error = response.headers, response.is_error
+def read_response(
+    response: Response, method: str, secrets: Secrets, operation: Operation | None = None
+) -> Decoded:
+    """Secrets are masked here, before a `select` could take one apart."""
+    status, headers = response.status, response.headers
+    responses = (
+        dict(operation.document.entries(operation.node.get("responses"))) if operation else {}
+    )
+    is_error = response.is_error and not _is_declared_success(response, method, responses)
+    declared = responses.get(str(status)) or responses.get(f"{status // 100}XX")
+    if declared is None and operation:
+        declared = responses.get("default") if is_error else operation.success
+    shown = _answer_headers(response, method, as_object(declared), secrets)
     if response.body:
-        content_type = headers.get("content-type", "")
-        reading = decode(
-            response.body, content_type, is_error=is_error, is_complete=response.is_complete
-        )
-        reading.data = masked(reading.data, secrets)
+        decoded = _read_body(response, is_error, secrets)
     elif is_error:
-        reading = Decoded(None)
+        decoded = Decoded(None)
     else:
-        names = ("location", *(_TELLING_HEADERS if method in ("HEAD", "OPTIONS") else ()))
-        said = [f"{name.title()}: {headers[name]}" for name in names if name in headers]
-        reading = Decoded(None, "\n".join([status_text(response.status), *said]))
-    reading.readable = reading.readable and secrets.mask(reading.readable)
+        lines = [f"{name}: {value}" for name, value in shown.items()]
+        return Decoded(None, "\n".join([status_text(status), *lines]))
+    decoded.is_error, notes = is_error, decoded.notes
     if is_error:
-        reading.notes["error"] = status_text(response.status)
-        if (wait := retry_after(response)) is not None:
-            reading.notes["retry_after_seconds"] = round(wait)
-    if "location" in headers and (is_error or (response.body and response.status in (202, 303))):
-        reading.notes["location"] = clip(secrets.mask(headers["location"]), 1000)
+        notes["error"] = status_text(status)
+    if (is_error or status == 202) and (wait := retry_after(response)) is not None:
+        notes["retry_after_seconds"] = round(wait)
+        shown.pop("Retry-After", None)
+    # What was just created usually holds its own address.
+    location = shown.pop("Location", None)
+    if location and (status > 201 or f'"{location}"'.encode() not in response.body):
+        notes["location"] = location
+    if shown:
+        notes["headers"] = shown
     if not response.is_complete:
-        reading.notes["incomplete"] = "The stream had not ended. This is what arrived in time."
-    return reading
+        notes["incomplete"] = "The stream had not ended. This is what arrived in time."
+    elif status == 206 and _is_part_of_a_file(headers.get("content-range", "")):
+        notes["incomplete"] = "This is only the range of bytes that Content-Range names."
+    return decoded
 
 
 def masked(data: Any, secrets: Secrets) -> Any:
+    """The data itself if it holds no secret, or else a copy with each one masked."""
     is_exposed = secrets and secrets.occur_in(
         data if isinstance(data, bytes) else json.encode(data)
     )
@@ -71,3 +97,44 @@ def hint(status: int, operation: Operation, base_url: str | None, has_credential
         if path.startswith("/") and "{" not in path and not urlsplit(base_url).path.strip("/"):
             return f"The document's base path is {clip(path, 200)}, which base_url lacks."
     return ""
+
+
+def _read_body(response: Response, is_error: bool, secrets: Secrets) -> Decoded:
+    body, content_type = response.body, response.headers.get("content-type", "")
+    decoded = decode(body, content_type, is_error=is_error, is_complete=response.is_complete)
+    # Searching the bytes saves a copy. Escapes or UTF-16 could hide a secret from that search.
+    is_literal = content_type in PLAIN_JSON and b"\\u00" not in body and b"\0" not in body
+    if secrets and (not is_literal or secrets.occur_in(body)):
+        decoded.data = masked(decoded.data, secrets)
+        decoded.readable = decoded.readable and secrets.mask(decoded.readable)
+    return decoded
+
+
+def _answer_headers(
+    response: Response, method: str, declared: JsonObject, secrets: Secrets
+) -> dict[str, str]:
+    """The headers that are part of the answer, masked and clipped."""
+    headers = response.headers
+    names = ["Location", "Content-Range", *["Retry-After"] * (response.status == 202)]
+    if method in ("HEAD", "OPTIONS") and not response.is_error:
+        names += _BODILESS_ANSWERS
+    names += (
+        name
+        for name in as_object(declared.get("headers"))
+        if name.lower() in headers and name.title() not in names and not _NOISE.search(name.lower())
+    )
+    sent = [name for name in names if headers.get(name.lower())][:_MAX_HEADERS]
+    return {name: clip(secrets.mask(headers[name.lower()]), _MAX_HEADER_CHARS) for name in sent}
+
+
+def _is_declared_success(response: Response, method: str, responses: JsonObject) -> bool:
+    """Whether a write's redirect leads to its result. A 301, 307 or 308 asks for a resend."""
+    if response.status != 302 or method in ("GET", "HEAD") or "302" not in responses:
+        return False
+    description = as_text(responses["302"].get("description"))
+    return not _FAILED_REDIRECT.search(f"{description} {response.headers.get('location')}")
+
+
+def _is_part_of_a_file(content_range: str) -> bool:
+    found = re.fullmatch(r"bytes 0-(\d{1,18})/(\d{1,18})", content_range)
+    return int(found[1]) + 1 < int(found[2]) if found else content_range.startswith("bytes")

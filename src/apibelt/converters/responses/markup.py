@@ -1,0 +1,59 @@
+"""Rewrites XML and HTML in forms that cost a model less, where no meaning is lost."""
+
+import re
+from typing import Any
+from xml.parsers.expat import ExpatError
+
+from apibelt.core.json import as_object
+
+# The converter lets no other thread run, so a longer page stays as it is.
+MAX_HTML_CHARS = 1_000_000
+
+_MAX_XML_DEPTH = 100
+# HTML reopens these tags in every later paragraph if they are left open, which multiplies a page.
+_STYLE_TAG = re.compile(
+    r"(</?)(?:b|big|code|em|font|i|nobr|small|strong|tt|u|(s|strike))(?=[\s/>])", re.I
+)
+
+
+def xml_as_data(text: str) -> Any:
+    """XML as JSON data, or the text itself if it is broken or JSON would change its order."""
+    import xmltodict
+
+    names_by_depth: dict[int, dict[str, None]] = {}
+
+    def check(path: list[Any], name: str, value: Any) -> tuple[str, Any]:
+        if name[0] in "@#":
+            return name, value
+        has_children = names_by_depth.pop(len(path) + 1, None) is not None
+        siblings = names_by_depth.setdefault(len(path), {})
+        # JSON would group the siblings `a, b, a`, and take `Do <b>not</b> go` apart.
+        is_interleaved = name in siblings and name != next(reversed(siblings))
+        is_prose = has_children and as_object(value).pop("#text", "").strip(" \t\r\n")
+        if is_interleaved or is_prose or len(path) > _MAX_XML_DEPTH:
+            raise ValueError
+        siblings[name] = None
+        return name, value
+
+    try:
+        return xmltodict.parse(text, postprocessor=check, strip_whitespace=False)
+    except (ExpatError, ValueError):
+        return text
+
+
+def html_as_markdown(page: str) -> str | None:
+    """A page's text with its lists, tables and links. `None` if it is too long."""
+    from turbohtml import Markdown, parse
+
+    if len(page) > MAX_HTML_CHARS:
+        return None
+    style = Markdown(
+        converters={f"h{level}": lambda _, text: text for level in range(1, 7)},
+        images=Markdown.Images(mode="alt"),
+        escaping=Markdown.Escaping(mode="none", asterisks=False, underscores=False),
+    )
+    plain = _STYLE_TAG.sub(lambda tag: tag[1] + ("del" if tag[2] else "span"), page)
+    document = parse(plain, positions=False)
+    text, element = document.to_markdown(style), document.select_one("head > title")
+    title = "" if element is None else element.text.strip()
+    return (text if title in text else f"{title}\n\n{text}".strip()) or "An HTML page without text."

@@ -1,0 +1,248 @@
+"""What a model is shown of one response: its data, its text and its headers."""
+
+import json
+import random
+import struct
+from decimal import Decimal
+
+import pytest
+
+from apibelt.converters.responses import decode as decoding
+from apibelt.converters.responses.markup import MAX_HTML_CHARS
+from tests.support.documents import document, operation
+from tests.support.servers import Reply
+
+LONG_NUMBER = "1204.123456789012345678"
+
+
+@pytest.fixture
+def get(load, server):
+    def get(body, media_type, status=200, **options):
+        server.answer = Reply(body, status, {"Content-Type": media_type})
+        return load(**options).call("listNotes")
+
+    return get
+
+
+@pytest.fixture
+def post(load, server):
+    """Calls a write whose document declares one status, with these headers."""
+
+    def post(answer, *headers, status=None, description="Done", **options):
+        declared = {"description": description, "headers": {name: {} for name in headers}}
+        spec = document(
+            {"POST /x": operation("x", responses={status or str(answer.status): declared})}
+        )
+        server.answer = answer
+        return load(spec, allow="all", **options).call("x")
+
+    return post
+
+
+def decode(body, media_type, is_complete=True):
+    return decoding.decode(body, media_type, is_error=False, is_complete=is_complete)
+
+
+@pytest.mark.parametrize(
+    ("template", "media_type"),
+    [
+        ('{"a":%s}', "application/json"),
+        ('{"a":%s,"b":NaN}', "application/json"),
+        ('{"a":%s}', "application/hal+json; charset=UTF-8"),
+        ('{"a":%s}', "text/plain"),
+        ('{"a":%s}\n{"a":1}\n', "application/x-ndjson"),
+        ('{"a":%s}\r\n{"a":1}\r\n', "application/json"),
+        ('data: {"a":%s}\n\n', "text/event-stream"),
+    ],
+)
+def test_numbers_keep_their_digits(template, media_type, get):
+    assert f'"a":{LONG_NUMBER}' in get(template % LONG_NUMBER, media_type).content
+
+
+def test_only_a_number_that_a_float_would_round_is_a_decimal(get):
+    data = get(f"[0.1,{LONG_NUMBER}]", "application/json").data
+    assert [type(each) for each in data] == [float, Decimal]
+
+
+def test_large_json_is_parsed_in_steps_to_the_same_data(monkeypatch):
+    monkeypatch.setattr(decoding, "_JSON_STEP", 8)
+    rng = random.Random(1)
+
+    def value(depth):
+        if not depth or rng.random() < 0.2:
+            return rng.choice([None, 0.5, 7, "[{", "北", True])
+        inner = [value(depth - 1) for _ in range(rng.randrange(4))]
+        return rng.choice([inner, {f"k{n}": each for n, each in enumerate(inner)}])
+
+    for data in [value(6) for _ in range(200)]:
+        assert decode(json.dumps(data, indent=1).encode(), "application/json").data == data
+
+
+@pytest.mark.parametrize(
+    ("text", "codec", "label"),
+    [
+        ("鉛筆①", "cp932", "Windows-31J"),
+        ("鉛筆①", "cp932", "Shift_JIS"),
+        ("똠방", "cp949", "ks_c_5601-1987"),
+        ("“5 €”", "cp1252", '"ISO-8859-1"'),
+        ("ไทย", "cp874", "windows-874"),
+        ("héllo", "utf-16", "utf-16"),
+        ("héllo", "utf-8-sig", "iso-8859-1"),
+    ],
+)
+def test_a_charset_label_means_what_it_means_on_the_web(text, codec, label, get):
+    assert get(text.encode(codec), f"text/csv; charset={label}").content == text
+
+
+@pytest.mark.parametrize(
+    "media_type", ["text/csv", "text/csv; charset=utf-8", "text/x; charset=no"]
+)
+def test_text_that_does_not_decode_says_so_and_keeps_its_bytes(media_type, get):
+    body = "José,Lisbon\n".encode("latin-1")
+    result = get(body, media_type)
+    assert "not valid utf-8" in result.content and "Jos\ufffd,Lisbon" in result.content
+    assert result.data == body
+
+
+def test_json_with_a_bad_byte_is_still_data_and_says_so(get):
+    result = get(b'{"name":"Jos\xe9"}', "application/json")
+    assert result.data == {"name": "Jos\ufffd"} and "undecodable" in json.loads(result.content)
+
+
+@pytest.mark.parametrize("media_type", ["application/octet-stream", "binary/octet-stream"])
+def test_text_served_as_octets_can_be_read_and_stays_bytes(media_type, get):
+    result = get("town\nMalmö a-long-secret\n", media_type, auth="a-long-secret")
+    assert "Malmö ***" in result.content and result.data == "town\nMalmö ***\n".encode()
+
+
+@pytest.mark.parametrize("body", [b"\x08\x01\x12\x02hi", b"PK\x03\x04", b"\xff\xc0ab", b"a\0b"])
+@pytest.mark.parametrize("media_type", ["application/octet-stream", "application/x-protobuf"])
+def test_binary_data_is_not_taken_for_text(body, media_type):
+    decoded = decode(body, media_type)
+    assert decoded.data == body and not decoded.is_text
+
+
+@pytest.mark.parametrize(
+    ("body", "media_type"),
+    [
+        (rb'{"a":"\u0061-long-secret"}', "application/json"),
+        ('{"a":"a-long-secret"}'.encode("utf-16"), "application/json"),
+        (b'{"a":"a-long-secret"}', "application/json"),
+        (b"<a>&#97;-long-secret</a>", "application/xml"),
+    ],
+)
+def test_a_secret_is_masked_however_the_bytes_spell_it(body, media_type, get):
+    assert get(body, media_type, auth="a-long-secret").data == {"a": "***"}
+
+
+def test_events_are_read_with_any_line_ending():
+    stream = ": hello\nevent: a\nid: 1\ndata: x\ndata: y\n\nretry: 5\n\ndata: [1]"
+    events = [{"event": "a", "id": "1", "data": "x\ny"}, {"data": [1]}]
+    for ending in ("\n", "\r\n", "\r"):
+        body = stream.replace("\n", ending).encode()
+        assert decode(body, "text/event-stream").data == events
+        assert decode(body + ending.encode(), "text/event-stream", False).data == events[:1]
+
+
+def test_a_stream_that_stops_inside_a_character_is_not_called_undecodable():
+    decoded = decode('"北"\n"京"\n'.encode()[:-3], "application/x-ndjson", is_complete=False)
+    assert (decoded.data, decoded.notes) == (["北"], {})
+
+
+def test_a_stream_of_too_many_records_stays_text(monkeypatch):
+    monkeypatch.setattr(decoding, "MAX_RECORDS", 2)
+    decoded = decode(b"data: 1\n\n" * 3, "text/event-stream")
+    assert decoded.data == "data: 1\n\n" * 3 and "unparsed" in decoded.notes
+
+
+def test_html_keeps_its_title_tables_and_links(get):
+    page = (
+        "<html><title>March</title><table><tr><th>Name<th>Debit<th>Credit<tr><td>a_b<td><td>50</table>"
+        '<a href="/next?a=1&amp;b=2">more</a> <img alt="logo" src="data:image/png;base64,AAAA">'
+    )
+    result = get(page, "text/html")
+    assert result.data == page
+    assert result.content == (
+        "March\n\n| Name | Debit | Credit |\n| --- | --- | --- |\n| a_b |  | 50 |\n\n"
+        "[more](/next?a=1&b=2) logo"
+    )
+
+
+@pytest.mark.parametrize("piece", ["<div>", "<b><p>x", "<table><td>x", "<a <!--", "</p>x", "<p a "])
+def test_broken_html_is_converted_without_growing_much(piece):
+    page = "<html>" + piece * 100_000
+    assert len(decode(page.encode(), "text/html").readable) < 10 * len(page)
+
+
+def test_a_very_long_html_page_stays_as_it_is():
+    assert decode(b"<html>" + b"x" * MAX_HTML_CHARS, "text/html").readable is None
+
+
+@pytest.mark.parametrize(
+    ("xml", "data"),
+    [
+        ("<l>\n <k>a </k>\n <k>a</k>\n <k> </k>\n</l>", {"l": {"k": ["a ", "a", " "]}}),
+        ('<l n="1"> x </l>', {"l": {"@n": "1", "#text": " x "}}),
+        ("<l><r><a/><b/></r><r><a/><b/></r></l>", {"l": {"r": [{"a": None, "b": None}] * 2}}),
+    ],
+)
+def test_xml_values_keep_their_spaces(xml, data):
+    assert decode(xml.encode(), "application/xml").data == data
+
+
+@pytest.mark.parametrize(
+    "xml",
+    [
+        "<dict><key>a</key><true/><key>b</key><false/></dict>",
+        "<p>Do <b>not</b></p>",
+        "<p><b>not</b>\u00a0<i>now</i></p>",
+        "<a>" * 5000 + "</a>" * 5000,
+    ],
+    ids=["interleaved", "prose", "hard space", "deep"],
+)
+def test_xml_that_json_would_distort_stays_xml(xml):
+    assert decode(xml.encode(), "application/xml").data == xml
+
+
+def png(width, height):
+    return b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", width, height) + bytes(20)
+
+
+def jpeg(width, height):
+    comment = b"\xff\xfe\x00\x06\xff\xc0\0\0"
+    return (
+        b"\xff\xd8"
+        + comment
+        + b"\xff\xc0\x00\x11\x08"
+        + struct.pack(">HH", height, width)
+        + bytes(20)
+    )
+
+
+def gif(width, height):
+    return b"GIF89a" + struct.pack("<HH", width, height) + bytes(20)
+
+
+def webp(kind, header):
+    return b"RIFF\x40\0\0\0WEBP" + kind + b"\x20\0\0\0" + header + bytes(40)
+
+
+def lossy_webp(width, height):
+    return webp(b"VP8 ", b"\0\0\0\x9d\x01\x2a" + struct.pack("<HH", width, height))
+
+
+def lossless_webp(width, height):
+    return webp(b"VP8L", b"\x2f" + struct.pack("<I", width - 1 | height - 1 << 14))
+
+
+def extended_webp(width, height):
+    sides = (width - 1).to_bytes(3, "little") + (height - 1).to_bytes(3, "little")
+    return webp(b"VP8X", bytes(4) + sides)
+
+
+@pytest.mark.parametrize("image", [png, jpeg, gif, lossy_webp, lossless_webp, extended_webp])
+def test_an_image_over_8000_pixels_a_side_is_only_described(image):
+    assert decode(image(8000, 8000), "").images
+    for width, height in ((8001, 10), (10, 12000)):
+        decoded = decode(image(width, height), "")
+        assert not decoded.images and f"{width} x {height} pixels" in decoded.readable
