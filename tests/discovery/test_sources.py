@@ -269,3 +269,49 @@ def test_adding_never_renames_a_tool(load):
     assert "was removed" in api.call("b_getNote").content
     with pytest.raises(apibelt.Error, match="no service"):
         api.remove("b")
+
+
+MENU = '[{url: "/users.json", name: "Users"}, {name: "Orders", url: "/orders.json"}]'
+
+
+@pytest.mark.parametrize(
+    ("setting", "query", "taken", "other"),
+    [
+        ("", "", "users", "orders"),
+        (', "urls.primaryName": "Orders"', "", "orders", "users"),
+        ("", "?urls.primaryName=Orders", "orders", "users"),
+    ],
+)
+def test_a_page_with_two_documents_gives_the_one_it_shows_and_names_the_other(
+    setting, query, taken, other, server
+):
+    server.files = {f"/{name}.json": one(name) for name in ("users", "orders")}
+    server.files["/docs"] = f"<script>SwaggerUIBundle({{urls: {MENU}{setting}}})</script>"
+    api = apibelt.load(f"{server.url}/docs{query}")
+    assert names(api) == [taken]
+    assert [each.path for each in api.skipped] == [f"{server.url}/{other}.json"]
+
+
+@pytest.mark.parametrize(
+    "answer", [Reply("", 302, {"Location": "/user/login"}), '<html><input type="password">']
+)
+@pytest.mark.parametrize("path", ["/api/spec.yaml", "/docs"])
+def test_a_login_page_in_place_of_the_document_is_named(path, answer, server):
+    server.answer, server.files["/user/login"] = answer, "<html>Welcome"
+    with pytest.raises(apibelt.Error, match=r"(?s)a login page.*source_headers"):
+        apibelt.load(server.url + path)
+
+
+def test_another_format_at_an_address_is_named(server):
+    server.answer, server.files["/rest"] = Reply("", 404), {"kind": "discovery#restDescription"}
+    with pytest.raises(apibelt.Error, match="a Google Discovery document: /rest"):
+        apibelt.load(f"{server.url}/rest")
+
+
+@pytest.mark.parametrize("pattern", ["post *", "Post  /notes*"])
+def test_a_method_in_a_pattern_may_be_in_any_case(pattern, load):
+    assert set(names(load())) - set(names(load(exclude=pattern))) == {"createNote"}
+
+
+def test_a_path_alone_is_a_pattern_for_all_its_methods(load):
+    assert names(load(exclude="/notes/*")) == ["listNotes", "createNote"]

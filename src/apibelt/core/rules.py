@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any, ClassVar, TypeVar
 
 from apibelt.core.errors import Error, did_you_mean
@@ -117,8 +118,18 @@ class Rules:
 def matches(patterns: Iterable[str], labels: list[str]) -> bool:
     """Whether a pattern fits one of a tool's names, its tags, or its `METHOD /path`."""
     return any(
-        label == pattern or fnmatchcase(label, pattern) for pattern in patterns for label in labels
+        label == reading or fnmatchcase(label, reading)
+        for pattern in patterns
+        for reading in _readings(pattern)
+        for label in labels
     )
+
+
+@lru_cache(maxsize=1024)
+def _readings(pattern: str) -> frozenset[str]:
+    """A pattern, and the route that it also means: `post *` is `POST *`, and `/a` is `* /a`."""
+    route = re.fullmatch(r"(?:([A-Za-z]+) +(?=[/*])|(?=/))(.*)", pattern)
+    return frozenset([pattern, f"{(route[1] or '*').upper()} {route[2]}" if route else pattern])
 
 
 def checked(kind: type[T], given: object, subject: str) -> T:

@@ -215,11 +215,15 @@ class Operation:
         return self._inputs(reader, self.node, self.item)
 
     @cached_property
+    def responses(self) -> dict[str, JsonObject]:
+        """The Response Objects as written, by status."""
+        return dict(self.document.entries(decoded(self._node.get("responses"))))
+
+    @cached_property
     def success(self) -> JsonObject:
         """The first successful response as written, or an empty object."""
-        responses = dict(self.document.entries(decoded(self._node.get("responses"))))
-        statuses = sorted(status for status in responses if status.startswith("2")) or ["default"]
-        return responses.get(statuses[0], {})
+        statuses = sorted(status for status in self.responses if status.startswith("2"))
+        return self.responses.get(statuses[0] if statuses else "default", {})
 
     @property
     def success_schema(self) -> Any:

@@ -1,6 +1,7 @@
 """Recognises the files that people mistake for an OpenAPI document, to say what they are."""
 
 import re
+from typing import NamedTuple
 
 _CONVERT = "Convert it to OpenAPI first"
 _KEY = r"""(?:^|[{,]\s*)["']?%s["']?\s*:"""
@@ -28,10 +29,17 @@ _FORMATS = [
 ]
 
 
-def other_format(data: bytes) -> str:
-    """What a text that is not OpenAPI is instead, and what to do about it. Empty if unknown."""
+class OtherFormat(NamedTuple):
+    """A format that is not OpenAPI, and what to do with a file of it."""
+
+    name: str
+    advice: str
+
+    def __str__(self) -> str:
+        return f"it is {self.name}, not Swagger 2.0 or OpenAPI 3. {self.advice}"
+
+
+def other_format(data: bytes) -> OtherFormat | None:
     start = data[:20_000].decode(errors="replace")
-    for pattern, name, advice in _FORMATS:
-        if re.search(pattern, start, re.MULTILINE):
-            return f"it is {name}, not Swagger 2.0 or OpenAPI 3. {advice}"
-    return ""
+    found = (each for pattern, *each in _FORMATS if re.search(pattern, start, re.MULTILINE))
+    return next(map(OtherFormat._make, found), None)

@@ -34,6 +34,12 @@ _QUOTED_FILE = re.compile(
     r"""["']([^"'<>\s]{0,500}(?:(?:api|swagger|spec)[\w./-]{0,80}\.(?:json|ya?ml)"""
     r"""|(?:initializer|ui-init)\.js)|(?:\./)?index\.js)["']"""
 )
+_LIST = re.compile(r"""\b(?:urls|sources)["']?\s*:\s*\[([^\[\]]{0,100000})\]""")
+_ENTRY = re.compile(r"\{[^{}]*\}")
+_NAME = re.compile(r"""\b(?:name|title)["']?\s*:\s*["'`]([^"'`]*)""")
+_PRIMARY_NAME = re.compile(r"""primaryName["']?\s*:\s*["'`]([^"'`]*)""")
+_PASSWORD_FIELD = re.compile(rb"""type=["']?password""", re.IGNORECASE)
+_LOGIN_ADDRESS = re.compile(r"log[-_]?[io]n|sign[-_]?in|\b(?:sso|saml|o?auth)", re.IGNORECASE)
 
 
 def is_html(data: bytes) -> bool:
@@ -42,6 +48,11 @@ def is_html(data: bytes) -> bool:
 
 def is_page(data: bytes) -> bool:
     return is_html(data) or _SCRIPT.match(data) is not None
+
+
+def is_login_page(page: Held, asked_for: str) -> bool:
+    was_sent_to_log_in = page.url != asked_for and _LOGIN_ADDRESS.search(page.url.split("?")[0])
+    return is_html(page.data) and bool(was_sent_to_log_in or _PASSWORD_FIELD.search(page.data))
 
 
 def mentions_version(data: bytes) -> bool:
@@ -65,14 +76,32 @@ def base_of(page: Held) -> str:
     return (base and resolve_link(page.url, base[1].decode(errors="replace"))) or page.url
 
 
+def documents_listed(page: Held, chosen: str) -> list[str]:
+    """The links in a page's menu of documents. The one named `chosen`, or its default, is first."""
+    text = _text_of(page)
+    menu = _LIST.search(text) if _has_pointers(page, text) else None
+    entries = _ENTRY.findall(menu[1]) if menu else []
+    names = [chosen] if chosen else _PRIMARY_NAME.findall(text)
+    entries.sort(key=lambda entry: set(names).isdisjoint(_NAME.findall(entry)))
+    return [link for entry in entries for link in _POINTER.findall(entry)[:1]]
+
+
 def pointers_in(page: Held) -> list[str]:
     """Links that may lead to the document, the most explicit first."""
-    text = html.unescape(page.data[:1_000_000].decode(errors="replace")).replace("\\/", "/")
-    text = _SCRIPT_ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
+    text = _text_of(page)
     header = page.headers.get("link", "")
     found = [linked(header, "service-desc"), linked(header, "api-catalog")]
     found += [href for tag in _LINK_TAG.findall(text) for href in _HREF.findall(tag)]
-    # An API's own JSON is full of `url` fields, which are not to be requested.
-    if is_page(page.data) or '"configUrl"' in text or '"urls"' in text:
+    if _has_pointers(page, text):
         found += _POINTER.findall(text)[:10]
     return [link for link in found + _QUOTED_FILE.findall(text)[:10] if link]
+
+
+def _has_pointers(page: Held, text: str) -> bool:
+    """An API's own JSON is full of `url` fields, which are not to be requested."""
+    return is_page(page.data) or '"configUrl"' in text or '"urls"' in text
+
+
+def _text_of(page: Held) -> str:
+    text = html.unescape(page.data[:1_000_000].decode(errors="replace")).replace("\\/", "/")
+    return _SCRIPT_ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)

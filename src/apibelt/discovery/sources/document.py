@@ -27,8 +27,8 @@ from apibelt.options import SourceLike
 
 MAX_FILES = 10_000
 
-
 _FETCHES_AT_ONCE = 16
+_ALSO_LISTED = "the page lists this document too. Add it by its URL to use it"
 
 
 class NotOpenAPI(Error):
@@ -73,6 +73,7 @@ class DocumentSource:
         self._public_only = public_only
         self._is_listed = is_listed
         self._address = self.url
+        self._also_listed: list[str] = []
         self._is_located = not origin_of(self.url)
 
     @property
@@ -87,7 +88,7 @@ class DocumentSource:
             except Unreadable as error:
                 if error.status != 404 or self.url == self._address:
                     raise
-        self.url = await locate(
+        self.url, *self._also_listed = await locate(
             self._address, self.shelf, public_only=self._public_only, only_beneath=self._is_listed
         )
         self._is_located = True
@@ -98,7 +99,7 @@ class DocumentSource:
         try:
             held = await self.read() if self.url else Held(self._inline, "")
             data, location = document_in(as_utf8(held.data)), held.url
-            skipped: list[Skipped] = []
+            skipped = [Skipped("*", label_of(url), _ALSO_LISTED) for url in self._also_listed]
             is_lazy = not self._overlays
             root = await off_loop(len(data), lambda: _parse_root(data, skipped, lazily=is_lazy))
             unmatched: list[str] = []
@@ -204,9 +205,9 @@ def _parse_root(data: bytes, skipped: list[Skipped], *, lazily: bool) -> Any:
         root = parse(data, lazily=lazily, skipped=skipped)
     except Error as error:
         if not mentions_version(data) and ((other := other_format(data)) or b"\n---" in data):
-            raise NotOpenAPI(other or str(error)) from None
+            raise NotOpenAPI(str(other or error)) from None
         raise
     if not is_openapi(root):
         no_version = "it is not OpenAPI: it has no `openapi` or `swagger` version at the top"
-        raise NotOpenAPI(other_format(data) or (no_version if data.strip() else "it is empty"))
+        raise NotOpenAPI(str(other_format(data) or no_version) if data.strip() else "it is empty")
     return root

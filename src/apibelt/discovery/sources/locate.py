@@ -10,6 +10,7 @@ from apibelt.discovery.sources import doc_pages
 from apibelt.discovery.sources.fetch import Held, Shelf, Unreadable
 from apibelt.net.urls import origin_of, resolve_link, shown
 from apibelt.openapi.document import is_openapi
+from apibelt.openapi.other_formats import other_format
 from apibelt.openapi.parse import parse
 
 _USUAL_PATHS = (
@@ -21,6 +22,7 @@ _USUAL_PATHS = (
 # A page can name a script, the script a config file, and that the document.
 _MAX_HOPS = 3
 _MAX_TRIES = 120
+_LOGIN_PAGE = "a login page"
 
 
 def looks_like_catalog(data: bytes) -> bool:
@@ -29,8 +31,11 @@ def looks_like_catalog(data: bytes) -> bool:
     )
 
 
-async def locate(url: str, shelf: Shelf, *, public_only: bool, only_beneath: bool) -> str:
-    """The URL of an OpenAPI document, a page that holds one, or a catalogue, on `url`'s origin."""
+async def locate(url: str, shelf: Shelf, *, public_only: bool, only_beneath: bool) -> list[str]:
+    """The URL of a document, a page that holds one, or a catalog, on `url`'s origin.
+
+    It is followed by the URLs of any other documents that its page lists.
+    """
     search = _Search(url, shelf, public_only)
     names_file = urlsplit(url).path.lower().endswith((".json", ".yaml", ".yml"))
     try:
@@ -43,7 +48,7 @@ async def locate(url: str, shelf: Shelf, *, public_only: bool, only_beneath: boo
         only_beneath |= error.status != 404 or bool(re.search("openapi|swagger|api-docs", path))
     else:
         if names_file and not doc_pages.is_page(held.data):
-            return url
+            return [url]
     asked = [value for name, value in parse_qsl(urlsplit(url).query) if name == "url"]
     starts = [f"{url.partition('?')[0].rstrip('/')}/"]
     starts += [] if only_beneath else [resolve_link(starts[0], ".."), resolve_link(url, "/")]
@@ -52,12 +57,16 @@ async def locate(url: str, shelf: Shelf, *, public_only: bool, only_beneath: boo
     )
     for candidate in [*(resolve_link(url, each) for each in asked), url, *guesses]:
         if found := await search.visit(candidate, candidate, 0):
-            return found
+            return list(dict.fromkeys([found, *search.listed]))
     raise search.failure()
 
 
 class _Search:
+    """Follows the links of pages and scripts, and remembers what each address gave."""
+
     def __init__(self, url: str, shelf: Shelf, public_only: bool) -> None:
+        self.listed: list[str] = []
+        self._chosen = dict(parse_qsl(urlsplit(url).query)).get("urls.primaryName", "")
         self._shelf = shelf
         self._public_only = public_only
         self._origins = {origin_of(url)}
@@ -81,14 +90,16 @@ class _Search:
             return None
         if _is_wanted(held):
             return url
-        self._tried[url] = "a web page" if doc_pages.is_page(held.data) else "not OpenAPI"
+        self._tried[url] = _what_it_is(held, url)
         self._origins.add(origin_of(held.url))
         if hops < _MAX_HOPS and hash(held.data) not in self._bodies:  # some apps answer anything
             self._bodies.add(hash(held.data))
             # A browser reads the links in a script against the page that runs it.
             page = doc_pages.base_of(held) if doc_pages.is_html(held.data) or not hops else page
-            for link in doc_pages.pointers_in(held):
+            listed = doc_pages.documents_listed(held, self._chosen)
+            for link in listed[:10] + doc_pages.pointers_in(held):
                 if found := await self.visit(resolve_link(page, link), page, hops + 1):
+                    self.listed += filter(None, (resolve_link(page, each) for each in listed))
                     return found
         return None
 
@@ -100,8 +111,17 @@ class _Search:
             f"  {outcome}: {', '.join(dict.fromkeys(paths))}"
             for outcome, paths in by_outcome.items()
         ]
-        message = "\n".join(["no OpenAPI document was found there. Give its URL. Tried:", *lines])
-        return Unreadable(message, 401 if by_outcome.keys() & {"401", "403"} else None)
+        needs_login = not by_outcome.keys().isdisjoint(("401", "403", _LOGIN_PAGE))
+        advice = "It may need a login" if needs_login else "Give its URL"
+        message = "\n".join([f"no OpenAPI document was found there. {advice}. Tried:", *lines])
+        return Unreadable(message, 401 if needs_login else None)
+
+
+def _what_it_is(held: Held, url: str) -> str:
+    if doc_pages.is_login_page(held, url):
+        return _LOGIN_PAGE
+    other = other_format(held.data)
+    return other.name if other else "a web page" if doc_pages.is_page(held.data) else "not OpenAPI"
 
 
 def _is_wanted(held: Held) -> bool:
