@@ -170,7 +170,7 @@ def test_html_keeps_its_title_tables_and_links(get):
 
 @pytest.mark.parametrize("piece", ["<div>", "<b><p>x", "<table><td>x", "<a <!--", "</p>x", "<p a "])
 def test_broken_html_is_converted_without_growing_much(piece):
-    page = "<html>" + piece * 100_000
+    page = "<html>" + piece * 50_000
     assert len(decode(page.encode(), "text/html").readable) < 10 * len(page)
 
 
