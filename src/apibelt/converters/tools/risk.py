@@ -132,7 +132,7 @@ def _does_harm(operation: Operation, names: list[_Phrase], texts: list[_Phrase])
     may_pay = not says_read and operation.method not in ("PUT", "PATCH")
     if any(_names_harm(name, may_pay) for name in names):
         return True
-    for phrase in names + texts[:1]:
+    for phrase in names + texts:
         things = lexicon.DESTROYS_WITH.get(phrase.verb, frozenset())
         if not things.isdisjoint(phrase.words[1:4]) and "password" not in phrase.words:
             return True

@@ -85,11 +85,12 @@ CHECKS = _set("check validate estimate preview calculate compare select")
 READS_IN_PROSE = _set("return show view display give obtain provides")
 # A name with one of these nouns is about looking something up.
 TOPICS = _set("""status history details info balance availability statistics stats series summary
-    permissions""")
+    permissions inquiry paged""")
 MONEY = _set("payment payout refund transfer charge withdrawal purchase topup reversal")
 # Before one of these, a word such as `payment` or `purge` names a subject and not an act.
 SUBJECTS = _set("""method link term setting configuration config policy rule status history detail
-    info information list get type code token session quote notification protection""")
+    info information list get type code token session quote notification protection
+    profile plan option""")
 # These verbs destroy only when they are said of one of these things.
 DESTROYS_WITH = {
     "reset": _set("database db data all everything factory system index cluster store device"),
@@ -105,5 +106,5 @@ FREE_FORM = QUERY_LANGUAGES | _set("script statement command cmd mutation eval r
 DELETIONS = _set("delete destroy purge erase wipe terminate truncate")
 # These words come before the verb of a name or a sentence.
 FILLERS = _set("""this the a an api endpoint method operation call request action route service
-    function resource use used using is can be will to allow allows lets you your it for of
+    function procedure use used using is can be will to allow allows lets you your it for of
     batch bulk do force admin permanently immediately asynchronously deprecated beta please""")
