@@ -1,13 +1,15 @@
 """`apibelt trace` and `apibelt stats`. Every release must read data/audit-v1.jsonl as it is."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from apibelt.cli import command
-from apibelt.reports.audit_log import Log, Outcome, Record
+from apibelt.reports.audit_log import Log, Record, Summary
 
 STORED = Path(__file__).parents[1] / "data" / "audit-v1.jsonl"
 LINES = STORED.read_bytes().splitlines(keepends=True)
@@ -171,9 +173,64 @@ def test_a_log_cannot_steer_the_terminal_or_forge_a_line(run, name):
     assert not any(each in output for each in ("\x1b", "\x9b", "\nforged"))
 
 
-@pytest.mark.parametrize("kind", [Outcome, Record])
+@pytest.mark.parametrize("kind", [Summary, Record])
 def test_a_log_is_streamed_with_progress(tmp_path, kind):
     path, sizes = tmp_path / "big.jsonl", []
     path.write_bytes(LINES[0] * 10_000)
     read_by_then = [sum(sizes) for _ in Log([path], sizes.append).read(kind)]
     assert read_by_then[0] == 0 < read_by_then[5000] < sum(sizes) == path.stat().st_size
+
+
+SCRIPT = [
+    line(id="s", tool="run_code", event="intent"),
+    line(id="other", tool="other", parent=None),
+    line(id="page", tool="listPage", parent="list"),
+    line(id="list", tool="list", parent="s"),
+    line(id="edit", tool="edit", parent="s", event="intent"),
+    line(id="edit", tool="edit", parent="s"),
+    line(id="s", tool="run_code"),
+]
+
+
+def outline(output):
+    """Each call's tool and depth."""
+    calls = (each.partition("16:39:28 step 1: ") for each in output.splitlines())
+    return [(call.split()[0], len(indent) // 3 - 2) for indent, _, call in calls if call]
+
+
+def test_inner_calls_are_drawn_under_their_parent(run):
+    drawn = [("run_code", 0), ("list", 1), ("listPage", 2), ("edit", 1), ("other", 0)]
+    assert outline(run("trace", SCRIPT).stdout) == drawn
+    unfinished = run("trace", SCRIPT[:-1]).stdout
+    assert (outline(unfinished), unfinished.count("no outcome on record")) == (drawn, 1)
+
+
+def test_a_call_whose_parent_is_not_in_the_log_is_still_drawn(run):
+    assert outline(run("trace", SCRIPT[2:3]).stdout) == [("listPage", 0)]
+
+
+def test_inner_calls_count_once(run):
+    counts = {name: (t["calls"], t["unfinished"]) for name, t in figures(run, SCRIPT).items()}
+    assert counts == dict.fromkeys(["run_code", "other", "listPage", "list", "edit"], (1, 0))
+
+
+MEASURED = """
+import atexit, sys
+from apibelt.cli import command
+status = lambda: open("/proc/self/status").read()
+atexit.register(lambda: print(status().partition("VmHWM:")[2].split()[0], file=sys.stderr))
+command()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_the_memory_of_trace_does_not_grow_with_the_log(tmp_path, options):
+    def peak_kb(calls):
+        path = tmp_path / "log.jsonl"
+        path.write_bytes(b"".join(line(id=str(n), arguments="x" * 10_000) for n in range(calls)))
+        words = [sys.executable, "-c", MEASURED, "trace", path, *options]
+        done = subprocess.run(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
+        return int(done.stderr)
+
+    assert peak_kb(4000) < peak_kb(800) + 10_000

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 
 import click
 import msgspec
@@ -22,6 +23,29 @@ def print_json(data: object, *, indent: int = 2) -> None:
     text = msgspec.json.format(json.dumps(data), indent=indent)
     # JSON escapes the C0 controls, but not the others that terminals obey.
     click.echo(printable(text) if sys.stdout.isatty() else text.encode())
+
+
+def stream_json(data: object) -> None:
+    """Prints as `print_json` does, but takes iterators for lists and never holds them whole."""
+    is_terminal = sys.stdout.isatty()
+    for piece in chain(_json_pieces(data, "\n"), "\n"):
+        click.echo(printable(piece) if is_terminal else piece.encode(), nl=False)
+
+
+def _json_pieces(data: object, newline: str) -> Iterator[str]:
+    if isinstance(data, dict):
+        items, brackets = ((f"{json.dumps(key)}: ", data[key]) for key in data), "{}"
+    elif isinstance(data, Iterator):
+        items, brackets = (("", each) for each in data), "[]"
+    else:
+        yield msgspec.json.format(json.dumps(data)).replace("\n", newline)
+        return
+    before = brackets[0]
+    for label, value in items:
+        yield f"{before}{newline}  {label}"
+        yield from _json_pieces(value, f"{newline}  ")
+        before = ","
+    yield newline + brackets[1] if before == "," else brackets
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -4,7 +4,7 @@ import click
 
 from apibelt.cli._logs import reading, takes_logs
 from apibelt.cli._output import as_json, print_json, print_table, say
-from apibelt.reports.audit_log import Outcome
+from apibelt.reports.audit_log import Summary
 from apibelt.reports.stats import ToolFigures, figures_of
 
 _HEADINGS = ("Tool", "Calls", "Errors", "Cached", "Median ms", "95% ms", "Wrong arguments")
@@ -16,7 +16,7 @@ _HEADINGS = ("Tool", "Calls", "Errors", "Cached", "Median ms", "95% ms", "Wrong 
 def stats(logs: tuple[str, ...], as_json: bool) -> None:
     """Calls, errors, cache hits, latency and wrong arguments per tool, from an audit log."""
     with reading(logs) as log:
-        figures = figures_of(log.read(Outcome))
+        figures = figures_of(log.read(Summary))
     if as_json:
         print_json({"tools": figures, "damaged_lines": log.damaged})
     elif figures:

@@ -1,25 +1,29 @@
 """`apibelt trace`."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import click
 
 from apibelt.cli._logs import reading, takes_logs
-from apibelt.cli._output import as_json, one_line, print_json, say
+from apibelt.cli._output import as_json, one_line, say, stream_json
 from apibelt.core import json
 from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject, as_object
 from apibelt.reports.audit_log import Record
-from apibelt.reports.trace import Conversation, conversations_in
+from apibelt.reports.trace import Question, Trace, trace_of
 
 _NO_OUTCOME = "no outcome on record: it may have run (the process died, or is still at it)"
 
 
-@dataclass
-class _Branch:
+class _Branch(NamedTuple):
+    """One line of the tree. The lines under it are read from the trace as they are drawn."""
+
     text: str
     colour: str | None = None
-    children: list["_Branch"] = field(default_factory=list)
+    children: Iterable["_Branch"] = ()
 
 
 @click.command()
@@ -29,44 +33,45 @@ class _Branch:
 @click.option("--last", type=click.IntRange(1), metavar="N", help="Only the last N to begin.")
 def trace(logs: tuple[str, ...], as_json: bool, conversation: str | None, last: int | None) -> None:
     """Draw each conversation in an audit log as a tree."""
-    with reading(logs) as log:
-        found = conversations_in(log.read(Record), conversation, last)
-    if conversation is not None and not found:
-        raise Error(f"The log has no conversation {conversation!r}.")
-    if as_json:
-        print_json([_as_data(each) for each in found])
-        return
-    for each in found:
-        heading = f"Conversation {each.name}" if each.name else "Outside any conversation"
-        say(one_line(f"{heading}  {each.started}"), bold=True)
-        _draw(_branches(each), "")
-        say()
-    if not found:
+    with ExitStack() as stack:
+        with reading(logs) as log:
+            found = stack.enter_context(trace_of(log.read(Record), conversation))
+        is_empty = not any(found.conversations(last=1))
+        if conversation is not None and is_empty:
+            raise Error(f"The log has no conversation {conversation!r}.")
+        if as_json:
+            stream_json(_as_data(found, *each) for each in found.conversations(last))
+            return
+        for name, started in found.conversations(last):
+            heading = f"Conversation {name}" if name else "Outside any conversation"
+            say(one_line(f"{heading}  {started}"), bold=True)
+            _draw(_branches(found, name), "")
+            say()
+    if is_empty:
         say("The log has no calls.", err=True)
 
 
-def _as_data(conversation: Conversation) -> JsonObject:
-    questions = [
-        {"question": turn.question or None, "calls": list(turn.calls.values())}
-        for turn in conversation.turns.values()
-    ]
-    name = conversation.name or None
-    return {"conversation": name, "started": conversation.started, "questions": questions}
+def _as_data(found: Trace, name: str, started: str) -> JsonObject:
+    questions = (
+        {"question": question.text or None, "calls": found.calls(question)}
+        for question in found.questions(name)
+    )
+    return {"conversation": name or None, "started": started, "questions": questions}
 
 
-def _branches(conversation: Conversation) -> list[_Branch]:
-    branches = []
-    for turn in conversation.turns.values():
-        calls = [_call(record) for record in turn.calls.values()]
-        branches += [_Branch(turn.question, None, calls)] if turn.question else calls
-    return branches
+def _branches(found: Trace, conversation: str) -> Iterator[_Branch]:
+    for question in found.questions(conversation):
+        calls = _calls(found, question, found.outer_calls(question))
+        yield from [_Branch(question.text, None, calls)] if question.text else calls
 
 
-def _call(record: Record) -> _Branch:
-    step = as_object(record.context).get("step")
-    parts = [record.time[11:19], "" if step is None else f"step {step}:", record.tool]
-    parts.append("(unreadable)" if record.arguments is None else json.dumps(record.arguments))
-    return _Branch(" ".join(parts), "cyan", [_outcome(record)])
+def _calls(found: Trace, question: Question, records: Iterator[Record]) -> Iterator[_Branch]:
+    for record in records:
+        step = as_object(record.context).get("step")
+        parts = [record.time[11:19], "" if step is None else f"step {step}:", record.tool]
+        parts.append("(unreadable)" if record.arguments is None else json.dumps(record.arguments))
+        inner = _calls(found, question, found.inner_calls(question, record))
+        yield _Branch(" ".join(parts), "cyan", chain(inner, [_outcome(record)]))
 
 
 def _outcome(record: Record) -> _Branch:
@@ -87,9 +92,10 @@ def _outcome(record: Record) -> _Branch:
     return _Branch(f"✓ {text}", "green")
 
 
-def _draw(branches: list[_Branch], indent: str) -> None:
-    for branch in branches:
-        fork, trunk = ("└─ ", "   ") if branch is branches[-1] else ("├─ ", "│  ")
+def _draw(branches: Iterable[_Branch], indent: str) -> None:
+    for branch, following in pairwise(chain(branches, [None])):
+        assert branch is not None
+        fork, trunk = ("├─ ", "│  ") if following else ("└─ ", "   ")
         click.echo(indent + fork, nl=False)
         say(one_line(branch.text), fg=branch.colour)
         _draw(branch.children, indent + trunk)

@@ -15,8 +15,8 @@ _BATCH_BYTES = 1 << 20
 _PADDING = b"\xef\xbb\xbf\0 \t\r\n"
 
 
-class Outcome(msgspec.Struct, gc=False):
-    """The fields that figures need. Decoding skips the rest, which is most of a line."""
+class Summary(msgspec.Struct, gc=False):
+    """The fields of a record that statistics need. Decoding skips the rest of the line."""
 
     version: int
     event: str
@@ -30,7 +30,9 @@ class Outcome(msgspec.Struct, gc=False):
     retries: int = 0
 
 
-class Record(Outcome, gc=False):
+class Record(Summary, gc=False):
+    """One line of an audit log."""
+
     time: str = ""
     context: Any = None
     service: str | None = None
@@ -41,13 +43,15 @@ class Record(Outcome, gc=False):
     url: str | None = None
     status: int | None = None
     error: str | None = None
+    parent: str | msgspec.UnsetType | None = msgspec.UNSET
+    """The id of the call that made this one. Unset stays out of `trace --json`."""
 
 
-R = TypeVar("R", bound=Outcome)
+R = TypeVar("R", bound=Summary)
 
 
 class Log:
-    """One or more files, oldest first. `on_progress` gets each number of bytes read."""
+    """An audit log in one or more files, oldest first. `on_progress` gets the bytes read."""
 
     def __init__(
         self,

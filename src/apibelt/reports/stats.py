@@ -1,4 +1,4 @@
-"""What a log says about each tool, in numbers."""
+"""Counts each tool's calls, errors and times in an audit log, for `apibelt stats`."""
 
 import math
 import re
@@ -7,13 +7,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from apibelt.reports.audit_log import Outcome
+from apibelt.reports.audit_log import Summary
 
 _INDEX = re.compile(r"\[\d+\]")
 
 
 @dataclass(frozen=True, slots=True)
 class ToolFigures:
+    """What an audit log says about one tool, in numbers."""
+
     tool: str
     calls: int
     errors: int
@@ -35,6 +37,8 @@ class ToolFigures:
 
 @dataclass(slots=True)
 class _Tally:
+    """The running counts of one tool while the log is read."""
+
     errors: int = 0
     retries: int = 0
     decisions: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
@@ -43,8 +47,8 @@ class _Tally:
     durations: "array[float]" = field(default_factory=lambda: array("f"))
 
 
-def figures_of(records: Iterable[Outcome]) -> list[ToolFigures]:
-    """The busiest tool first. Keeps four bytes for each call."""
+def figures_of(records: Iterable[Summary]) -> list[ToolFigures]:
+    """Lists the busiest tool first. It keeps four bytes for each call, for the percentiles."""
     tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
     begun: dict[str, str] = {}
     for record in records:
@@ -66,7 +70,7 @@ def figures_of(records: Iterable[Outcome]) -> list[ToolFigures]:
     return sorted(figures, key=lambda each: (-each.calls, each.tool))
 
 
-def wrong_names(record: Outcome) -> list[str]:
+def wrong_names(record: Summary) -> list[str]:
     """A mistake in `items[0].id` and one in `items[7].id` are the same mistake."""
     return sorted({_INDEX.sub("[]", name) for name in record.wrong_arguments if name})
 

@@ -1,51 +1,94 @@
-"""Sorts a log's calls into conversations and questions, by their context."""
+"""Sorts an audit log's calls into conversations and questions, for `apibelt trace`."""
 
-from collections import OrderedDict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+import sqlite3
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from typing import NamedTuple
 
 import msgspec
 
+from apibelt.core.errors import Error
 from apibelt.core.json import as_object, scalar_text
 from apibelt.reports.audit_log import Record
 
 _WITHIN_A_CONVERSATION = ("turn", "question", "step")
 
+_TABLE = """
+CREATE TABLE calls (conversation, turn, question, id, parent, time, record,
+    UNIQUE (conversation, turn, question, id));
+CREATE INDEX inner_calls ON calls (conversation, turn, question, parent) WHERE parent NOT NULL;
+"""
+# A `call` record takes the place of its `intent`, so an intent stays only where none followed.
+_INSERT = """INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (conversation, turn, question, id) DO UPDATE SET record = excluded.record WHERE ?"""
+_CONVERSATIONS = """SELECT conversation, time FROM calls WHERE rowid IN
+    (SELECT min(rowid) FROM calls GROUP BY conversation ORDER BY 1 DESC LIMIT ?) ORDER BY rowid"""
+_QUESTIONS = """SELECT turn, question FROM calls WHERE conversation = ?
+    GROUP BY turn, question ORDER BY min(rowid)"""
+_CALLS = """SELECT record FROM calls AS this
+    WHERE (conversation, turn, question) = (?, ?, ?) AND {} ORDER BY rowid"""
+_IS_OUTER = """NOT EXISTS (SELECT 1 FROM calls WHERE (conversation, turn, question, id)
+    = (this.conversation, this.turn, this.question, this.parent))"""
 
-@dataclass(slots=True)
-class Turn:
-    question: str
-    calls: dict[str, Record] = field(default_factory=dict)
-    """By record id. An `intent` stays only where no `call` record followed it."""
+
+class Question(NamedTuple):
+    """One question of a conversation. Its text is empty for calls that no question led to."""
+
+    conversation: str
+    turn: str
+    text: str
 
 
-@dataclass(slots=True)
-class Conversation:
-    name: str
-    started: str
-    turns: dict[tuple[str, str], Turn] = field(default_factory=dict)
+class Trace:
+    """The calls of a log, by conversation and question. All come in the order they began."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._query = database.execute
+
+    def conversations(self, last: int | None = None) -> Iterator[tuple[str, str]]:
+        """The name of each, and the time of its first record."""
+        return self._query(_CONVERSATIONS, [min(last or -1, sys.maxsize)])
+
+    def questions(self, conversation: str) -> Iterator[Question]:
+        return (Question(conversation, *row) for row in self._query(_QUESTIONS, [conversation]))
+
+    def calls(self, question: Question) -> Iterator[Record]:
+        return self._records("TRUE", question)
+
+    def outer_calls(self, question: Question) -> Iterator[Record]:
+        """The calls that no other call in the log made."""
+        return self._records(_IS_OUTER, question)
+
+    def inner_calls(self, question: Question, parent: Record) -> Iterator[Record]:
+        return self._records("parent = ?", (*question, parent.id))
+
+    def _records(self, condition: str, values: tuple[str, ...]) -> Iterator[Record]:
+        for (record,) in self._query(_CALLS.format(condition), values):
+            yield msgspec.json.decode(record, type=Record)
 
 
-def conversations_in(
-    records: Iterable[Record], named: str | None = None, last: int | None = None
-) -> list[Conversation]:
-    """In the order they began. Only the calls of those asked for are held in memory."""
-    found: OrderedDict[str, Conversation] = OrderedDict()
-    dropped: set[str] = set()
+@contextmanager
+def trace_of(records: Iterable[Record], conversation: str | None = None) -> Iterator[Trace]:
+    """Conversations interleave in a log, so they are sorted on disk and not in memory."""
+    try:
+        # With no file name, SQLite makes a private temporary file and deletes it afterwards.
+        with closing(sqlite3.connect("")) as database:
+            database.executescript(_TABLE)
+            database.executemany(_INSERT, _rows(records, conversation))
+            yield Trace(database)
+    except sqlite3.OperationalError as error:
+        raise Error(f"Cannot sort the log in the temporary folder: {error}.") from None
+
+
+def _rows(records: Iterable[Record], conversation: str | None) -> Iterator[tuple[object, ...]]:
     for record in records:
         name, context = _name_of(record.context), as_object(record.context)
-        if named not in (None, name) or name in dropped:
-            continue
-        if name not in found:
-            found[name] = Conversation(name, record.time)
-            if last and len(found) > last:
-                dropped.add(found.popitem(last=False)[0])
-        question = scalar_text(context.get("question"))
-        key = scalar_text(context.get("turn")), question
-        calls = found[name].turns.setdefault(key, Turn(question)).calls
-        if record.event == "call" or record.id not in calls:
-            calls[record.id] = record
-    return list(found.values())
+        if conversation in (None, name):
+            question = name, scalar_text(context.get("turn")), scalar_text(context.get("question"))
+            parent = record.parent if record.parent and record.parent != record.id else None
+            data = msgspec.json.encode(record)
+            yield *question, record.id, parent, record.time, data, record.event == "call"
 
 
 def _name_of(context: object) -> str:
