@@ -17,7 +17,7 @@ resource.setrlimit(resource.RLIMIT_DATA, (700 * 10**6,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 import apibelt
 from apibelt.converters.formats import NAMES
-from apibelt.reports.check import flaws_of
+from apibelt.reports.repairs import repairs_in
 
 source, base_url, arguments = sys.argv[1:]
 try:
@@ -30,7 +30,7 @@ api.search("anything")
 print("skipped:", *api.skipped)
 for tool in api:
     assert len(tool.parameters_json) < 16_000
-    flaws_of(tool.operation.document, [tool.operation])
+    repairs_in(tool.operation.document, [tool.operation])
     result = api.call(tool.name, arguments)
     print("failed:" if result.is_error else "called:", result.content)
 """

@@ -134,3 +134,9 @@ def test_a_response_that_cannot_be_checked_says_why(problems, server, monkeypatc
     assert problems({}, "2.0") == ["Not checked: openapi-core does not read version 2.0."]
     monkeypatch.setitem(sys.modules, "openapi_core.validation.response", None)
     assert 'install ".[check]"' in problems({})[0]
+
+
+def test_a_write_that_may_only_read_gets_a_suggested_rule(check):
+    spec = document({"POST /search": operation("search"), "POST /books": operation("addBook")})
+    assert check(spec, "--json")[1]["services"][0]["risk_rules"] == {"search": {"risk": "read"}}
+    assert "rules:\n  search:\n    risk: read" in check(spec)[1]

@@ -254,3 +254,15 @@ def test_failures_of_tools_under_another_name_are_pointed_out(improve, tmp_path)
     with apibelt.load(NOTES, name="shop", audit=tmp_path / "log") as api:
         api.call("shop_getNote")
     assert "such as shop_getNote" in improve(NOTES, "--log", "log", "--dry-run").stderr
+
+
+def test_a_rewrite_cannot_turn_a_write_into_a_read(improve, fake):
+    fake.turns = ['{"description": "Get the report of the day."}']
+    done = improve(document({"POST /x": operation("getReport")}))
+    assert (done.exit_code, "Left as it was: its description" in done.stderr) == (1, True)
+
+
+def test_a_reply_in_faulty_json_is_repaired(improve, fake):
+    fake.turns = ["Sure: {'description': 'Fetch the first thing.',} That's {all}."]
+    improve(document({"GET /a": operation("getA")}))
+    assert improved()["getA"].description == "Fetch the first thing."

@@ -10,6 +10,7 @@ import yaml
 from apibelt import Tool
 from apibelt.cli._options import Opener, takes_source
 from apibelt.cli._output import as_json, print_json, say
+from apibelt.core.json import JsonObject
 from apibelt.reports.check import Checkup, check_services
 
 _MOST_LINES = 15
@@ -49,18 +50,24 @@ def _print_checkup(checkup: Checkup) -> None:
     say(f"Definitions: {checkup.total_bytes:,} bytes. The largest:")
     for name, size in checkup.largest.items():
         say(f"  {name}: {size:,}")
-    _print_section("Mended", [f"{each['where']}: {each['mending']}" for each in checkup.mended])
+    _print_section("Repaired", [f"{each['where']}: {each['mending']}" for each in checkup.mended])
     _print_section("Weak descriptions", _pairs(checkup.weak_descriptions))
     _print_section("Risk not told by the method", _pairs(checkup.raised_risks))
-    if checkup.merge_rules:
-        say(
-            "\nCalls that could be merged. Make sure that both return the same, then add:",
-            bold=True,
-        )
-        say(yaml.safe_dump({"rules": checkup.merge_rules}, sort_keys=False).rstrip())
+    _print_rules(
+        "Writes that may only read. Make sure that they change nothing", checkup.risk_rules
+    )
+    _print_rules(
+        "Calls that could be merged. Make sure that both return the same", checkup.merge_rules
+    )
     say("\nopenapi-core:", bold=True)
     for line in checkup.openapi_core or ["It accepts the document."]:
         say(f"  {line}")
+
+
+def _print_rules(advice: str, rules: JsonObject) -> None:
+    if rules:
+        say(f"\n{advice}, then add:", bold=True)
+        say(yaml.safe_dump({"rules": rules}, sort_keys=False).rstrip())
 
 
 def _print_section(title: str, lines: Sequence[str]) -> None:

@@ -103,7 +103,7 @@ def _improve(cases: list[Case], model: Model, output: Path, force: bool) -> None
     try:
         for number, case in enumerate(cases, start=1):
             with working(f"Rewriting {number} of {len(cases)}"):
-                wording = asyncio.run(rewrite(case, model))
+                wording = rewrite(case, lambda messages: asyncio.run(model.reply(messages)).text)
             if wording is None:
                 say(f"{case.tool}: the model's reply held no description.", err=True, fg="red")
                 continue

@@ -51,7 +51,7 @@ def _merges(single: Tool, bulk: Tool) -> Iterator[JsonObject]:
 
 
 def _list_arguments(tool: Tool) -> list[str]:
-    """Arrays, and plurals such as `ids`, which take values with commas between them."""
+    """The arguments that are arrays, or plurals such as `ids` that take commas."""
     return [
         name
         for name, schema in tool.signature.offered.items()

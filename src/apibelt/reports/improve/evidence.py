@@ -25,32 +25,10 @@ _MISTAKE_STATUSES = (400, 404, 409, 422)
 _MAX_SAMPLES = 5
 
 
-def scrub(data: Any) -> Any:
-    if isinstance(data, list):
-        return [scrub(item) for item in data]
-    if isinstance(data, dict):
-        return {name: MASK if is_secret_name(name) else scrub(data[name]) for name in data}
-    if not isinstance(data, str):
-        return data
-    data = _KEY_LIKE.sub(MASK, _AFTER_BEARER.sub(MASK, data))
-    for found in reversed(list(_NAMED_VALUE.finditer(data))):
-        if is_secret_name(found[1]):
-            data = data[: found.start(2)] + MASK + data[found.end(2) :]
-    return data
-
-
-def scrub_schema(schema: Any, name: str = "") -> Any:
-    """A secret argument keeps its schema, but not its sample values."""
-    if isinstance(schema, list):
-        return [scrub_schema(item, name) for item in schema]
-    if not isinstance(schema, dict):
-        return scrub(schema)
-    dropped = _SAMPLE_KEYWORDS if is_secret_name(name) else ()
-    return {key: scrub_schema(schema[key], key) for key in schema if key not in dropped}
-
-
 @dataclass(slots=True)
 class Mistakes:
+    """The calls of one tool that a better description might have saved."""
+
     count: int = 0
     arguments: Counter[str] = field(default_factory=Counter)
     samples: dict[object, Record] = field(default_factory=dict)
@@ -59,6 +37,8 @@ class Mistakes:
 
 @dataclass(frozen=True, slots=True)
 class Case:
+    """A tool whose description is to be rewritten, with the evidence against it."""
+
     tool: Tool
     weakness: str
     mistakes: Mistakes
@@ -75,10 +55,10 @@ class Case:
         facts = {
             "tool": tool.name,
             "route": f"{tool.method} {tool.path}",
-            "description": scrub(shorten(documented, 1500)),
+            "description": _scrub(shorten(documented, 1500)),
             "problem": self.reason,
-            "returns": scrub(shorten(as_text(operation.success.get("description")), 200)),
-            "parameters": scrub_schema(_parameters(tool)),
+            "returns": _scrub(shorten(as_text(operation.success.get("description")), 200)),
+            "parameters": _scrub_schema(_parameters(tool)),
             "arguments_often_wrong": dict(self.mistakes.arguments.most_common(10)),
             "failed_calls": [_failed_call(record) for record in self.mistakes.samples.values()],
         }
@@ -94,7 +74,7 @@ def mistakes_in(records: Iterable[Record]) -> dict[str, Mistakes]:
 
 
 def cases_for(tools: Iterable[Tool], mistakes: dict[str, Mistakes]) -> list[Case]:
-    """The most mistakes first. A description set by a rule is the user's, and is left alone."""
+    """Lists the most mistakes first. A description that a rule sets is left alone."""
     cases = [
         Case(tool, weakness(tool.operation), mistakes.get(tool.name, Mistakes()))
         for tool in tools
@@ -113,7 +93,7 @@ def _count(mistakes: Mistakes, record: Record) -> None:
 
 
 def _parameters(tool: Tool) -> JsonObject:
-    """A large document's tools are terse, and a rewrite must not lose what they leave out."""
+    """A large document's tools have short descriptions, so the model gets the document's own."""
     parameters = tool.parameters
     for name, argument in parameters["properties"].items():
         if documented := tool.signature.offered[name].get("description"):
@@ -122,5 +102,30 @@ def _parameters(tool: Tool) -> JsonObject:
 
 
 def _failed_call(record: Record) -> JsonObject:
-    arguments = clip(json.dumps(scrub(record.arguments)), 600)
-    return {"arguments": arguments, "status": record.status, "error": scrub(record.error)}
+    arguments = clip(json.dumps(_scrub(record.arguments)), 600)
+    return {"arguments": arguments, "status": record.status, "error": _scrub(record.error)}
+
+
+def _scrub(data: Any) -> Any:
+    """Masks whatever looks like a secret, since the data goes to a model's provider."""
+    if isinstance(data, list):
+        return [_scrub(item) for item in data]
+    if isinstance(data, dict):
+        return {name: MASK if is_secret_name(name) else _scrub(data[name]) for name in data}
+    if not isinstance(data, str):
+        return data
+    data = _KEY_LIKE.sub(MASK, _AFTER_BEARER.sub(MASK, data))
+    for found in reversed(list(_NAMED_VALUE.finditer(data))):
+        if is_secret_name(found[1]):
+            data = data[: found.start(2)] + MASK + data[found.end(2) :]
+    return data
+
+
+def _scrub_schema(schema: Any, name: str = "") -> Any:
+    """A secret argument keeps its schema, but not its sample values."""
+    if isinstance(schema, list):
+        return [_scrub_schema(item, name) for item in schema]
+    if not isinstance(schema, dict):
+        return _scrub(schema)
+    dropped = _SAMPLE_KEYWORDS if is_secret_name(name) else ()
+    return {key: _scrub_schema(schema[key], key) for key in schema if key not in dropped}

@@ -11,24 +11,22 @@ from apibelt.converters.tools.descriptions import MAX_DESCRIPTION_CHARS
 from apibelt.converters.tools.risk import risk_of
 from apibelt.converters.tools.tool import Tool
 from apibelt.core import json
-from apibelt.core.json import JsonObject, as_list, as_object, as_text
+from apibelt.core.json import JsonObject, JsonPath, as_list, as_object, as_text
 from apibelt.net.urls import origin_of
 from apibelt.openapi.document import Document, Operation
 from apibelt.reports.improve.evidence import Case
 from apibelt.reports.improve.rewrite import Wording
-
-Place = tuple[str | int, ...]
 
 _FIRST_SENTENCE = re.compile(r"(.{10,}?(?:(?<!e\.g)(?<!i\.e)[.!?](?= )|[。！？]))\s*(.*)")
 _PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 class OverlayWriter:
-    """For one document."""
+    """Collects the Overlay actions that put new wording into one document."""
 
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._places: dict[int, list[Place]] = {}
+        self._places: dict[int, list[JsonPath]] = {}
         self._actions: dict[str, JsonObject] = {}
 
     @property
@@ -37,7 +35,7 @@ class OverlayWriter:
         return {"overlay": "1.0.0", "info": info, "actions": list(self._actions.values())}
 
     def add(self, case: Case, wording: Wording) -> list[str]:
-        """Returns what could not be placed: it is unknown, in another file, or written already."""
+        """Returns the names of what was left as it was."""
         tool = case.tool
         note = f"{tool.name}: {case.reason}. It was: {tool.description}"
         is_placed = self._describe(tool.operation, wording.description, note)
@@ -50,7 +48,8 @@ class OverlayWriter:
         return missed
 
     def _describe(self, operation: Operation, text: str, note: str) -> bool:
-        update = _operation_update(operation, text)
+        if not (update := _operation_update(operation, text)):
+            return False
         extra = as_object(operation.item.get("additionalOperations"))
         key = next((each for each in operation.item if each.upper() == operation.method), "")
         node = operation.item[key] if key else extra.get(operation.method)
@@ -66,24 +65,24 @@ class OverlayWriter:
         action["update"] = action.get("update", {}) | stand_in
         return True
 
-    def _act(self, places: list[Place], update: JsonObject, note: str) -> bool:
+    def _act(self, places: list[JsonPath], update: JsonObject, note: str) -> bool:
         targets = [each for each in map(self._target, places) if each not in self._actions]
         for target in targets:
             self._actions[target] = {"target": target, "description": note, "update": dict(update)}
         return bool(targets)
 
-    def _places_of(self, node: object, path: str) -> list[Place]:
+    def _places_of(self, node: object, path: str) -> list[JsonPath]:
         """YAML aliases put one node in several places; those under the tool's own path win."""
         if type(node) is not dict:
             return []
-        if id(node) not in self._places:  # parts of a document are parsed only when first used
+        if id(node) not in self._places:  # Parts of a document are parsed when first used.
             self._places = defaultdict(list)
             for place, each in _objects(self._document.root, ()):
                 self._places[id(each)].append(place)
         places = self._places.get(id(node), [])
         return [each for each in places if each[1:2] == (path,)] or places
 
-    def _target(self, place: Place) -> str:
+    def _target(self, place: JsonPath) -> str:
         target = "$"
         node: Any = self._document.root
         for step in place:
@@ -92,7 +91,7 @@ class OverlayWriter:
         return target
 
     def _relative(self, reference: str) -> str:
-        """So that the overlay still works when the document has moved."""
+        """Makes a reference relative, so that the overlay still works when the document moves."""
         home = self._document.references.location
         file, _, pointer = reference.partition("#")
         if file and home and origin_of(file) == origin_of(home):
@@ -100,16 +99,18 @@ class OverlayWriter:
         return file and f"{file}#{pointer}"
 
 
-def _operation_update(operation: Operation, text: str) -> JsonObject:
+def _operation_update(operation: Operation, text: str) -> JsonObject | None:
+    """Risk is judged from an operation's text too, and a model's wording must not change it."""
     split = _FIRST_SENTENCE.fullmatch(text)
     summary, rest = split.groups() if split else (text, "")
     if len(summary) > MAX_DESCRIPTION_CHARS // 2:
         summary, rest = "", text
-    update = {"summary": summary, "description": rest}
     rewritten = copy(operation)
-    rewritten.node = operation.node | update
-    # A summary can be what marks a call as destructive, and a model must not change that.
-    return update if risk_of(rewritten) == risk_of(operation) else {"description": text}
+    for update in ({"summary": summary, "description": rest}, {"description": text}):
+        rewritten.node = operation.node | update
+        if risk_of(rewritten) == risk_of(operation):
+            return update
+    return None
 
 
 def _argument_node(tool: Tool, name: str) -> Any:
@@ -134,7 +135,7 @@ def _argument_node(tool: Tool, name: str) -> Any:
 
 
 def _parameter_node(operation: Operation, location: str, name: str | None) -> Any:
-    """For a reference, that itself: the parameter it leads to may serve other tools."""
+    """A `$ref` is returned unfollowed, since the parameter behind it may serve other tools."""
     follow = operation.document.references.follow
     for holder in (operation.node, operation.item):
         for node in as_list(follow(holder.get("parameters"))):
@@ -145,7 +146,7 @@ def _parameter_node(operation: Operation, location: str, name: str | None) -> An
     return None
 
 
-def _objects(node: object, place: Place) -> Iterator[tuple[Place, JsonObject]]:
+def _objects(node: object, place: JsonPath) -> Iterator[tuple[JsonPath, JsonObject]]:
     if isinstance(node, dict):
         yield place, node
     if isinstance(node, dict | list):

@@ -1,13 +1,13 @@
 """Has a model write one tool's descriptions anew."""
 
 import json as std_json
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from apibelt.converters.tools.descriptions import MAX_DESCRIPTION_CHARS
 from apibelt.core import json
-from apibelt.core.json import as_object, as_text
+from apibelt.core.json import JsonObject, as_object, as_text
 from apibelt.core.text import shorten
-from apibelt.integrations.agent.model import Model
 from apibelt.reports.improve.evidence import Case
 
 _MAX_ARGUMENT_CHARS = 240
@@ -19,7 +19,7 @@ Say what the tool does, verb first, in at most {MAX_DESCRIPTION_CHARS} character
 argument that lacks a description or that calls got wrong, with the form of value it needs. Name a \
 field of the body as body.field. State only what the data shows, in the language that it uses.
 Put what matters in a short first sentence, since the rest may be cut."""
-# After the data, because a small model otherwise copies the data's shape.
+# This comes after the data, because a small model otherwise copies the data's shape.
 _SHAPE = """\
 Now write the descriptions. Reply with nothing but JSON of this shape:
 {"description": "...", "arguments": {"argument name": "..."}}"""
@@ -27,24 +27,28 @@ Now write the descriptions. Reply with nothing but JSON of this shape:
 
 @dataclass(frozen=True, slots=True)
 class Wording:
+    """The descriptions that a model wrote for one tool and its arguments."""
+
     description: str
     arguments: dict[str, str]
 
 
-async def rewrite(case: Case, model: Model) -> Wording | None:
-    """None if the model's reply is of no use."""
-    reply = await model.reply(
+def rewrite(case: Case, ask: Callable[[list[JsonObject]], str]) -> Wording | None:
+    """`ask` gives a model's reply to chat messages. Returns None if that reply is of no use."""
+    reply = ask(
         [
             {"role": "system", "content": _INSTRUCTIONS},
             {"role": "user", "content": f"{json.dumps(case.briefing())}\n\n{_SHAPE}"},
         ]
     )
-    return _read(reply.text.rpartition("</think>")[2])
+    return _read(reply.rpartition("</think>")[2])
 
 
 def _read(text: str) -> Wording | None:
-    try:  # models put fences and remarks around their JSON
-        data = json.copy(std_json.JSONDecoder().raw_decode(text, text.index("{"))[0])
+    try:
+        # Models put remarks around their JSON, and `raw_decode` stops where the object ends.
+        repaired = json.repair(text[text.index("{") :])
+        data = json.copy(std_json.JSONDecoder().raw_decode(repaired)[0])
     except (ValueError, RecursionError):
         return None
     description = shorten(as_text(data.get("description")), MAX_DESCRIPTION_CHARS)
