@@ -5,7 +5,7 @@ import unicodedata
 from itertools import chain
 from typing import NamedTuple
 
-import Stemmer
+import snowballstemmer
 
 from apibelt.core.text import words
 
@@ -117,7 +117,7 @@ class Analyzer:
     """Remembers what it has read, as catalogues repeat themselves. For one thread only."""
 
     def __init__(self) -> None:
-        self._stemmer = Stemmer.Stemmer("english", 0)
+        self._stemmer = snowballstemmer.stemmer("english")
         self._known: dict[str, tuple[str, ...]] = {}
 
     def terms(self, text: str) -> tuple[str, ...]:
