@@ -15,7 +15,12 @@ _LINK = re.compile(r"\[([^\[\]]*)\]\([^()\s]*(?:\([^()]*\)[^()\s]*)?(?: \"[^\"]*
 _LINE_MARK = re.compile(r"\n[ \t]*(?:#{1,6} |> ?(?:\[![A-Z]+\])?|[-=|: ]{3,}(?=\n)|```\w*)")
 _EMPHASIS = re.compile(r"\*\*(?=\w)(.+?)(?<=[^\s/])\*\*")
 _INNER = itemgetter(1)  # as a replacement, several times faster than r"\1"
-_SENTENCE_ENDS = (". ", "! ", "? ", "。", "！", "？")
+# A full stop after a single letter ("e.g.", "U.S.") or a common abbreviation ends no sentence.
+_FULL_STOP = re.compile(
+    r"\. (?<!\.[A-Za-z]\. )(?<!\b(?:vs|cf|[eE]g|ie|[eE]x|No|Mr|Dr|St)\. )"
+    r"(?<!\b(?:etc|max|min|Inc|Ltd)\. (?![A-Z]))(?<!\b(?:incl|excl|resp)\. )(?<!\bapprox\. )"
+)
+_OTHER_ENDS = ("! ", "? ", "。", "！", "？")
 _SEPARATORS = re.compile(r"[^a-zA-Z0-9_-]+")
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\da-zA-Z_]+")
 
@@ -44,10 +49,18 @@ def shorten(text: str, limit: int) -> str:
     return truncate_sentences(plain(text[: limit * 3 + 300]), limit)
 
 
+def sentences(text: str, limit: int) -> list[str]:
+    """The first sentences of `text` as plain prose, enough to choose `limit` characters from."""
+    return _FULL_STOP.sub(".\n", plain(text[: limit * 2 + 100])).split("\n")
+
+
 def truncate_sentences(text: str, limit: int) -> str:
+    """`text` cut after a sentence, or else after a word with `…`."""
     if len(text) <= limit:
         return text
-    end = max(text.rfind(mark, 0, limit + len(mark) - 1) for mark in _SENTENCE_ENDS)
+    ends = [text.rfind(mark, 0, limit + len(mark) - 1) for mark in _OTHER_ENDS]
+    ends += [found.start() for found in _FULL_STOP.finditer(text, 0, limit + 1)]
+    end = max(ends)
     if end >= limit // 5:
         return text[: end + 1]
     space = text.rfind(" ", limit // 2, limit)

@@ -1,19 +1,17 @@
-"""A tool's description: what it does first, in plain words, and never empty."""
+"""Words what a tool does and what an argument means, at full length or in short."""
 
 import re
 
-from apibelt.core.json import as_text
-from apibelt.core.text import (
-    plain,
-    shorten,
-    truncate_sentences,
-    words,
-)
+from apibelt.core import json
+from apibelt.core.json import JsonObject, as_text
+from apibelt.core.text import sentences, shorten, truncate_sentences, words
 from apibelt.openapi.document import Operation
 
 MAX_DESCRIPTION_CHARS = 400
 
-_GIST_CHARS = 200
+_SHORT_CHARS = 200
+_LABEL_CHARS = 60
+_ALL_LABELS_CHARS = 600
 _VERBS = {"GET": "Get", "POST": "Create", "PUT": "Replace", "PATCH": "Update", "DELETE": "Delete"}
 _PREAMBLE = re.compile(
     r"(?:use )?this (?:api|action|endpoint|operation|method|call|route|request)"
@@ -24,16 +22,17 @@ _PREAMBLE = re.compile(
 )
 _PLACEHOLDER = re.compile(r"(todo|tbd|fixme|lorem ipsum)\b.*|(no )?(description|summary)( \w+)?")
 _EMPTY_ANSWERS = re.compile(r"(ok|done|success\w*|created|default|no content|\d+)( \w+)?\.?|", re.I)
-_SENTENCE_BREAK = re.compile(
-    r"\. (?<!\.[A-Za-z]\. )(?<!\bvs\. )(?<!\betc\. )(?<!\b[eE]g\. )(?<!\bex\. )"
-)
-# What makes a later sentence worth its length: it limits or shows what may be sent, or warns.
+# A sentence with one of these limits or shows what may be sent, or warns.
 _RULES = (
     *("must ", "cannot ", "can't ", "required", "only ", "either ", "one of", "values are", "e.g."),
     *("values:", "format", "separated", "instead", "deprecated", "permanent", "irreversible"),
     *("undone", "warning", "default is", "defaults to", "default:", "default value", "up to "),
+    *("encoded", "base64"),
 )
-# What a model can do nothing with: pointers to other pages, and what its token needs.
+_MEASURE = re.compile(
+    r"\b(?:\d|(?:cents|(?:milli)?seconds|minutes|hours|days|bytes|epoch|unix|utc)\b)"
+)
+# A sentence with one of these points to another page or speaks of the token, so a model skips it.
 _ASIDES = (
     *("see ", "learn more", "information", "refer to", "scope", "permission", "access "),
     *("authenticated", "to use this"),
@@ -47,9 +46,12 @@ _LETTERS = re.compile(r"[^\W_]+")
 
 
 def describe(operation: Operation, *, is_short: bool) -> str:
+    """A tool's description. It is never empty."""
     summary = _lead_with_verb(shorten(operation.summary, MAX_DESCRIPTION_CHARS // 2))
-    write = _gist if is_short else _in_full
+    write = _in_short if is_short else _in_full
     text = write(summary, operation.description) or _made_up(operation)
+    if not operation.id.isascii() and (name := shorten(operation.id, 80)) not in text:
+        text = f"{name}: {text}"  # a tool's name cannot hold these letters
     return f"{text} (Deprecated.)" if operation.deprecated else text
 
 
@@ -61,30 +63,16 @@ def _in_full(summary: str, description: str) -> str:
     return f"{_closed(summary)} {details}" if is_news else summary
 
 
-def _gist(summary: str, description: str) -> str:
-    """A summary of a few words stands for the first sentence, which mostly says it again."""
-    first, *later = sentences(description, _GIST_CHARS)
+def _in_short(summary: str, description: str) -> str:
+    """A summary of three words or more replaces the first sentence, which mostly repeats it."""
+    first, *later = sentences(description, _SHORT_CHARS)
     if summary.count(" ") < 2:
-        return with_rules(_in_full(summary, first), later, _GIST_CHARS)
-    return with_rules(_closed(summary), [first, *later], _GIST_CHARS)
+        return _with_rules(_in_full(summary, first), later, _SHORT_CHARS)
+    return _with_rules(_closed(summary), [first, *later], _SHORT_CHARS)
 
 
 def _closed(sentence: str) -> str:
     return sentence if sentence[-1] in ".!?:。！？" else f"{sentence}."
-
-
-def weakness(operation: Operation) -> str:
-    """Why the document's own words do not tell a model what an operation does, or nothing."""
-    said = words(shorten(f"{operation.summary}\n{operation.description}", MAX_DESCRIPTION_CHARS))
-    if not said:
-        return "it has no summary or description"
-    if _PLACEHOLDER.fullmatch(" ".join(dict.fromkeys(said))):
-        return "its description is a placeholder"
-    if {*said} <= {*words(operation.id), *words(operation.path), operation.method.lower()}:
-        return "its description only repeats its name or path"
-    # Scripts without spaces say as much in a few characters.
-    is_short = len({*said}) < 3 and (len(said[0]) < 4 or "".join(said).isascii())
-    return "its description is under three words" if is_short else ""
 
 
 def _lead_with_verb(text: str) -> str:
@@ -106,6 +94,54 @@ def _made_up(operation: Operation) -> str:
     )
 
 
+def weakness(operation: Operation) -> str:
+    """Why the document's own words do not tell a model what an operation does, or nothing."""
+    said = words(shorten(f"{operation.summary}\n{operation.description}", MAX_DESCRIPTION_CHARS))
+    if not said:
+        return "it has no summary or description"
+    if _PLACEHOLDER.fullmatch(" ".join(dict.fromkeys(said))):
+        return "its description is a placeholder"
+    if {*said} <= {*words(operation.id), *words(operation.path), operation.method.lower()}:
+        return "its description only repeats its name or path"
+    # Scripts without spaces say as much in a few characters.
+    is_short = len({*said}) < 3 and (len(said[0]) < 4 or "".join(said).isascii())
+    return "its description is under three words" if is_short else ""
+
+
+def explanation(schema: JsonObject, name: str) -> str:
+    """A field's description as written, led by its title where that says more than its name."""
+    text: str = schema.get("description", "")
+    if "title" not in schema:
+        return text
+    title = schema["title"].strip()
+    if text:  # some generators put a comment's first line in the title, and the rest here
+        is_news = title.count(" ") > 2 and title.lower() not in text.lower()
+        return f"{_closed(title)} {text}" if is_news else text
+    is_type_name = (
+        title.isascii() and " " not in title and ("properties" in schema or len(title) < 3)
+    )
+    names = name + (schema["identity"].name if schema.get("identity") else "")
+    return "" if is_type_name or _restates(" ".join(words(title)), names, 0) else title
+
+
+def meaning_of_values(schema: JsonObject) -> str:
+    """What an enum's values stand for, or the value that names a subtype, or nothing."""
+    if "tag" in schema and len(schema.get("enum", ())) != 1:
+        return f"Is {json.dumps(schema['tag'])} here"
+    labels = [
+        f"{value}: {shorten(label, _LABEL_CHARS).removesuffix('.')}"
+        for value in map(json.dumps, schema.get("enum", ()) if "enumLabels" in schema else ())
+        if (label := schema["enumLabels"].get(value)) and not _spells_out(label, value)
+    ]
+    return truncate_sentences(", ".join(labels), _ALL_LABELS_CHARS)
+
+
+def _spells_out(label: str, value: str) -> bool:
+    """Whether a label is only the value's name in code, as `StateOpen` is for "open"."""
+    letters, own = ("".join(_LETTERS.findall(text.lower())) for text in (label, value))
+    return letters == own or (len(own) > 2 and " " not in label and letters.endswith(own))
+
+
 def short_description(text: str, limit: int, name: str, slack: int = 0) -> str:
     """What is said of `name` in few words: the first sentence, and the rules among the others."""
     first, *later = sentences(text, limit)
@@ -114,15 +150,24 @@ def short_description(text: str, limit: int, name: str, slack: int = 0) -> str:
         lead = lead.partition(" ")[2]
     if not lead and later and not slack and not _has_any(later[0].lower(), _ASIDES):
         lead = later.pop(0)
-    return with_rules(lead, later, limit).strip().removesuffix(".")
+    return _with_rules(lead, later, limit).strip().removesuffix(".")
 
 
-def sentences(text: str, limit: int) -> list[str]:
-    """The plain sentences from which `limit` characters might be chosen."""
-    return _SENTENCE_BREAK.sub(".\n", plain(text[: limit * 2 + 100])).split("\n")
+def marking_omissions(shown: str, text: str) -> str:
+    """`shown`, ending in `…` if it leaves out a later sentence of `text` that may matter."""
+    for sentence in sentences(text, 2 * MAX_DESCRIPTION_CHARS)[1:]:
+        is_aside = _has_any(sentence.lower(), _ASIDES) and "must be" not in sentence.lower()
+        if not is_aside and sentence.removesuffix(".") not in shown:
+            return f"{shown.removesuffix('.').removesuffix('…')}…"
+    return shown
 
 
-def with_rules(lead: str, later: list[str], limit: int) -> str:
+def states_rule(text: str) -> bool:
+    """Whether `text` limits what may be sent, or gives a number or a unit."""
+    return _has_any(lower := text.lower(), _RULES) or bool(_MEASURE.search(lower))
+
+
+def _with_rules(lead: str, later: list[str], limit: int) -> str:
     """`lead`, and those of the later sentences that state a rule and still fit."""
     for sentence in later:
         if len(lead) + len(sentence) < limit and sentence.endswith("."):
@@ -133,7 +178,7 @@ def with_rules(lead: str, later: list[str], limit: int) -> str:
 
 
 def _has_any(sentence: str, marks: tuple[str, ...]) -> bool:
-    for mark in marks:  # noqa: SIM110 - `any` takes half as long again
+    for mark in marks:  # noqa: SIM110 - `any` is half as slow again
         if mark in sentence:
             return True
     return False
@@ -142,13 +187,13 @@ def _has_any(sentence: str, marks: tuple[str, ...]) -> bool:
 def _restates(text: str, name: str, slack: int) -> bool:
     """Whether `text` only spells out a name, as "The user's unique ID." does for `user_id`.
 
-    If it mentions the name, it may add `slack` words of its own.
+    If it mentions the name and states no rule, it may add `slack` words of its own.
     """
     if len(text) > len(name) + 60:
         return False
     name, is_mentioned, news = name.lower(), False, set()
-    for found in _LETTERS.finditer(text.lower().replace("'s", "")):
-        if (word := found[0]) in _FILLER:
+    for word in _LETTERS.findall(text.lower().replace("'s", "")):
+        if word in _FILLER:
             continue
         if word in name or word.startswith(name or " "):
             is_mentioned = True
@@ -156,4 +201,4 @@ def _restates(text: str, name: str, slack: int) -> bool:
             news.add(word)
             if len(news) > slack:
                 return False
-    return is_mentioned or not news
+    return not news or (is_mentioned and not states_rule(text))

@@ -17,7 +17,9 @@ _SIGNS = {"<=": "lte", ">=": "gte", "!=": "ne", "<": "lt", ">": "gt", "!": "not"
 _SIGNS |= {"~": "like", "$": "dollar", "@": "at", "=": "eq", "*": "any"}
 _WORD_START = re.compile(r"(?<=[_.-])[^_.-]|(?<=[a-z0-9])[A-Z]")
 
-BUILT_IN_NAMES = frozenset({"read_result", "search_tools", "describe_tool", "call_tool"})
+BUILT_IN_NAMES = frozenset(
+    {"read_result", "search_tools", "describe_tool", "call_tool", "run_code"}
+)
 LEGAL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}")
 
 _THREE_LETTERS = re.compile(r"(?:[^a-zA-Z]*+[a-zA-Z]){3}")

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from apibelt.converters.formats.base import MAX_DEFINITION_BYTES
-from apibelt.converters.tools.descriptions import short_description
+from apibelt.converters.tools.descriptions import explanation, meaning_of_values, short_description
 from apibelt.core import json
 from apibelt.core.json import JsonObject
 from apibelt.core.text import shorten
@@ -21,7 +21,7 @@ _DESCRIPTION_CHARS = (300, 240, 160)  # for arguments, body fields, and anything
 _GIST_CHARS = (140, 100, 90)
 _MAX_SAMPLE_CHARS = 80
 _MAX_STEPS_DOWN = 24
-_LONGEST_LIKELY_TEXT = 4096
+LONGEST_LIKELY_TEXT = 4096
 _NUMBER_FORMATS = frozenset({"int32", "int64", "float", "double"})
 _PLACEHOLDER = re.compile(r"|string|\{[\w-]*\}|<[\w-]*>")
 # What one provider or another rejects, failing the whole request. The validator still checks it.
@@ -226,7 +226,7 @@ class ModelView(Expansion):
             del written["format"]
         if "uniqueItems" in written and "items" not in written:
             del written["uniqueItems"]
-        if written.get("maxLength", 0) > _LONGEST_LIKELY_TEXT:
+        if written.get("maxLength", 0) > LONGEST_LIKELY_TEXT:
             self.losses += 1
             del written["maxLength"]
         if len(written.get("enum", ())) > self._detail.longest_enum:
@@ -236,15 +236,18 @@ class ModelView(Expansion):
                 written["examples"] = values[:5]
 
     def _describe(self, written: JsonObject, schema: JsonObject, level: int, name: str) -> None:
-        if "description" in schema:
-            key = schema["description"], name, min(level, 2), self._detail.is_short, self._slack
+        if said := explanation(schema, name):
+            key = said, name, min(level, 2), self._detail.is_short, self._slack
             if key not in self._memory.texts:
                 self._memory.texts[key] = _shortened(*key)
             if text := self._memory.texts[key]:
                 written["description"] = text
+        if ("enumLabels" in schema or "tag" in schema) and (meaning := meaning_of_values(schema)):
+            lead = written.get("description", "").removesuffix(".")
+            written["description"] = f"{lead}. {meaning}" if lead else meaning
         if "deprecated" in schema:
             written["deprecated"] = True
-        if "examples" in schema and _example_helps(schema, level):
+        if "examples" in schema and example_helps(schema, level):
             written["examples"] = schema["examples"]
 
 
@@ -282,7 +285,7 @@ def _is_short(value: object) -> bool:
     return len(value if isinstance(value, str) else json.encode(value)) <= _MAX_SAMPLE_CHARS
 
 
-def _example_helps(schema: JsonObject, level: int) -> bool:
+def example_helps(schema: JsonObject, level: int) -> bool:
     """It does where it shows how a value is spelled, which nothing else in the schema does."""
     example = schema["examples"][0]
     if "enum" in schema or "default" in schema or not isinstance(example, str | list):

@@ -7,6 +7,7 @@ from propcache.api import cached_property
 from apibelt.converters import formats
 from apibelt.converters.tools.descriptions import describe
 from apibelt.converters.tools.input_schema import ParameterWriter
+from apibelt.converters.tools.output_schema import output_schema
 from apibelt.converters.tools.risk import risk_of
 from apibelt.converters.tools.signature import Signature
 from apibelt.core import json
@@ -37,7 +38,7 @@ class Tool:
         self.operation = operation
         self.rule = rule
         self.is_short = False
-        """One of so many that its texts are cut to their gist."""
+        """Whether its service has so many tools that they get short descriptions."""
         self._writer = writer
         self._given_headers = given_headers
 
@@ -76,6 +77,11 @@ class Tool:
     @cached_property
     def parameters_json(self) -> bytes:
         return self._writer.write(self.signature, self.description, is_short=self.is_short)
+
+    @cached_property
+    def returns(self) -> JsonObject | None:
+        """The JSON Schema of a successful response, if the document gives one. Never enforced."""
+        return output_schema(self.operation)
 
     @cached_property
     def signature(self) -> Signature:

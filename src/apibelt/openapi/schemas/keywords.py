@@ -1,12 +1,14 @@
-"""Reads one schema's own keywords as JSON Schema 2020-12, mending everyday flaws."""
+"""Reads one schema's own keywords as JSON Schema 2020-12, repairing everyday mistakes."""
 
 import re
 import sys
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 from apibelt.core import json
-from apibelt.core.json import JsonObject, as_list
+from apibelt.core.json import JsonObject, as_list, as_object, as_text
+from apibelt.openapi.parse import as_bool
 
 Note = Callable[[object, str], None]
 
@@ -15,12 +17,13 @@ JSON_TYPES: dict[type, str] = {
     bool: "boolean",
     int: "integer",
     float: "number",
+    Decimal: "number",
     list: "array",
     dict: "object",
     type(None): "null",
 }
 _TYPE_NAMES = {name: name for name in JSON_TYPES.values()}
-_TYPE_SLIPS = {
+_TYPE_SPELLINGS = {
     **dict.fromkeys(("int", "int32", "int64", "long"), "integer"),
     **dict.fromkeys(("float", "double", "decimal", "numeric"), "number"),
     **dict.fromkeys(("str", "text", "date", "datetime", "date-time", "uuid", "file"), "string"),
@@ -33,18 +36,27 @@ _MAX_VALUE_DEPTH = 16
 _COUNTS = ("Length", "Items", "Properties", "Contains")
 _COUNT_KEYWORDS = frozenset(side + what for side in ("min", "max") for what in _COUNTS)
 _BOUNDS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"})
+_FLAGS = frozenset({"readOnly", "writeOnly", "deprecated", "nullable", "uniqueItems"})
+# Each generator has its own extension for what an enum's values mean: x-enumNames,
+# x-enum-varnames, x-enumDescriptions, x-ms-enum, enumDescriptions, x-spec-enum and so on.
+_ENUM_EXTENSION = re.compile(r"(?:x-[\w-]*)?enum.*|x-(?:options|choices)|meta:enum")
+_NULL = re.compile(r"\bnull\b", re.I)
+_CLEARS = re.compile(r"\b(clear|remov|unset|delet|reset|eras|unassign|unlink)", re.I)
+_DENIES = re.compile(
+    r"\b(not|never|cannot|ignored|returns?)\b|n't|\bnull (if|when|unless|until)\b", re.I
+)
 
 # Keywords that are kept as they are when their value has this Python type.
 _KEPT: dict[str, type] = {
     **dict.fromkeys(
-        ("description", "format", "pattern", "contentEncoding", "contentMediaType"), str
+        ("title", "description", "format", "pattern", "contentEncoding", "contentMediaType"), str
     ),
-    **dict.fromkeys(("readOnly", "writeOnly", "deprecated", "nullable", "uniqueItems"), bool),
+    **dict.fromkeys(_FLAGS, bool),
     **dict.fromkeys(("properties", "patternProperties", "dependentSchemas", "xml"), dict),
     **dict.fromkeys(("items", "not", "if", "then", "else", "contains", "propertyNames"), dict),
     **dict.fromkeys(("anyOf", "prefixItems", "enum"), list),
 }
-_REWRITTEN = (_COUNT_KEYWORDS | _BOUNDS).union(
+_REWRITTEN = (_COUNT_KEYWORDS | _BOUNDS | _FLAGS).union(
     ("type", "required", "default", "example", "examples", "x-example", "x-nullable"),
     ("additionalProperties", "unevaluatedProperties", "dependentRequired", "items"),
 )
@@ -68,13 +80,28 @@ def read_keywords(node: JsonObject, note: Note) -> JsonObject:
         schema["pattern"] = ("(?i)" if "i" in literal[2] else "") + literal[1]
     if schema.get("format") == "int-or-string":  # Kubernetes, which reads "80" as a port's name
         schema["type"] = ["integer", "string"]
+    if "description" in schema and says_null_clears(schema["description"]):
+        schema["nullable"] = True
     if "const" in node:
         schema["enum"] = [node["const"]]
+    if "oneOf" in node or "anyOf" in schema:
+        _read_labelled_constants(node, schema)
     if "enum" in schema:
-        _mend_enum(node, schema, note)
+        written = schema["enum"]
+        _repair_enum(node, schema, note)
+        if "enum" in schema:
+            _read_labels(node, written, schema)
     if "default" in schema or "examples" in schema:
-        _mend_samples(schema)
+        _repair_samples(schema)
     return schema
+
+
+def says_null_clears(text: str) -> bool:
+    """Whether a description says that sending null clears a value."""
+    if "ull" not in text and "ULL" not in text:
+        return False
+    sentences = filter(_NULL.search, re.split(r"[.;]\s|\n", text))
+    return any(_CLEARS.search(each) and not _DENIES.search(each) for each in sentences)
 
 
 def types_of(schema: JsonObject) -> list[str]:
@@ -97,11 +124,11 @@ def depth_of(value: object, most: int, counted: tuple[type, ...] = (dict, list))
         if not found:
             break
         deepest = max(deepest, *(depth for _, depth in found))
-        layer = [(part, n) for each, n in found for part in _members(each)]
+        layer = [(part, n) for each, n in found for part in _children(each)]
     return deepest
 
 
-def _members(container: Any) -> Any:
+def _children(container: Any) -> Any:
     return container.values() if type(container) is dict else container
 
 
@@ -130,10 +157,12 @@ def _rewrite(key: str, value: Any, node: JsonObject, schema: JsonObject, note: N
         schema["examples"] = [value]
     elif key == "examples" and as_list(value):
         schema[key] = value[:1]
-    elif key == "x-nullable" and value is True:
-        schema["nullable"] = True
-    elif key in ("additionalProperties", "unevaluatedProperties") and type(value) in (bool, dict):
-        schema["additionalProperties"] = value
+    elif key in _FLAGS or key == "x-nullable":
+        if as_bool(value):
+            schema[key.removeprefix("x-")] = True
+    elif key in ("additionalProperties", "unevaluatedProperties"):
+        if (allowed := value if type(value) is dict else as_bool(value)) is not None:
+            schema["additionalProperties"] = allowed
     elif key == "dependentRequired" and type(value) is dict:
         schema[key] = {name: _names(value[name]) for name in value}
     elif key == "items" and value is False and as_list(node.get("prefixItems")):
@@ -149,7 +178,7 @@ def _names(value: object) -> list[str]:
 
 def _read_type(value: Any, node: JsonObject, schema: JsonObject, note: Note) -> None:
     written = ["null" if name is None else name for name in as_list(value)] or [value]
-    types = [_TYPE_SLIPS.get(name.lower()) if type(name) is str else None for name in written]
+    types = [_TYPE_SPELLINGS.get(name.lower()) if type(name) is str else None for name in written]
     if not _is_shallow(value):
         return
     if value == "file":
@@ -161,11 +190,11 @@ def _read_type(value: Any, node: JsonObject, schema: JsonObject, note: Note) -> 
 
 
 def _read_bound(key: str, value: Any, node: JsonObject, schema: JsonObject, note: Note) -> None:
-    if type(value) is bool:  # before 3.1, `exclusiveMinimum: true` qualified `minimum`
-        value = node.get(key.removeprefix("exclusive").lower()) if value else None
+    if _flag(value) is not None:  # before 3.1, `exclusiveMinimum: true` qualified `minimum`
+        value = node.get(key.removeprefix("exclusive").lower()) if _flag(value) else None
         if value is None:
             return
-    elif key in ("minimum", "maximum") and node.get(f"exclusive{key.title()}") is True:
+    elif key in ("minimum", "maximum") and _flag(node.get(f"exclusive{key.title()}")):
         return
     number = convert(value, ["integer"] if key in _COUNT_KEYWORDS else ["number"])
     least = 0 if key in _COUNT_KEYWORDS else 1e-300 if key == "multipleOf" else -sys.float_info.max
@@ -175,17 +204,22 @@ def _read_bound(key: str, value: Any, node: JsonObject, schema: JsonObject, note
         schema[key] = number
 
 
+def _flag(value: object) -> bool | None:
+    """A boolean as people write it, in a place where 0 and 1 are numbers."""
+    return None if type(value) is int or value in ("0", "1") else as_bool(value)
+
+
 def _lift_required(schema: JsonObject, note: Note) -> None:
     lifted = []
     for name, field in schema["properties"].items():
-        if type(field) is dict and field.get("required") is True:
+        if type(field) is dict and "required" in field and as_bool(field["required"]):
             note(field, "`required: true` on a property was moved to its object")
             lifted.append(name)
     if lifted:
         schema["required"] = list(dict.fromkeys(schema.get("required", []) + lifted))
 
 
-def _mend_enum(node: JsonObject, schema: JsonObject, note: Note) -> None:
+def _repair_enum(node: JsonObject, schema: JsonObject, note: Note) -> None:
     values, types = schema["enum"], types_of(schema)
     if types == ["string"] and set(map(type, values)) == {str}:
         return
@@ -199,15 +233,59 @@ def _mend_enum(node: JsonObject, schema: JsonObject, note: Note) -> None:
         return
     if None in values and types:
         schema["nullable"] = True
-    schema["enum"] = [None if value is None else convert(value, types) for value in values]
+    schema["enum"] = [None if value is None else _as_declared(value, types) for value in values]
     if not all(value is None or has_type(value, types) for value in schema["enum"]):
         note(node, "a `type` that contradicts its `enum` was dropped")
         del schema["type"]
 
 
-def _mend_samples(schema: JsonObject) -> None:
+def _read_labelled_constants(node: JsonObject, schema: JsonObject) -> None:
+    """Reads alternatives that are each one value with a title as an enum with labels."""
+    labels = {}
+    for branch in map(as_object, as_list(node.get("oneOf")) or schema.get("anyOf", ())):
+        values = [branch["const"]] if "const" in branch else as_list(branch.get("enum"))
+        if len(values) != 1 or not _is_shallow(values) or "$ref" in branch:
+            return
+        labels[json.dumps(values[0])] = _label(branch)
+    if any(labels.values()) and "enum" not in schema:
+        schema.pop("anyOf", None)
+        schema |= {"enum": list(map(json.decode, labels)), "enumLabels": labels}
+
+
+def _read_labels(node: JsonObject, written: list[Any], schema: JsonObject) -> None:
+    """Gathers what each value means under `enumLabels`, by the value's JSON text."""
+    for key in filter(_ENUM_EXTENSION.fullmatch, node):
+        given = as_object(node[key]).get("values", node[key])
+        if key == "enum" or not isinstance(given, list | dict):
+            continue
+        if isinstance(given, dict):
+            by_value = given
+        elif all("value" in as_object(each) for each in given):
+            by_value = {json.scalar_text(each["value"]): each for each in given}
+        else:
+            by_value = dict(zip(map(json.scalar_text, written), given, strict=False))
+        labels = schema.setdefault("enumLabels", {})
+        for before, value in zip(written, schema["enum"], strict=True):
+            if label := _label(by_value.get(json.scalar_text(before))):
+                text = json.dumps(value)
+                labels[text] = f"{labels[text]} - {label}" if text in labels else label
+
+
+def _label(given: object) -> str:
+    keys = ("title", "label", "name", "description")
+    texts = dict.fromkeys(as_text(as_object(given).get(key)) for key in keys)
+    return as_text(given) or " - ".join(filter(None, texts))
+
+
+def _as_declared(value: Any, types: list[str]) -> Any:
+    """A value in the document, converted to its schema's type where that has one reading."""
+    flag = as_bool(value) if types == ["boolean"] else None
+    return convert(value, types) if flag is None else flag
+
+
+def _repair_samples(schema: JsonObject) -> None:
     if "default" in schema:
-        default = convert(schema.pop("default"), types_of(schema))
+        default = _as_declared(schema.pop("default"), types_of(schema))
         if is_sample_of(default, schema) and default in schema.get("enum", [default]):
             schema["default"] = default
     if "examples" in schema and not is_sample_of(schema["examples"][0], schema):

@@ -2,8 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
+
+from propcache.api import cached_property
 
 from apibelt.core import json
 from apibelt.core.json import JsonObject, as_list, as_object, as_text, get_at
@@ -18,7 +19,9 @@ MAX_MERGED_FIELDS = 50_000
 
 ANNOTATIONS = frozenset(
     {"description", "default", "examples", "deprecated", "nullable", "readOnly", "writeOnly", "xml"}
+    | {"title", "enumLabels", "tag", "tagged_by"}
 )
+"""Keywords that describe a value and do not shape it. The last three are added by reading."""
 MERGED = "x-apibelt-merged"
 """Marks a node that shares its parts with others, so its text can be exponentially long."""
 _COMBINATORS = frozenset({"$ref", "allOf", "oneOf", "discriminator"})
@@ -35,6 +38,20 @@ class SchemaId:
         return name_in(self.reference)
 
 
+@dataclass(eq=False, slots=True)
+class Discriminator:
+    """The field that names an object's subtype, kept in a read schema as `tagged_by`."""
+
+    field: str
+    mapped: dict[int, list[str]]
+    """The values that the mapping gives to each subtype, by the id of the subtype's node."""
+
+    def values_of(self, subtype: Any) -> list[str]:
+        keys = ("x-ms-discriminator-value", "x-discriminator-value")
+        declared = [value for key in keys if (value := as_text(as_object(subtype).get(key)))]
+        return self.mapped.get(id(subtype), declared)
+
+
 class AlreadyRead(dict[str, Any]):
     """A schema made from what `Schemas.read` returned, which reading leaves as it is."""
 
@@ -49,7 +66,7 @@ class Schemas:
         self._pairs: dict[tuple[int, int], JsonObject] = {}
 
     def read(self, node: Any, chain: tuple[int, ...] = ()) -> JsonObject:
-        """The top level of a schema: references followed, `allOf` merged and flaws mended.
+        """The top level of a schema: references followed, `allOf` merged and mistakes repaired.
 
         `oneOf` comes back as `anyOf`, since real documents overlap their branches. Subschemas are
         left as written, to be read in turn. The result may be shared and must not be changed.
@@ -97,12 +114,14 @@ class Schemas:
     def _combine(self, node: JsonObject, chain: tuple[int, ...]) -> JsonObject:
         own = read_keywords(node, self.references.note)
         parts = [self._inherit(self.read(part, chain), node) for part in as_list(node.get("allOf"))]
-        if one_of := as_list(node.get("oneOf")):
+        if "enumLabels" not in own and (one_of := as_list(node.get("oneOf"))):
             if "anyOf" in own:
                 parts.append({"anyOf": own["anyOf"]})
             own["anyOf"] = one_of
         if "discriminator" in node:
             self._discriminate(node, own)
+        elif parts:
+            parts += _subtype_tags(node, parts)
         parts.append(own)
         if reference := as_text(node.get("$ref")):
             # Last, so that it wins over any keyword beside it that contradicts it.
@@ -114,7 +133,7 @@ class Schemas:
         for part in (*parts, own):
             for key in ANNOTATIONS.intersection(part):
                 schema[key] = part[key]
-        if node.get("readOnly") is False:
+        if "readOnly" in node and "readOnly" not in own:
             schema.pop("readOnly", None)
         return schema
 
@@ -218,19 +237,20 @@ class Schemas:
                 if id(subtype) not in values:
                     mapped.append(branch)
                 values.setdefault(id(subtype), []).append(value)
-        branches = own.get("anyOf") or mapped or self._subtypes.get(id(node), [])
-        if not field or not branches or ("anyOf" not in own and len(branches) > MAX_SUBTYPES):
+        if not field:
             return
-        tagged = [
-            self._tag(each, node, field, values.get(id(self._target(each)))) for each in branches
-        ]
+        discriminator = own["tagged_by"] = Discriminator(field, values)
+        branches = own.get("anyOf") or mapped or self._subtypes.get(id(node), [])
+        if not branches or ("anyOf" not in own and len(branches) > MAX_SUBTYPES):
+            return
+        tags = [(each, discriminator.values_of(self._target(each))) for each in branches]
+        tagged = [self._tag(each, node, field, names) for each, names in tags]
         if "anyOf" not in own:  # the parent itself remains a valid choice
-            taken = [value for names in values.values() for value in names]
-            taken = taken or [name_in(each["$ref"]) for each in branches]
+            taken = [name for each, names in tags for name in names or [name_in(each["$ref"])]]
             tagged.append({"properties": {field: {"not": {"enum": taken}}}})
         own["anyOf"] = tagged
 
-    def _tag(self, branch: Any, parent: JsonObject, field: str, values: list[str] | None) -> Any:
+    def _tag(self, branch: Any, parent: JsonObject, field: str, values: list[str]) -> Any:
         reference = as_text(as_object(branch).get("$ref"))
         subtype = as_object(self._target(branch))
         holders = (subtype, *as_list(subtype.get("allOf")), parent)
@@ -263,6 +283,16 @@ class Schemas:
                     child = {"$ref": section + pointer(name)}
                     subtypes.setdefault(id(self._target(parent)), []).append(child)
         return subtypes
+
+
+def _subtype_tags(node: JsonObject, parents: list[JsonObject]) -> list[JsonObject]:
+    """Notes the value that names a subtype. It is not enforced, as its own subtypes have others."""
+    return [
+        {"properties": {parent["tagged_by"].field: AlreadyRead(tag=value)}}
+        for parent in parents
+        if "tagged_by" in parent
+        for value in parent["tagged_by"].values_of(node)[:1]
+    ]
 
 
 def _same_type(first: JsonObject, second: JsonObject) -> bool:

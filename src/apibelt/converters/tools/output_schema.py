@@ -1,0 +1,76 @@
+"""The JSON Schema of what an operation returns."""
+
+from typing import Any
+
+from apibelt.converters.tools.descriptions import explanation
+from apibelt.core import json
+from apibelt.core.json import JsonObject
+from apibelt.core.text import shorten
+from apibelt.openapi.document import Operation
+from apibelt.openapi.schemas.expand import NESTING, Expansion, or_null
+from apibelt.openapi.schemas.reader import SchemaId, Schemas
+
+_MAX_INLINED = 2000
+_MAX_NESTING = 24
+_DESCRIPTION_CHARS = 300
+
+
+def output_schema(operation: Operation) -> JsonObject | None:
+    """The success response's schema, self-contained, or None if the document gives none."""
+    schemas = operation.document.schemas
+    if not (schema := schemas.read(operation.success_schema)):
+        return None
+    writer = _OutputWriter(schemas)
+    written = writer.write(schema, 0, True)
+    for identity, inner in writer.referred:  # the list grows as definitions refer to others
+        writer.definitions[writer.name_of(identity)] = writer.inline(inner, 0)
+    if writer.definitions:
+        written["$defs"] = writer.definitions
+    copy: JsonObject = json.copy(written)
+    return copy
+
+
+class _OutputWriter(Expansion):
+    """Inlines schemas, but puts in `$defs` those that recur, and all past a size or depth."""
+
+    def __init__(self, schemas: Schemas) -> None:
+        super().__init__(schemas)
+        self.referred: list[tuple[SchemaId, JsonObject]] = []
+        self._defined: set[SchemaId] = set()
+        self._open: list[SchemaId | None] = []
+        self._count = 0
+
+    def keeps_pattern(self, pattern: str) -> bool:
+        return True
+
+    def fit_branch(self, branch: JsonObject, parent: JsonObject) -> JsonObject:
+        return branch
+
+    def field(self, name: str, node: Any, level: int, required: bool) -> JsonObject | None:
+        schema = self.read(node)
+        return None if "writeOnly" in schema else self.write(schema, level, required, name)
+
+    def write(self, schema: JsonObject, level: int, required: bool, name: str = "") -> JsonObject:
+        identity = None if NESTING.isdisjoint(schema) else schema.get("identity")
+        is_full = self._count > _MAX_INLINED or len(self._open) > _MAX_NESTING
+        if identity and (is_full or identity in self._open or identity in self._defined):
+            if identity not in self._defined:
+                self._defined.add(identity)
+                self.referred.append((identity, schema))
+            written = self.reference_to(identity)
+        else:
+            written = self.inline(schema, level)
+        if "nullable" in schema:
+            written = or_null(written)
+        if text := shorten(explanation(schema, name), _DESCRIPTION_CHARS):
+            written["description"] = text
+        return written
+
+    def inline(self, schema: JsonObject, level: int) -> JsonObject:
+        if len(self._open) > 2 * _MAX_NESTING:
+            return {}
+        self._count += 1
+        self._open.append(schema.get("identity"))
+        written = self.structure(schema, level, True)
+        self._open.pop()
+        return written

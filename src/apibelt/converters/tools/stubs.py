@@ -1,0 +1,347 @@
+"""Writes a schema in a compact notation that is close to type hints, within a size.
+
+    {number: int, title, state?: "open"|"closed" = "open", labels: [Label{name, …}], due? (…)}
+
+A field with no type is a string, and `?` marks one that may be missing. Brackets after a field
+hold its limits and description. `…` stands wherever something was left out.
+"""
+
+import heapq
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from apibelt.converters.tools import descriptions
+from apibelt.converters.tools.schema_writer import LONGEST_LIKELY_TEXT, example_helps
+from apibelt.converters.tools.signature import Signature
+from apibelt.core import json
+from apibelt.core.json import JsonObject
+from apibelt.core.text import clip, plain, shorten
+from apibelt.openapi.references import References
+from apibelt.openapi.schemas.keywords import types_of
+from apibelt.openapi.schemas.navigate import implied_type
+from apibelt.openapi.schemas.reader import AlreadyRead, SchemaId, Schemas
+
+_MAX_LEVELS = 8
+_MAX_SCHEMAS_IN_A_TYPE = 60
+_MAX_VALUE_CHARS = 120
+_SHORT_ENUM_CHARS = 40
+_NOTE_CHARS = 120
+_NOTE_SLACK = 2
+_LONG_NOTE_CHARS = 300
+_TYPE_NAMES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
+_LIMITS = (
+    *("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf", "pattern"),
+    *("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"),
+    *("uniqueItems", "dependentRequired", "contentEncoding", "contentMediaType"),
+)
+_CONDITIONS = ("if", "then", "else", "not", "contains", "propertyNames")
+_ANY_KEY = "[key]"
+_PLAIN_NAME = re.compile(r"\w+|\[key\]")
+# Where not all fields fit, those that identify an object go first, and links last.
+_TELLING = re.compile(r"id|name|login|title|number|key|slug|code|state|status|type", re.I)
+_LINK = re.compile(r"(?:url|uri|href|link)s?$", re.I)
+_UNOPENED_ALTERNATIVES = re.compile(r"\{…\}(?:\|\{…\})+")
+_NEVER = 10**9
+
+
+@dataclass(eq=False)
+class _Field:
+    """One field of an object. Its `step` and `note_step` say how soon each is shown."""
+
+    label: str
+    step: int
+    parts: list["str | _Object"] = field(default_factory=list)
+    """Its type, as text with the objects in their places."""
+    note: str = ""
+    note_step: int = _NEVER
+    is_marked: bool = False
+    """Whether the note may state a rule, so that `(…)` must stand where it is left out."""
+
+
+@dataclass(eq=False)
+class _Object:
+    """An object's fields, which are written out in one place and named in any other."""
+
+    identity: SchemaId | None
+    nodes: JsonObject
+    required: list[str]
+    owner: _Field
+    fields: dict[str, _Field] = field(default_factory=dict)
+    reused_step: int = _NEVER
+
+    @property
+    def name(self) -> str:
+        name = self.identity.name.rpartition(".")[2] if self.identity else "Schema"
+        return "" if name == "Schema" else name
+
+
+def stub(schema: JsonObject, max_chars: int) -> str:
+    """The shape of data that a self-contained JSON Schema describes."""
+    return result_stub(schema, Schemas(References(schema, "")), max_chars)
+
+
+def result_stub(node: Any, schemas: Schemas, max_chars: int, *, described: bool = False) -> str:
+    """The shape of a response, with all top-level fields before any nested one."""
+    return _Stub(schemas, max_chars, is_input=False, described=described).write(node)
+
+
+def arguments_stub(signature: Signature, max_chars: int, *, described: bool = False) -> str:
+    """A tool's arguments: what is required first, then rules, then other descriptions."""
+    arguments = AlreadyRead(properties=signature.offered, required=signature.required)
+    writer = _Stub(signature.schemas, max_chars, is_input=True, described=described)
+    return writer.write(arguments) if signature.offered else "{}"
+
+
+class _Stub:
+    """Numbers fields and notes in their order of importance, and shows as many as fit."""
+
+    def __init__(
+        self, schemas: Schemas, max_chars: int, *, is_input: bool, described: bool
+    ) -> None:
+        self._read = schemas.read
+        self._max_chars = max_chars
+        self._is_input = is_input
+        self._described = described
+        self._objects: dict[SchemaId, _Object] = {}
+        self._queue: list[tuple[tuple[int, ...], int, _Object, str]] = []
+        self._ties = count()
+        self._visited: list[JsonObject] = []
+        """The schemas that the current field's type was made of."""
+
+    def write(self, node: Any) -> str:
+        root = _Field("", 0)
+        root.parts = self._type(self._read(node), root)
+        self._enqueue_fields(root, 0, 0)
+        steps = least_chars = 0
+        while self._queue and least_chars <= self._max_chars:
+            (depth, _, level, _), _, holder, name = heapq.heappop(self._queue)
+            steps += 1
+            if known := holder.fields.get(name):
+                known.note_step = steps
+                least_chars += len(known.note)
+            else:
+                self._add_field(holder, name, steps, depth, level)
+                least_chars += len(name) + 2
+        fitting = bisect_right(
+            range(steps + 1), self._max_chars, key=lambda n: len(self._type_text(root, n, 0))
+        )
+        return clip(self._type_text(root, max(fitting - 1, 0), 0), self._max_chars)
+
+    def _enqueue_fields(self, owner: _Field, depth: int, level: int) -> None:
+        """`depth` counts the optional fields on the way, and `level` all of them.
+
+        The objects of one level take turns, so that each shows its most telling fields.
+        """
+        for holder in dict.fromkeys(part for part in owner.parts if isinstance(part, _Object)):
+            if holder.owner is not owner:
+                holder.reused_step = min(holder.reused_step, owner.step)
+            elif level < _MAX_LEVELS:
+                names = holder.nodes if self._is_input else sorted(holder.nodes, key=_dullness)
+                for rank, name in enumerate(names):
+                    is_needed = name in holder.required or (level, name) == (0, "body")
+                    own_depth = depth + (not (is_needed and self._is_input))
+                    self._enqueue((own_depth, 0, level + 1, rank), holder, name)
+
+    def _enqueue(self, order: tuple[int, ...], holder: _Object, name: str) -> None:
+        heapq.heappush(self._queue, (order, next(self._ties), holder, name))
+
+    def _add_field(self, holder: _Object, name: str, step: int, depth: int, level: int) -> None:
+        schema = self._read(holder.nodes[name])
+        label = name if _PLAIN_NAME.fullmatch(name) else json.dumps(name)
+        added = holder.fields[name] = _Field(label, step)
+        self._visited = []
+        added.parts = self._type(schema, added)
+        if self._is_input:
+            is_optional = name not in holder.required
+            if "default" in schema:
+                added.parts.append(f" = {_literal(schema['default'])}")
+        else:  # many documents never say what a response requires
+            is_optional = bool(holder.required) and name not in holder.required
+            is_optional |= any(map(_may_be_null, self._visited[:1] + self._branches(schema)))
+        added.label += "?" * (is_optional and name != _ANY_KEY)
+        self._enqueue_fields(added, depth, level)
+        if self._is_input or self._described:
+            self._add_note(holder, name, depth, level)
+
+    def _add_note(self, holder: _Object, name: str, depth: int, level: int) -> None:
+        """Notes the description and limits of the field whose type was just read."""
+        noted, text = holder.fields[name], self._description(name, depth)
+        facts = [fact for schema in self._visited for fact in self._facts(schema) if fact]
+        noted.note = "; ".join(dict.fromkeys([text, *facts] if text else facts))
+        is_rule = self._is_input and (bool(facts) or descriptions.states_rule(text))
+        # Text that was cut, or is not English, may hold a rule that was not recognised.
+        noted.is_marked = is_rule or (self._is_input and not text.isascii())
+        holds_fields = any(isinstance(part, _Object) for part in noted.parts)
+        if is_rule or (depth == 0 and not holds_fields):
+            order = depth + (depth > 1 or holds_fields), 1
+        elif self._is_long(depth):
+            order = 1, 2
+        else:
+            order = depth + 2, 2
+        if noted.note and (self._described or noted.is_marked or not holds_fields):
+            self._enqueue((*order, level, noted.step), holder, name)
+
+    def _is_long(self, depth: int) -> bool:
+        return self._described and self._is_input and depth <= 1
+
+    def _branches(self, schema: JsonObject) -> list[JsonObject]:
+        return list(map(self._read, schema.get("anyOf", [])[:_MAX_SCHEMAS_IN_A_TYPE]))
+
+    def _description(self, name: str, depth: int) -> str:
+        texts = (descriptions.explanation(schema, name) for schema in self._visited)
+        said = next(filter(None, texts), "")
+        if self._is_long(depth):
+            text = shorten(said, _LONG_NOTE_CHARS).removesuffix(".")
+        else:
+            text = descriptions.short_description(said, _NOTE_CHARS, name, _NOTE_SLACK)
+        return descriptions.marking_omissions(text, said) if self._is_input else text
+
+    def _facts(self, schema: JsonObject) -> Iterator[str]:
+        yield descriptions.meaning_of_values(schema)
+        if "deprecated" in schema:
+            yield "deprecated"
+        for key in _LIMITS if self._is_input else ():
+            if key in schema and not _is_idle(key, schema):
+                yield f"{key} {_literal(schema[key])}"
+        if self._is_long(0) and "examples" in schema and example_helps(schema, 0):
+            yield f"e.g. {_literal(schema['examples'][0])}"
+
+    def _type(self, schema: JsonObject, owner: _Field, inherited: Any = None) -> list[Any]:
+        """`inherited` holds the fields that stand beside the alternatives of which this is one."""
+        if len(self._visited) >= _MAX_SCHEMAS_IN_A_TYPE:
+            return ["…"]
+        self._visited.append(schema)
+        if "enum" in schema:
+            parts = [self._enum(schema["enum"])]
+        else:
+            parts = self._compound(schema, owner, inherited or {})
+        if not self._is_input:
+            return parts
+        for key in filter(schema.__contains__, _CONDITIONS):
+            parts += [f" {key} ", *self._type(self._read(schema[key]), owner)]
+        is_nullable = "nullable" in schema and None not in schema.get("enum", ())
+        return parts + ["|null"] * is_nullable
+
+    def _compound(self, schema: JsonObject, owner: _Field, inherited: JsonObject) -> list[Any]:
+        types = types_of(schema) or [implied_type(schema) or "object"]
+        if not self._is_input and owner.label and len(types) > 1:  # the field's `?` says it
+            types = [name for name in types if name != "null"]
+        own = _joined([self._single(each, schema, owner, inherited) for each in types], "|")
+        fields = inherited | schema.get("properties", {})
+        groups = [self._type(self._read(each), owner, fields) for each in schema.get("allOf", ())]
+        if branches := self._branches(schema):
+            choices = [self._type(branch, owner, fields) for branch in branches]
+            if not self._is_input and owner.label:
+                choices = [each for each in choices if each != ["null"]] or choices
+            choices += [["…"]] * (len(branches) < len(schema["anyOf"]))
+            groups.append(_joined([each for each in choices if each != ["any"]], "|"))
+        groups = [group for group in groups if group]
+        if own == ["object"] and (groups or "type" not in schema):
+            own = [] if groups else ["any"]
+        groups = [own, *groups] if own else groups
+        if len(groups) > 1:
+            groups = [["(", *group, ")"] if "|" in group else group for group in groups]
+        return _joined(groups, " & ")
+
+    def _single(
+        self, name: str, schema: JsonObject, owner: _Field, inherited: JsonObject
+    ) -> list[Any]:
+        if name == "object":
+            return [self._object(schema, owner, inherited) or name]
+        if name == "array":
+            nodes = schema.get("prefixItems", [])[:_MAX_SCHEMAS_IN_A_TYPE] or [schema.get("items")]
+            items = [self._type(self._read(node), owner) for node in nodes]
+            return ["[", *_joined(items, ", ", is_set=False), "]"]
+        if name == "string" and "format" in schema and (self._is_input or self._described):
+            return [clip(plain(schema["format"]), 30)]
+        return [_TYPE_NAMES.get(name, name)]
+
+    def _object(self, schema: JsonObject, owner: _Field, inherited: JsonObject) -> _Object | None:
+        identity = schema.get("identity")
+        if identity in self._objects and self._objects[identity].name:
+            return self._objects[identity]
+        required, hidden = schema.get("required", []), "readOnly" if self._is_input else "writeOnly"
+        nodes = {
+            name: node
+            for name, node in schema.get("properties", {}).items()
+            if node is not inherited.get(name) and node is not False
+        }
+        if "properties" not in schema:  # as in the alternatives of "give either `a` or `b`"
+            nodes = {name: inherited.get(name) for name in required}
+        nodes = {name: node for name, node in nodes.items() if hidden not in self._read(node)}
+        others = [*schema.get("patternProperties", {}).values(), schema.get("additionalProperties")]
+        for node in others:
+            if node and node is not True:
+                nodes[_ANY_KEY] = node
+        if not nodes:
+            return None
+        found = _Object(identity, nodes, required, owner)
+        if identity:
+            self._objects[identity] = found
+        return found
+
+    def _enum(self, values: list[Any]) -> str:
+        room = max(self._max_chars // (5 if self._is_input else 20), _SHORT_ENUM_CHARS)
+        shown: list[str] = []
+        for text in map(_literal, values):
+            if (room := room - len(text) - 1) < 0 and shown:
+                return "|".join([*shown, "…"])
+            shown.append(text)
+        return "|".join(shown)
+
+    def _type_text(self, owner: _Field, steps: int, level: int) -> str:
+        text = "".join(
+            part if isinstance(part, str) else self._object_text(part, owner, steps, level)
+            for part in owner.parts
+        )
+        return _UNOPENED_ALTERNATIVES.sub("{…}", text) if len(owner.parts) > 2 else text
+
+    def _object_text(self, holder: _Object, owner: _Field, steps: int, level: int) -> str:
+        shown = [each for each in holder.fields.values() if each.step <= steps]
+        if holder.owner is not owner or not shown:
+            return holder.name if shown else "{…}"
+        texts = [self._field_text(each, steps, level + 1) for each in shown]
+        texts += ["…"] * (len(shown) < len(holder.nodes))
+        name = holder.name if holder.reused_step <= steps else ""
+        if self._described and self._is_input and any(each.note_step <= steps for each in shown):
+            return name + "{" + ",".join(f"\n{' ' * (level + 1)}{text}" for text in texts) + "}"
+        return name + "{" + ", ".join(texts) + "}"
+
+    def _field_text(self, shown: _Field, steps: int, level: int) -> str:
+        hint = f": {self._type_text(shown, steps, level)}"
+        if shown.label != _ANY_KEY and (hint == ": str" or hint.startswith(": str = ")):
+            hint = hint.removeprefix(": str")
+        if shown.note_step <= steps:
+            return f"{shown.label}{hint} ({shown.note})"
+        return f"{shown.label}{hint}" + " (…)" * shown.is_marked
+
+
+def _dullness(name: str) -> int:
+    return 0 if _TELLING.fullmatch(name) else 2 if _LINK.search(name) else 1
+
+
+def _is_idle(limit: str, schema: JsonObject) -> bool:
+    """Whether no value that a model is likely to write breaks it."""
+    if limit == "uniqueItems":
+        return "items" not in schema
+    if limit == "maxLength":
+        return bool(schema[limit] > LONGEST_LIKELY_TEXT)
+    return limit in ("minLength", "minItems") and schema[limit] == 0
+
+
+def _may_be_null(schema: JsonObject) -> bool:
+    return "nullable" in schema or "null" in types_of(schema)
+
+
+def _literal(value: object) -> str:
+    return clip(json.dumps(value), _MAX_VALUE_CHARS)
+
+
+def _joined(groups: Iterable[list[Any]], separator: str, *, is_set: bool = True) -> list[Any]:
+    rows = list(map(tuple, groups))
+    kept = dict.fromkeys(rows) if is_set else rows
+    return [part for row in kept for part in (separator, *row)][1:]

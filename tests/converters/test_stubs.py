@@ -1,0 +1,156 @@
+"""The compact notation fits its size, shows what matters first and marks what it leaves out."""
+
+import random
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from apibelt.converters.tools.stubs import arguments_stub, stub
+from tests.support.documents import INTEGER, STRING, document, fields, operation, parameter, ref
+
+USER = fields(avatar_url=STRING, bio=STRING, email=STRING, id=INTEGER, login=STRING)
+
+
+def array(items):
+    return {"type": "array", "items": items}
+
+
+@pytest.fixture
+def arguments(load):
+    def write(*parameters, body=None, size=2000, described=False, **schemas):
+        post = operation("post", *parameters, body=body)
+        api = load(document({"POST /": post}, components={"schemas": schemas}))
+        return arguments_stub(api.tool("post").signature, size, described=described)
+
+    return write
+
+
+@pytest.fixture
+def returns(load):
+    def read(schema, **schemas):
+        response = {"description": "OK", "content": {"application/json": {"schema": schema}}}
+        get = operation("get", responses={"404": {"description": "No"}, "201": response})
+        return load(document({"GET /": get}, components={"schemas": schemas})).tool("get").returns
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("schema", "text"),
+    [
+        ({}, "any"),
+        ({"type": "object"}, "object"),
+        ({"type": "array"}, "[any]"),
+        (array(array({"type": "number"})), "[[float]]"),
+        ({"type": ["string", "integer"]}, "str|int"),
+        ({"prefixItems": [STRING, STRING], "type": "array"}, "[str, str]"),
+        ({"oneOf": [{"const": 1}, {"const": 'a"\n'}]}, '1|"a\\"\\n"'),
+        ({"additionalProperties": STRING}, "{[key]: str}"),
+        (fields("a", a=STRING, b=INTEGER), "{a, b?: int}"),
+        (fields(a={"type": ["string", "null"]}, b={"type": "null"}), "{a?, b?: null}"),
+        (fields(a={"anyOf": [INTEGER, {"type": "null"}]}), "{a?: int}"),
+        (fields(**{"@odata.id": STRING, "a, b": STRING}), '{"@odata.id", "a, b"}'),
+        (fields(a=STRING | {"writeOnly": True}, b=STRING | {"readOnly": True}), "{b}"),
+        ({"allOf": [fields(a=STRING), fields(b=STRING)]}, "{a, b}"),
+        (fields(a=STRING) | {"anyOf": [fields(b=STRING), fields(c=STRING)]}, "{a} & ({b}|{c})"),
+    ],
+)
+def test_the_notation(schema, text):
+    assert stub(schema, 200) == text
+
+
+def test_a_named_object_is_written_once():
+    node = fields(owner={"$ref": "#/$defs/User"}, children=array({"$ref": "#/$defs/Node"}))
+    node["properties"]["editor"] = {"$ref": "#/$defs/User"}
+    schema = {"$ref": "#/$defs/Node", "$defs": {"Node": node, "User": fields(login=STRING)}}
+    assert stub(schema, 200) == "Node{owner: User{login}, children: [Node], editor: User}"
+
+
+def test_top_level_fields_come_first_and_then_each_objects_telling_ones():
+    schema = array(fields(user=USER, tags=array(fields(color=STRING, name=STRING)), last=STRING))
+    assert stub(schema, 35) == "[{user: {…}, tags: [{…}], last}]"
+    assert stub(schema, 56) == "[{user: {id: int, login, …}, tags: [{name, …}], last}]"
+
+
+def random_schema(rng, depth):
+    kind = rng.randrange(6) if depth else rng.randrange(2)
+    if kind < 2:
+        return rng.choice([STRING, INTEGER, {"enum": list(range(60))}, {"$ref": "#"}])
+    if kind == 2:
+        return array(random_schema(rng, depth - 1))
+    if kind == 3:
+        return {"anyOf": [random_schema(rng, depth - 1) for _ in range(3)]}
+    return fields(**{f"f{n}": random_schema(rng, depth - 1) for n in range(rng.randint(1, 5))})
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_schema_fits_and_says_when_it_is_cut(seed):
+    schema = random_schema(random.Random(seed), 4)
+    complete = stub(schema, 1000)
+    for size in (10, 60, 300):
+        text = stub(schema, size)
+        assert len(text) <= size
+        assert text == complete or "…" in text
+
+
+def test_arguments_show_defaults_limits_and_rules(arguments):
+    size = INTEGER | {"default": 30, "maximum": 100}
+    text = arguments(
+        parameter("owner", required=True, description="The owner of the repo."),
+        parameter("size", schema=size),
+        parameter("since", schema=STRING | {"format": "date"}),
+        body=fields("text", id=STRING | {"readOnly": True}, text={"type": ["string", "null"]}),
+    )
+    assert text == "{owner, body?: {text: str|null}, size?: int = 30 (maximum 100), since?: date}"
+
+
+def test_required_fields_and_their_rules_outlast_optional_ones(arguments):
+    optional = {f"option{n}": STRING for n in range(50)}
+    content = STRING | {"description": "Content, base64 encoded."}
+    text = arguments(body=fields("content", **optional, content=content), size=80)
+    assert text.startswith("{body?: {content (Content, base64 encoded), option0?, ")
+    assert text.endswith(", …}}")
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"pattern": "^[a-z]{3}-[0-9]{4}$"},
+        {"description": "How long the job may take, in milliseconds."},
+        {"description": "A short product code. Upper case letters are not welcome."},
+        {"description": "只能包含小写字母，而且不能超过十个字符，否则请求会被拒绝"},
+    ],
+)
+def test_a_rule_that_does_not_fit_is_marked(rule, arguments):
+    assert arguments(parameter("a", schema=STRING | rule), size=20) == "{a? (…)}"
+
+
+def test_conditions_and_subtypes_are_shown(arguments):
+    either = fields(a=STRING, b=INTEGER) | {"oneOf": [{"required": ["a"]}, {"required": ["b"]}]}
+    assert arguments(body=either) == "{body?: {a?, b?: int} & ({a}|{b: int})}"
+    condition = {"if": fields(kind={"const": "card"}), "then": {"required": ["number"]}}
+    assert 'if {kind?: "card"} then {number: any}' in arguments(body=fields(n=STRING) | condition)
+
+
+def test_returns_has_what_is_read_and_not_what_is_only_written(returns):
+    secret, number = STRING | {"writeOnly": True}, INTEGER | {"readOnly": True}
+    user = fields("id", "password", id=number, password=secret)
+    assert returns(array(ref("User")), User=user) == array(fields("id", id=INTEGER))
+
+
+def test_returns_is_none_where_the_document_gives_no_schema(load, returns):
+    assert load().tool("getNote").returns is None
+    assert returns({}) is None
+
+
+def test_returns_is_complete_and_small_however_schemas_refer_to_each_other(returns):
+    schemas = {
+        f"S{n}": fields(n=INTEGER, **{f"to{k}": ref(f"S{(n + k) % 60}") for k in range(1, 9)})
+        for n in range(60)
+    }
+    schema = returns(ref("S0"), **schemas)
+    value = {"n": "x"}
+    for _ in range(30):
+        value = {"to7": value}
+    assert len(str(schema)) < 1_000_000
+    assert not Draft202012Validator(schema).is_valid(value)
