@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import agents
+import openai
 import pydantic_ai
 import pytest
 from langchain.agents import create_agent
@@ -19,10 +20,13 @@ from langgraph.types import Command
 from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+from pydantic_ai.providers.openai import OpenAIProvider
 
 from apibelt.integrations.langchain import ToolboxMiddleware
 from apibelt.integrations.openai_agents import ToolboxAgent
 from apibelt.integrations.pydantic_ai import ToolboxToolset
+from tests.support.fake_model import FakeModel, Turn
 
 DELETE = ("deleteNote", {"id": "7"})
 
@@ -202,7 +206,7 @@ class LangChain(Runner):
 
 
 @pytest.mark.parametrize("runner", [PydanticAI, OpenAIAgents])
-def test_malformed_json_is_mended_or_explained(runner, load, server):
+def test_malformed_json_is_repaired_or_explained(runner, load, server):
     script = Script([("getNote", '{"id": "7",}')], [("getNote", '{"id": "8')], [("listNotes", "")])
     assert runner(load(), script).start() == 0
     assert [seen.path for seen in server.seen] == ["/notes/7", "/notes"]
@@ -332,3 +336,43 @@ for name in ("pydantic_ai", "openai_agents", "langchain"):
     lines = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()
     for line, extra in zip(lines, ("pydantic-ai", "openai-agents", "langchain"), strict=True):
         assert f'pip install ".[{extra}]"' in line
+
+
+@pytest.mark.parametrize(
+    ("stop", "sent"), [("error", 0), ("aborted", 0), ("tool_callstool_calls", 2)]
+)
+@pytest.mark.parametrize("runner", [PydanticAI, LangChain])
+def test_calls_run_only_after_a_good_stop_reason(runner, stop, sent, load, server):
+    runner(load(allow="all"), Script([("listNotes", {}), DELETE], stop=stop)).start()
+    assert len(server.seen) == sent
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+@pytest.mark.parametrize("is_cut_off", [False, True])
+async def test_the_agents_sdk_does_not_run_a_cut_off_call(is_cut_off, is_streamed, load, server):
+    turn = Turn(calls=[("listNotes", {}), DELETE], is_cut_off=is_cut_off)
+    with FakeModel(turn, "done") as fake:
+        client = fake.client(openai.AsyncOpenAI)
+        provider = agents.OpenAIProvider(openai_client=client, use_responses=False)
+        agent = ToolboxAgent(name="clerk", model="m", toolbox=load(allow="all"))
+        config = agents.RunConfig(model_provider=provider)
+        if is_streamed:
+            async for _ in agents.Runner.run_streamed(
+                agent, "go", run_config=config
+            ).stream_events():
+                pass
+        else:
+            await agents.Runner.run(agent, "go", run_config=config)
+    assert [seen.method for seen in server.seen] == (["GET"] if is_cut_off else ["GET", "DELETE"])
+    assert ("cut off" in fake.requests[1]["messages"][-1]["content"]) == is_cut_off
+
+
+@pytest.mark.parametrize("is_cut_off", [False, True])
+@pytest.mark.parametrize("kind", [OpenAIChatModel, OpenAIResponsesModel])
+async def test_pydantic_ai_tells_a_streamed_replys_end(kind, is_cut_off, load, server):
+    with FakeModel(Turn(calls=[DELETE], is_cut_off=is_cut_off), "done") as fake:
+        model = kind("m", provider=OpenAIProvider(openai_client=fake.client(openai.AsyncOpenAI)))
+        agent = pydantic_ai.Agent(model, toolsets=[ToolboxToolset(load(allow="all"))])
+        async with agent.run_stream("go") as run:
+            assert await run.get_output() == "done"
+    assert len(server.seen) == (0 if is_cut_off else 1)

@@ -5,6 +5,7 @@ import base64
 import contextlib
 import json
 import sys
+import threading
 import time
 
 import httpx2
@@ -12,7 +13,7 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 
-from apibelt.integrations.mcp import ToolServer, approval, listing
+from apibelt.integrations.mcp import Listener, ToolServer, approval, listing, serve_http
 from tests.support.documents import NOTES, document, operation
 from tests.support.programs import running
 from tests.support.servers import Reply, free_port
@@ -108,9 +109,12 @@ async def test_results_errors_and_images(load, server, era):
         assert await text(client, "getNote", id="1") == '{"text":"你好"}'
         image = (await client.call_tool("getNote", {"id": "2"})).content[1]
         assert (image.mime_type, base64.b64decode(image.data)) == ("image/png", png)
-        for name, hint in (("getNote", "id"), ("getNot", "getNote")):
-            result = await client.call_tool(name)
+        for call, hint in ((("getNote",), "id"), (("call_tool", {"name": "getNot"}), "getNote")):
+            result = await client.call_tool(*call)
             assert result.is_error and hint in result.content[0].text
+        with pytest.raises(MCPError, match="getNote") as unknown:
+            await client.call_tool("getNot")
+        assert unknown.value.code == types.INVALID_PARAMS
     assert len(server.seen) == 2
 
 
@@ -197,3 +201,56 @@ async def test_an_approval_holds_where_key_and_route_are_the_same(load, other_se
     ):
         async with asking(api, signing_key=key) as client:
             assert (await answer(client, ticket, *call)).is_error == is_error
+
+
+@contextlib.asynccontextmanager
+async def serving(api):
+    """Serves over HTTP in this process, and gives the endpoint."""
+    tools, port = ToolServer(api), free_port()
+    task = asyncio.create_task(serve_http(tools, Listener(port=port)))
+    await asyncio.sleep(0)  # The port is bound before the task first waits.
+    try:
+        yield f"http://127.0.0.1:{port}/mcp"
+    finally:
+        tools.stop()
+        await task
+
+
+@both_eras
+@pytest.mark.parametrize("transport", ["memory", "http"])
+async def test_a_cancelled_call_that_has_not_left_is_not_sent(load, server, era, transport):
+    is_waiting, has_ended = asyncio.Event(), asyncio.Event()
+
+    async def approve(call):
+        is_waiting.set()
+        try:
+            await asyncio.Future()
+        finally:
+            has_ended.set()
+
+    api = load(approve=approve)
+    async with serving(api) as url:
+        in_memory = transport == "memory"
+        async with (
+            Client(ToolServer(api), mode=era) if in_memory else connected(url, era) as client
+        ):
+            call = asyncio.create_task(client.call_tool("deleteNote", {"id": "1"}))
+            await is_waiting.wait()
+            call.cancel()
+            await asyncio.wait_for(has_ended.wait(), 60)
+            await text(client, "listNotes")
+    assert [seen.method for seen in server.seen] == ["GET"]
+
+
+@both_eras
+async def test_a_write_that_is_cancelled_in_flight_is_on_record(load, server, era):
+    log, release = [], threading.Event()
+    server.answer = lambda _: {"released": release.wait(60)}
+    async with serving(load(allow="all", audit=log.append)) as url, connected(url, era) as client:
+        call = asyncio.create_task(client.call_tool("deleteNote", {"id": "1"}))
+        await until(lambda: server.seen)
+        call.cancel()
+        await asyncio.sleep(0.1)  # This gives the cancellation a chance to lose the record.
+        release.set()
+        await until(lambda: any(each["event"] == "call" for each in log))
+    assert len(server.seen) == 1

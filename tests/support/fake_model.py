@@ -138,6 +138,8 @@ def _responses(turn, calls):
     for index, item in enumerate(items):
         chunks += [{"output_index": index, **chunk} for chunk in _item_chunks(item, turn.text)]
     whole |= {"status": status, "output": items}
+    if turn.is_cut_off:
+        whole["incomplete_details"] = {"reason": "max_output_tokens"}
     chunks.append({"type": f"response.{status}", "response": whole})
     return whole, [chunk | {"sequence_number": number} for number, chunk in enumerate(chunks)]
 

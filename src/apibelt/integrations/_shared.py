@@ -1,7 +1,6 @@
-"""What the adapters for agent frameworks share: asking about one call, and running it."""
+"""Asks about one call and runs it, for the adapters of agent frameworks."""
 
 import asyncio
-import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
+from apibelt.core.concurrency import fork_safe_lock
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject
 from apibelt.core.secrets import digest
@@ -24,7 +24,7 @@ OptionsFor = Callable[[Any], CallOptions]
 
 _REMEMBERED_QUESTIONS = 10_000
 # Other middleware may answer a call itself, so the calls after it wait only this long for it.
-_START_PATIENCE_SECONDS = 1.0
+_START_TIMEOUT_SECONDS = 1.0
 
 _CHANGED = (
     "Nothing was sent: the operation changed after the user was asked. Call it again to ask anew."
@@ -43,7 +43,7 @@ class Bridge:
         self._mode = mode
         self._options = options
         self._asked: LRUCache[str, str] = LRUCache(_REMEMBERED_QUESTIONS)
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
 
     def functions(self) -> list[JsonObject]:
         """The `name`, `description` and `parameters` of each tool to offer now."""
@@ -70,14 +70,14 @@ class Bridge:
         if self.has_approver(options):
             return None
         if pending := await self._toolbox.apreview(call, audit=audit, **options):
-            with self._lock:
+            with self._lock():
                 self._asked[_key(call)] = pending.fingerprint
         return pending
 
     async def run(self, call: ToolCall, options: CallOptions, approval: bool | str) -> Result:
         """`approval` is the user's yes or no, or the fingerprint of what the user said yes to."""
         if approval is True:
-            with self._lock:
+            with self._lock():
                 approval = self._asked.get(_key(call), True)
         is_outdated = False
 
@@ -94,14 +94,16 @@ class Bridge:
 
 
 @dataclass
-class _Place:
+class QueuedCall:
+    """A call of a turn, for later calls to wait on."""
+
     call: ToolCall
     started: asyncio.Event = field(default_factory=asyncio.Event)
     ended: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def wait(self) -> None:
         try:
-            await asyncio.wait_for(self.started.wait(), _START_PATIENCE_SECONDS)
+            await asyncio.wait_for(self.started.wait(), _START_TIMEOUT_SECONDS)
         except TimeoutError:
             return
         await self.ended.wait()
@@ -115,7 +117,7 @@ class Turn:
 
     def __init__(self, bridge: Bridge, calls: Iterable[ToolCall] = ()) -> None:
         self._bridge = bridge
-        self._places = {call.id: _Place(call) for call in calls}
+        self._queue = {call.id: QueuedCall(call) for call in calls}
         self._asking = asyncio.Lock()
         self._is_paused = False
         self._held_back: set[str] = set()
@@ -133,15 +135,15 @@ class Turn:
     async def run(self, call: ToolCall, options: CallOptions, approval: bool | str) -> Result:
         if call.id in self._held_back:
             call = replace(call, refusal=_OUT_OF_TURN)
-        place = self._places.setdefault(call.id, _Place(call))
-        place.started.set()
+        queued = self._queue.setdefault(call.id, QueuedCall(call))
+        queued.started.set()
         try:
-            for earlier in list(takewhile(lambda each: each is not place, self._places.values())):
+            for earlier in list(takewhile(lambda each: each is not queued, self._queue.values())):
                 if not earlier.ended.is_set() and self._must_follow(earlier.call, call):
                     await earlier.wait()
             return await self._bridge.run(call, options, approval)
         finally:
-            place.ended.set()
+            queued.ended.set()
 
     def _must_follow(self, earlier: ToolCall, later: ToolCall) -> bool:
         return self._bridge.may_write(earlier) or self._bridge.may_write(later)

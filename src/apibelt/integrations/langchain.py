@@ -1,7 +1,6 @@
-"""A toolbox as middleware for LangChain's agents, which are LangGraph graphs."""
+"""Offers a toolbox as middleware for LangChain's agents, which are LangGraph graphs."""
 
 import asyncio
-import threading
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import replace
@@ -9,10 +8,8 @@ from typing import Annotated, Any, NotRequired
 
 from cachetools import LRUCache
 
-from apibelt.converters.formats.base import base64_of, images_of
-from apibelt.converters.formats.fields import get_text
-from apibelt.converters.formats.stop_reasons import refusal_after
-from apibelt.core.concurrency import Portal
+from apibelt.converters.formats import base64_of, get_text, images_of, refusal_after
+from apibelt.core.concurrency import Portal, fork_safe_lock
 from apibelt.core.errors import needing_extra
 from apibelt.core.json import JsonObject, as_list, as_object
 from apibelt.core.types import Mode, Result, ToolCall
@@ -42,12 +39,14 @@ _Answer = ToolMessage | Command[Any]
 
 
 class _State(AgentState[Any]):
+    """What the middleware adds to the graph's state, and so to its checkpoints."""
+
     apibelt_questions: NotRequired[Annotated[dict[str, JsonObject], PrivateStateAttr]]
     """By call ID. Written before the interrupt, so a reload cannot change what is answered."""
 
 
 class ToolboxMiddleware(AgentMiddleware[_State, Any]):
-    """Use as `create_agent(model, middleware=[ToolboxMiddleware(api)])`.
+    """Gives an agent a toolbox's tools: `create_agent(model, middleware=[ToolboxMiddleware(api)])`.
 
     `options` is given a run's `context`.
     """
@@ -59,7 +58,7 @@ class ToolboxMiddleware(AgentMiddleware[_State, Any]):
     ) -> None:
         self._bridge = Bridge(toolbox, mode, options)
         self._turns: LRUCache[object, Turn] = LRUCache(_REMEMBERED_TURNS)
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
         self._portal = Portal()
         weakref.finalize(self, self._portal.close)
 
@@ -77,10 +76,10 @@ class ToolboxMiddleware(AgentMiddleware[_State, Any]):
 
     @hook_config(can_jump_to=["model"])
     def after_model(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        """Asks about the whole turn before any of it runs, as `HumanInTheLoopMiddleware` does."""
+        """Asks about every call of the turn before any runs, as `HumanInTheLoopMiddleware` does."""
         reply = state["messages"][-1]
         if isinstance(reply, AIMessage) and reply.invalid_tool_calls and not reply.tool_calls:
-            return {"jump_to": "model"}  # which is then told of its slip, where the run would end
+            return {"jump_to": "model"}  # Otherwise the run ends before the model hears of this.
         questions = state.get("apibelt_questions", {})
         waiting = [call.id for call in _open_calls(state["messages"]) if call.id in questions]
         if not waiting:
@@ -92,7 +91,7 @@ class ToolboxMiddleware(AgentMiddleware[_State, Any]):
         ]
         answer = interrupt({"action_requests": actions, "review_configs": reviews})
         decisions = as_list(as_object(answer).get("decisions"))
-        if len(decisions) != len(waiting):  # which was meant for which is then anyone's guess
+        if len(decisions) != len(waiting):  # They cannot be paired, so every call is declined.
             decisions = [{}] * len(waiting)
         decided = {
             id: questions[id] | {"decision": as_object(decision)}
@@ -161,7 +160,7 @@ class ToolboxMiddleware(AgentMiddleware[_State, Any]):
     def _turn(self, request: ToolCallRequest) -> Turn:
         step = request.runtime.execution_info
         key = asyncio.get_running_loop(), step and step.checkpoint_id
-        with self._lock:
+        with self._lock():
             if key not in self._turns:
                 others = {tool.name for tool in request.runtime.tools}
                 calls = _open_calls(request.state["messages"])
@@ -170,7 +169,7 @@ class ToolboxMiddleware(AgentMiddleware[_State, Any]):
 
 
 class _Tool(BaseTool):
-    """`StructuredTool` would lose arguments named `config`, `run_manager` or `self`."""
+    """Runs one call. `StructuredTool` would lose arguments named `config` or `run_manager`."""
 
     args_schema: JsonObject = {"type": "object"}  # noqa: RUF012 (pydantic copies it)
     answer: Callable[[JsonObject], Coroutine[Any, Any, ToolMessage]]

@@ -1,9 +1,19 @@
-"""An agent of the OpenAI Agents SDK that has a toolbox."""
+"""Offers a toolbox to an agent of the OpenAI Agents SDK."""
 
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache, wraps
+from typing import Any, cast
 
-from apibelt.converters.formats.base import data_url_of, images_of
+from apibelt.converters.formats import (
+    data_url_of,
+    get,
+    get_list,
+    get_text,
+    images_of,
+    refusal_after,
+    stop_of,
+)
 from apibelt.core.errors import needing_extra
 from apibelt.core.json import JsonObject
 from apibelt.core.types import Mode, Result, ToolCall
@@ -11,7 +21,15 @@ from apibelt.integrations._shared import Bridge, OptionsFor, Turn
 from apibelt.toolbox import Toolbox
 
 with needing_extra("openai-agents"):
-    from agents import Agent, FunctionTool, RunContextWrapper, Tool, ToolOutputImage, ToolOutputText
+    from agents import (
+        Agent,
+        FunctionTool,
+        OpenAIChatCompletionsModel,
+        RunContextWrapper,
+        Tool,
+        ToolOutputImage,
+        ToolOutputText,
+    )
     from agents.tool_context import ToolContext
 
 
@@ -29,27 +47,95 @@ class ToolboxAgent(Agent[Any]):
         self._bridge = Bridge(self.toolbox, self.mode, self.options)
 
     async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
+        _report_stops(OpenAIChatCompletionsModel)
+        _report_stops(cast(Any, type(self.model)))
         bridge = self._bridge
-        turn = Turn(bridge)
-        tools = [_tool(each, bridge, turn) for each in bridge.functions()]
+        turn, stop = Turn(bridge), _Stop()
+        tools = [_tool(each, bridge, turn, stop) for each in bridge.functions()]
         return [*await super().get_all_tools(run_context), *tools]
 
 
-def _tool(function: JsonObject, bridge: Bridge, turn: Turn) -> FunctionTool:
+@dataclass
+class _Stop:
+    """Why the model stopped in one step, and which call it wrote last."""
+
+    reason: str = ""
+    last_id: str = ""
+
+    def read(self, completion: object) -> None:
+        """Takes note of a chat completion, or of one chunk of its stream."""
+        for choice in get_list(completion, "choices")[:1]:
+            self.reason = stop_of(choice) or self.reason
+            for call in get_list(get(choice, "delta", "message"), "tool_calls"):
+                self.last_id = get_text(call, "id") or self.last_id
+
+    def call(self, name: str, arguments: object, id: str) -> ToolCall:
+        is_last = self.last_id in (id, "")
+        return ToolCall(name, arguments, id, refusal_after(self.reason, is_last=is_last))
+
+
+class _StepTool(FunctionTool):
+    """A tool as offered for one step. It takes the step's `_Stop` along to the model."""
+
+    stop: _Stop
+
+
+@dataclass
+class _WatchedStream:
+    """A model's stream that shows each chunk to a `_Stop` on its way to the SDK."""
+
+    stream: Any
+    stop: _Stop
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+    async def __aiter__(self) -> AsyncIterator[Any]:
+        self.stop.reason = "incomplete"  # The stream may end before it gives a reason.
+        async for chunk in self.stream:
+            self.stop.read(chunk)
+            yield chunk
+
+
+@cache
+def _report_stops(kind: Any) -> None:
+    """Makes a class of models tell our tools why it stopped. Other requests pass untouched.
+
+    The SDK drops a chat completion's `finish_reason`, and only this private method ever has it.
+    The class is wrapped, since a run may make its model from a name or take it from `RunConfig`.
+    """
+    if (fetch := getattr(kind, "_fetch_response", None)) is None:
+        return
+
+    @wraps(fetch)
+    async def fetch_and_report(self: Any, *given: Any, **named: Any) -> Any:
+        fetched = await fetch(self, *given, **named)
+        tools = given[3] if len(given) > 3 else named.get("tools", ())
+        stop = next((each.stop for each in tools if isinstance(each, _StepTool)), None)
+        if stop and isinstance(fetched, tuple):
+            return fetched[0], _WatchedStream(fetched[1], stop)
+        if stop:
+            stop.read(fetched)
+        return fetched
+
+    kind._fetch_response = fetch_and_report
+
+
+def _tool(function: JsonObject, bridge: Bridge, turn: Turn, stop: _Stop) -> FunctionTool:
     name = function["name"]
 
     async def needs_approval(run: RunContextWrapper[Any], arguments: JsonObject, id: str) -> bool:
-        call = ToolCall(name, arguments, id)
+        call = stop.call(name, arguments, id)
         return await turn.question(call, bridge.options(run.context)) is not None
 
     async def invoke(run: ToolContext[Any], arguments: str) -> Any:
-        call = ToolCall(name, arguments, run.tool_call_id)
+        call = stop.call(name, arguments, run.tool_call_id)
         is_approved = run.is_tool_approved(name, call.id) is True
         return _output(await turn.run(call, bridge.options(run.context), is_approved))
 
     # Given a function here, the SDK interrupts for any malformed JSON, so reads get none.
     may_ask = bridge.may_write(ToolCall(name, {})) and not bridge.has_approver({})
-    return FunctionTool(
+    tool = _StepTool(
         name,
         function["description"],
         function["parameters"],
@@ -57,6 +143,8 @@ def _tool(function: JsonObject, bridge: Bridge, turn: Turn) -> FunctionTool:
         strict_json_schema=False,
         needs_approval=needs_approval if may_ask else False,
     )
+    tool.stop = stop
+    return tool
 
 
 def _output(result: Result) -> str | list[ToolOutputText | ToolOutputImage]:

@@ -1,10 +1,9 @@
-"""A toolbox as a pydantic-ai toolset."""
+"""Offers a toolbox as a pydantic-ai toolset."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from apibelt.converters.formats.base import images_of
-from apibelt.converters.formats.stop_reasons import refusal_after
+from apibelt.converters.formats import get_text, images_of, refusal_after
 from apibelt.core import json
 from apibelt.core.errors import needing_extra
 from apibelt.core.json import JsonObject
@@ -22,7 +21,10 @@ _UNPARSED = "<unparsed arguments>"
 
 
 class ToolboxToolset(AbstractToolset[Any]):
-    """Use as `Agent(model, toolsets=[ToolboxToolset(api)])`. `options` is given a run's `deps`."""
+    """Gives an agent a toolbox's tools: `Agent(model, toolsets=[ToolboxToolset(api)])`.
+
+    `options` is given a run's `deps`.
+    """
 
     def __init__(
         self,
@@ -57,7 +59,7 @@ class ToolboxToolset(AbstractToolset[Any]):
             )
         result = await turn.run(call, options, ctx.tool_call_approved)
         if result.is_error:
-            raise ToolFailed(result.content)  # unlike ModelRetry, this spends no retry
+            raise ToolFailed(result.content)  # Unlike ModelRetry, this spends no retry.
         images = [
             BinaryContent(each.data, media_type=each.media_type) for each in images_of(result)
         ]
@@ -80,21 +82,28 @@ def _refusal(ctx: RunContext[Any]) -> str | None:
     for reply in reversed(ctx.messages):
         if isinstance(reply, ModelResponse) and reply.parts:
             is_last = getattr(reply.parts[-1], "tool_call_id", None) == ctx.tool_call_id
-            return refusal_after(reply.finish_reason or "", is_last=is_last)
+            # `finish_reason` is empty for a provider's word that pydantic-ai does not know.
+            given = get_text(reply.provider_details, "finish_reason")
+            stops = (given, reply.finish_reason or "", reply.state)
+            return next(
+                filter(None, (refusal_after(each, is_last=is_last) for each in stops)), None
+            )
     return None
 
 
 @dataclass(kw_only=True)
 class _TurnTool(ToolsetTool[Any]):
+    """A tool as offered for one step, with the turn that the step's calls share."""
+
     turn: Turn
 
 
 class _Unchecked:
-    """Leaves checking to the toolbox, which mends what it can and explains the rest."""
+    """Leaves checking to the toolbox, which repairs what it can and explains the rest."""
 
     def validate_json(self, input: str | bytes | bytearray, **_: Any) -> Any:
         try:
-            arguments = json.decode(input if isinstance(input, str) else bytes(input))
+            arguments = json.decode_exact(input if isinstance(input, str) else bytes(input))
         except json.NOT_JSON:
             arguments = None
         return arguments if isinstance(arguments, dict) else {_UNPARSED: input}

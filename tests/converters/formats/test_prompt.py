@@ -199,6 +199,11 @@ def test_a_run_of_opening_tags_is_one_unfinished_call():
     assert "cut off" in call.refusal
 
 
+def test_a_reply_with_endless_calls_is_refused_as_one():
+    [call] = read(TAGGED * 100_000)
+    assert "over 5,000 calls" in call.refusal
+
+
 PIECES = (
     *(CALL, TAGGED, CALL[:20], "<tool_call>", "</tool_call>", "<tool_response>", "<think>"),
     *("</think>", "```", "`", "\n", "> ", "{", "}", "[", "]", '"', "'", "\\", ",", ":", "?"),

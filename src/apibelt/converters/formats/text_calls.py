@@ -12,6 +12,7 @@ from apibelt.core.types import ToolCall
 
 EXAMPLE = '<tool_call>{"name": "tool_name", "arguments": {"argument_name": "value"}}</tool_call>'
 
+_MAX_CALLS = 5000
 _UNREADABLE = f"Not run: the call is not valid JSON of this form: {EXAMPLE}"
 _NAME_KEYS = ("name", "tool", "tool_name", "function")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
@@ -64,6 +65,8 @@ def calls_in(text: str) -> list[ToolCall]:
     opened_at: int | None = None  # This is how many were tagged when the open tag began.
     position, end_of_reply = 0, len(text)
     while landmark := _LANDMARK.search(text, position):
+        if len(tagged) + len(bare) > _MAX_CALLS:
+            return [ToolCall("", "", refusal=f"Not run: your reply has over {_MAX_CALLS:,} calls.")]
         passed, (start, position) = text[position : landmark.start()], landmark.span()
         match landmark.lastgroup:
             case "invention" if tagged or bare or not _line_before(text, start).strip():

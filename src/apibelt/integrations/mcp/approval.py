@@ -10,7 +10,7 @@ from cachetools import TTLCache
 from mcp import types
 from mcp.server import ServerRequestContext
 
-from apibelt.executor.policy import PendingCall
+from apibelt import PendingCall
 
 ANSWER_SECONDS = 600
 
@@ -25,7 +25,7 @@ def can_ask(context: ServerRequestContext[Any]) -> bool:
 
 
 async def ask_in_session(context: ServerRequestContext[Any], pending: PendingCall) -> bool:
-    """The handshake era's way: the call stays open while the person decides."""
+    """Asks a client of the handshake era, whose call stays open while the person decides."""
     form = _form(pending)
     answer = await context.session.elicit_form(
         form.message, form.requested_schema, context.request_id
@@ -34,9 +34,10 @@ async def ask_in_session(context: ServerRequestContext[Any], pending: PendingCal
 
 
 class Tickets:
-    """The stateless era's way: the client repeats the call, with the answer and a signed ticket.
+    """Asks a client of the stateless era, which repeats the call with the answer and a ticket.
 
-    `call` is whatever else than the pending call must be the same both times.
+    The ticket is signed over the pending call and over `call`, which holds anything else that must
+    be the same both times.
     """
 
     def __init__(self, key: str | None) -> None:

@@ -1,4 +1,4 @@
-"""MCP over Streamable HTTP."""
+"""Serves MCP over Streamable HTTP."""
 
 import asyncio
 import logging
@@ -9,11 +9,11 @@ import uvicorn
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
+from apibelt import Toolbox
 from apibelt.core.errors import Error, Refusal
 from apibelt.integrations.mcp.listener import Listener
 from apibelt.integrations.mcp.routing import Router
 from apibelt.integrations.mcp.server import CALLER_AUTH, GRACE_SECONDS, ToolServer
-from apibelt.toolbox import Toolbox
 
 _log = logging.getLogger("apibelt")
 
@@ -34,7 +34,7 @@ async def serve_http(server: ToolServer, listener: Listener) -> None:
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            timeout_keep_alive=75,  # longer than a proxy keeps a connection, so that it hangs up
+            timeout_keep_alive=75,  # This outlasts a proxy's own limit, so the proxy closes first.
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
         web = _Uvicorn(config)
@@ -54,17 +54,21 @@ def _bind(listener: Listener) -> socket.socket:
         bound = socket.create_server((listener.host, listener.port), family=family)
     except OSError as error:
         raise Error(f"Cannot listen on {listener.name}:{listener.port}: {error}.") from None
-    bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+    bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
     return bound
 
 
 class _Uvicorn(uvicorn.Server):
+    """A web server that leaves signals to `ToolServer`."""
+
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
         """Through uvicorn's handler, a signal would cut the event streams of calls in flight."""
         return nullcontext()
 
 
 class _App:
+    """The ASGI application, which checks a request before the SDK gets it."""
+
     def __init__(self, listener: Listener, router: Router, toolbox: Toolbox) -> None:
         self._toolbox = toolbox
         self._first_services = set(toolbox.services)
@@ -79,7 +83,7 @@ class _App:
             await self._router.handle(headers, scope, receive, send)
 
     def _own_answer(self, scope: Scope, headers: dict[bytes, bytes]) -> JSONResponse | None:
-        """What to say in place of the SDK, if anything. Else `scope` gets the credentials."""
+        """Our own response, or None once the caller's credentials are in `scope` for the SDK."""
         if scope["path"] == "/health":
             return JSONResponse({"status": "ok"})
         if scope["path"] not in ("/mcp", "/mcp/"):
@@ -92,7 +96,7 @@ class _App:
         except Refusal as refusal:
             return _problem(400, str(refusal))
         danger = self._danger_since_start()
-        return _problem(503, f"{danger} Mend that and restart the server.") if danger else None
+        return _problem(503, f"{danger} Fix that and restart the server.") if danger else None
 
     def _danger_since_start(self) -> str | None:
         """A reload can undo what was checked at the start."""

@@ -1,4 +1,4 @@
-"""Who may reach the HTTP server, and which of a caller's headers are credentials."""
+"""Decides who may reach the HTTP server, and which of a caller's headers are credentials."""
 
 import hmac
 from collections.abc import Mapping, Sequence
@@ -69,7 +69,7 @@ class Listener:
             text = headers.get(name.lower().encode(), b"").decode("latin-1").strip()
             if self.token and self.token.strip() in text:
                 raise Refusal(f"{name} holds this server's own token, which never goes upstream.")
-            if text:  # without its scheme, since the document says how the API wants it
+            if text:  # The scheme is dropped, since the document says which one the API wants.
                 found[service] = text[7:] if text.lower().startswith("bearer ") else text
         return found
 

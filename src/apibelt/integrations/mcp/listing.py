@@ -1,4 +1,4 @@
-"""The list of tools, and news of its changes."""
+"""Answers `tools/list`, and tells clients when that list changes."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,18 +8,17 @@ from mcp import MCPError, types
 from mcp.server import ServerRequestContext
 from mcp.server.subscriptions import ServerEvent, ToolsListChanged
 
+from apibelt import Changes, Toolbox
 from apibelt.core.concurrency import in_thread
 from apibelt.core.json import JsonObject
 from apibelt.core.types import Mode
-from apibelt.discovery.changes import Changes
-from apibelt.toolbox import Toolbox
 
 # The SDK checks and encodes a page on the event loop, so its size bounds the stall.
 PAGE_TOOLS = 1000
 
 
 class Listing:
-    """Also the SDK's `SubscriptionBus`, fed by the toolbox's changes."""
+    """Keeps the list of tools until the toolbox changes. It is also the SDK's `SubscriptionBus`."""
 
     def __init__(self, toolbox: Toolbox, mode: Mode) -> None:
         self._toolbox = toolbox
@@ -31,7 +30,7 @@ class Listing:
 
     async def page(
         self, _: ServerRequestContext[Any], params: types.PaginatedRequestParams | None
-    ) -> types.ListToolsResult:
+    ) -> JsonObject:
         cursor = (params.cursor if params else None) or "0"
         if not cursor.isdecimal() or len(cursor) > 9:
             raise MCPError(types.INVALID_PARAMS, "The cursor is not one of this server's.")
@@ -67,13 +66,15 @@ class Listing:
             self._version += 1
             self._tell(ToolsListChanged())
 
-    def _page(self, start: int) -> types.ListToolsResult:
+    def _page(self, start: int) -> JsonObject:
         version, tools = self._listed
         if version != self._version:
-            version = self._version  # read first, so that a change during the listing counts
+            version = self._version  # Read it first, so that a change during the listing counts.
             tools = self._toolbox.tools("mcp", mode=self._mode)
             self._listed = version, tools
         end = start + PAGE_TOOLS
-        return types.ListToolsResult.model_validate(
-            {"tools": tools[start:end], "nextCursor": str(end) if end < len(tools) else None}
-        )
+        page: JsonObject = {
+            "tools": tools[start:end],
+            "nextCursor": str(end) if end < len(tools) else None,
+        }
+        return page | {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}

@@ -25,16 +25,22 @@ _SESSION = b"mcp-session-id"
 
 
 class Router:
+    """Holds a transport that answers in JSON and one that answers in events, and picks one."""
+
     def __init__(
         self, server: ToolServer, security: TransportSecuritySettings, *, stateless: bool
     ) -> None:
         self._server = server
         self._plain = StreamableHTTPSessionManager(
-            server, json_response=True, stateless=stateless, security_settings=security
+            server,
+            json_response=True,
+            stateless=stateless,
+            security_settings=security,
+            json_cancel_on_disconnect=True,
         )
         self._streaming = StreamableHTTPSessionManager(server, security_settings=security)
         self._streaming_sessions: LRUCache[bytes, bool] = LRUCache(10 * DEFAULT_MAX_SESSIONS)
-        # The middleware hands on the whole body as one message.
+        # The middleware hands on the complete body as one message.
         self._open = RequestBodyLimitMiddleware(self._open_session, DEFAULT_MAX_REQUEST_BODY_SIZE)
 
     @asynccontextmanager

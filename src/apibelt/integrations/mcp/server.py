@@ -1,20 +1,22 @@
-"""A toolbox as a server of the official SDK, for any transport."""
+"""Offers a toolbox as a server of the official MCP SDK, on any transport."""
 
 import asyncio
 import signal
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server import InitializationOptions, NotificationOptions, Server, ServerRequestContext
 from mcp.server.subscriptions import ListenHandler
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from starlette.requests import Request
 
 from apibelt.converters import formats
 from apibelt.core.errors import Error
-from apibelt.core.json import JsonObject
+from apibelt.core.json import NOT_JSON, JsonObject
 from apibelt.core.types import Mode, Result, ToolCall
 from apibelt.executor.callers import CallOptions
 from apibelt.executor.policy import PendingCall
@@ -36,7 +38,7 @@ Context = ServerRequestContext[Any]
 
 
 class ToolServer(Server[Any]):
-    """Replicas that have the same `signing_key` honour each other's requests for approval."""
+    """An MCP server for one toolbox. Replicas with one `signing_key` accept the same approvals."""
 
     def __init__(
         self, toolbox: Toolbox, *, mode: Mode = "auto", signing_key: str | None = None
@@ -50,12 +52,13 @@ class ToolServer(Server[Any]):
         super().__init__(
             "apibelt",
             version=version("apibelt"),
-            on_list_tools=listing.page,
             on_subscriptions_listen=self._listens,
             # No schema has `x-mcp-header`. Without this the SDK lists every tool on each call.
             get_tool_input_schema=lambda _: None,
         )
-        self.middleware.clear()  # a tracing span for each message
+        self.middleware.clear()  # The SDK's middleware makes a span for each message.
+        # Unlike the constructor's handlers, these may return plain data, which is faster.
+        self.add_request_handler("tools/list", types.PaginatedRequestParams, listing.page)
         self.add_request_handler("tools/call", types.CallToolRequestParams, self._call)
         self.add_notification_handler(
             "notifications/initialized", types.NotificationParams, listing.announce_to_session
@@ -97,21 +100,29 @@ class ToolServer(Server[Any]):
     async def _call(
         self, context: Context, params: types.CallToolRequestParams
     ) -> JsonObject | types.InputRequiredResult:
-        call = ToolCall(params.name, params.arguments or {}, str(context.request_id))
-        auth = context.request.scope.get(CALLER_AUTH) if context.request is not None else None
+        request = context.request
+        arguments = _arguments_in(await request.body() if isinstance(request, Request) else request)
+        call = ToolCall(params.name, arguments or params.arguments or {}, str(context.request_id))
+        auth = request.scope.get(CALLER_AUTH) if isinstance(request, Request) else None
         options: CallOptions = {"auth": auth} if auth else {}
         try:
             outcome = await self._decide(context, params, call, options)
-        except Error as error:  # a credential that no header could carry
+        except Error as error:  # The caller's credential may not fit in a header.
             outcome = Result(f"Nothing was sent: {error}", is_error=True)
         if not isinstance(outcome, Result):
             return outcome
+        if outcome.is_error and not self._has_tool(call.name):
+            raise MCPError(types.INVALID_PARAMS, outcome.content)
         if any(
             len(each.data) > _MAX_EVENT_IMAGE_BYTES for each in outcome.images
         ) and _is_answered_by_event(context):
             said = f"{outcome.content} It is too large to show over this connection."
             outcome = replace(outcome, content=said, images=())
         return self._format.answer(call, outcome)
+
+    def _has_tool(self, name: str) -> bool:
+        built_in = (each["name"] for each in self.toolbox.tools("mcp", mode="search"))
+        return self.toolbox.tool(name) is not None or name in built_in
 
     async def _decide(
         self,
@@ -120,7 +131,7 @@ class ToolServer(Server[Any]):
         call: ToolCall,
         options: CallOptions,
     ) -> Result | types.InputRequiredResult:
-        identity, hint = (call.arguments, options), ""
+        identity, hint = (params.arguments or {}, options), ""
 
         async def run(approve: Callable[[PendingCall], Any] | None = None) -> Result:
             given: CallOptions = options | {"approve": approve} if approve else options
@@ -151,6 +162,15 @@ class ToolServer(Server[Any]):
         return replace(result, content=result.content + hint) if is_refused else result
 
 
+def _arguments_in(message: object) -> str | None:
+    """A request's arguments as the client wrote them, since the SDK rounds long numbers."""
+    if isinstance(message, bytes):
+        with suppress(*NOT_JSON, KeyError):
+            params = formats.split_object(formats.split_object(message)["params"])
+            return bytes(params["arguments"]).decode()
+    return None
+
+
 def _is_answered_by_event(context: Context) -> bool:
     is_handshake = context.protocol_version not in MODERN_PROTOCOL_VERSIONS
-    return context.request is not None and is_handshake and approval.can_ask(context)
+    return isinstance(context.request, Request) and is_handshake and approval.can_ask(context)

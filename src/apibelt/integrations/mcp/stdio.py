@@ -1,4 +1,4 @@
-"""MCP over standard input and output.
+"""Serves MCP over standard input and output.
 
 The SDK's own transport goes to a worker thread three times a call, drops the calls in flight when
 input ends, and cannot be stopped while it waits for a line.
@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from typing import Any, Self
 
 from mcp import types
-from mcp.shared.message import SessionMessage
+from mcp.shared.message import ServerMessageMetadata, SessionMessage
 from pydantic import ValidationError
 
 from apibelt.core import json
@@ -60,7 +60,7 @@ class _Pipes:
         give_up = self._loop.time() + GRACE_SECONDS
         while self._unanswered and self._loop.time() < give_up:
             await asyncio.sleep(0.02)
-            self._server.stop()  # a subscription may have been among the last lines
+            self._server.stop()  # A subscription may have been among the last lines.
         self._incoming.put_nowait(None)
 
     async def flush(self) -> None:
@@ -102,7 +102,9 @@ class _Pipes:
             self._unanswered.add(str(message.id))
         elif isinstance(message, types.JSONRPCNotification) and message.method == _CANCELLED:
             self._unanswered.discard(str((message.params or {}).get("requestId")))
-        self._incoming.put_nowait(SessionMessage(message))
+        self._incoming.put_nowait(
+            SessionMessage(message, ServerMessageMetadata(request_context=line))
+        )
 
     def _emit(self, message: types.JSONRPCMessage) -> None:
         if isinstance(message, types.JSONRPCResponse | types.JSONRPCError):
@@ -111,14 +113,14 @@ class _Pipes:
         self._outgoing.put(f"{line}\n".encode())
 
     def _read(self, source: int) -> None:
-        with suppress(RuntimeError):  # the loop has closed
+        with suppress(RuntimeError):  # The loop may have closed.
             with suppress(OSError), open(source, "rb") as lines:
                 for line in filter(bytes.strip, lines):
                     self._loop.call_soon_threadsafe(self._accept, line)
             self._loop.call_soon_threadsafe(self._server.stop)
 
     def _write(self, sink: int) -> None:
-        with suppress(OSError), open(sink, "wb") as file:  # the client may have gone
+        with suppress(OSError), open(sink, "wb") as file:  # The client may have gone.
             while line := self._outgoing.get():
                 file.write(line)
                 file.flush()
