@@ -163,3 +163,16 @@ def test_3_2_security_requirements_may_be_uris(uri, saved, server, tmp_path):
 def test_an_overlay_reads_booleans_as_people_write_them(word, count, load, tmp_path):
     (overlay := tmp_path / "o.yaml").write_text(f"actions: [{{target: $..post, remove: {word}}}]")
     assert len(names(load(NOTES, overlays=overlay))) == count
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (PETS.replace("title: ", "title:\xa0").replace("openapi: ", "openapi:\xa0"), "no-break"),
+        (PETS.replace("  ", "\xa0\xa0"), "line 3 is indented with no-break spaces"),
+        ('{"openapi": "3.0.3",\n"x": Infinity}', "on line 2, such as a comment, NaN, Infinity"),
+    ],
+)
+def test_characters_that_only_look_right_are_named(text, cause, saved):
+    with pytest.raises(apibelt.Error, match=cause):
+        saved(text)

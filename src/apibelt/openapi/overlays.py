@@ -35,6 +35,8 @@ def apply(root: JsonObject, overlay: object) -> list[str]:
         elif "update" in action or "copy" in action:
             update = action["update"] if "update" in action else _only(action["copy"], root)
             for node in nodes:
+                if isinstance(node.value, dict) and not isinstance(update, dict):
+                    raise Error(f"an object can only be updated with an object (action {number})")
                 merged = _merge(node.value, json.copy(update))
                 if node.location:
                     _parent(node.location, root)[node.location[-1]] = merged
@@ -96,12 +98,10 @@ def _parent(location: tuple[int | str, ...], root: Any) -> Any:
 def _merge(target: Any, update: Any) -> Any:
     if isinstance(target, list):
         target.extend(update if isinstance(update, list) else [update])
-    elif isinstance(target, dict) and isinstance(update, dict):
+    elif isinstance(target, dict):
         for key, value in update.items():
             same_kind = type(target.get(key)) is type(value)
             target[key] = _merge(target.get(key), value) if same_kind else value
-    elif isinstance(target, dict):
-        raise Error("an object can only be updated with an object")
     else:
         return update
     return target

@@ -18,6 +18,7 @@ METHODS = frozenset({"get", "put", "post", "delete", "options", "head", "patch",
 
 _JSON_START = re.compile(rb'\s*(?:\{\s*["}/]|\[|/[/*])')
 _NOT_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+_NOT_IN_JSON = ", such as a comment, NaN, Infinity, or a quote that is not a plain double one"
 _BOOLEAN_WORDS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0"), False),
@@ -165,5 +166,6 @@ def _explain(error: BaseException, data: bytes) -> str:
         return "it is not UTF-8 text; save it as UTF-8"
     if position := re.search(r" \(byte (\d+)\)", str(error)):
         line = data.count(b"\n", 0, int(position[1])) + 1
-        return str(error).replace(position[0], f" on line {line}")
+        hint = _NOT_IN_JSON if "invalid character" in str(error) else ""
+        return str(error).replace(position[0], f" on line {line}{hint}")
     return f"JSON is malformed: {error}"

@@ -32,6 +32,8 @@ _NUMBER = re.compile(
 _SURROGATE_PAIR = re.compile(rb"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 _TAB_OPENING_A_BLOCK = re.compile(rb"( [|>][-+]?[ \r\n]*\n +)\t[ \t]*")
 _TOKEN_HINT = ", such as a tab for indenting, a Markdown fence, or an unquoted @ or %"
+_NO_BREAK_SPACE = re.compile(rb"(?:^ *-?|\w:)\xc2\xa0", re.MULTILINE)
+_SPACE_HINT = ". It has no-break spaces (U+00A0) where YAML needs plain ones"
 _NO_KEY: Any = object()
 
 _Spelling = tuple[JsonObject, Any, Any, str]
@@ -49,6 +51,7 @@ def parse(data: bytes, skipped: list[Skipped] | None) -> Any:
             return parse(rewritten, skipped)
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = _TOKEN_HINT if "cannot start any token" in str(error.problem) else ""
+        hint = hint or (_SPACE_HINT if _NO_BREAK_SPACE.search(data) else "")
         raise Error(f"YAML is malformed{line}: {error.problem}{hint}") from None
     except yaml.reader.ReaderError as error:
         line_number = data.count(b"\n", 0, error.position) + 1
@@ -103,7 +106,8 @@ def _build(parser: Any, repeats: RepeatedKeys) -> Any:
         if type(container) is list:
             container.append(value)
         elif key is _NO_KEY:
-            key, key_event = value if type(value) is str else _key_text(value, event), event
+            is_text = type(value) is str and "\xa0" not in value
+            key, key_event = value if is_text else _key_text(value, event), event
         else:
             if key == "<<" and not getattr(key_event, "style", ""):
                 anchors.merge(container, value)
@@ -151,8 +155,11 @@ def _respell(spellings: list[_Spelling]) -> None:
 
 
 def _key_text(key: object, event: Any) -> str:
+    line = event.start_mark.line + 1
     if isinstance(key, dict | list):
-        raise Error(f"the key on line {event.start_mark.line + 1} is not text; put it in quotes")
+        raise Error(f"the key on line {line} is not text; put it in quotes")
+    if str(key).startswith("\xa0") and not getattr(event, "style", ""):
+        raise Error(f"line {line} is indented with no-break spaces (U+00A0); use plain ones")
     return str(key)
 
 
