@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, create_model
 
 from apibelt.auth.oauth2 import OAuth2
+from apibelt.auth.resolve import Authenticator
 from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject
 from apibelt.core.rules import checked
@@ -16,13 +17,18 @@ from apibelt.discovery.registry import Registry
 from apibelt.discovery.sources.document import url_of
 from apibelt.discovery.sources.fetch import Fetcher, label_of
 from apibelt.discovery.sources.source import Source
-from apibelt.executor.pipeline import Executor
-from apibelt.net.client import Http
 from apibelt.openapi.parse import parse
-from apibelt.options import ToolboxOptions, as_sequence, settings_from
+from apibelt.options import (
+    ServiceOptions,
+    ToolboxOptions,
+    as_sequence,
+    check_options,
+    declared,
+    with_defaults,
+)
 
 _VARIABLE = re.compile(r"\$(\$?)\{(?:([A-Za-z_]\w*)(?::-([^}]*))?\})?")
-_NEED_RESTART = ("audit", "store", "watch")
+_NEED_RESTART = [name for name, each in declared(ToolboxOptions).items() if each.needs_restart]
 
 
 def _as_typed(value: Any) -> Any:
@@ -47,32 +53,19 @@ class _OAuth2(_Strict):
     refresh_token: str | None = None
 
 
-class _Service(_Strict):
-    source: str
-    name: str | None = None
-    base_url: str | dict[str, str] | None = None
-    auth: Any = None
-    headers: dict[str, _Text | dict[str, _Text]] | None = None
-    source_headers: dict[str, _Text] | None = None
-    include: str | list[str] | None = None
-    exclude: str | list[str] | None = None
-    rules: dict[str, Any] | None = None
-    overlays: Any = None
-    references: str | list[str] | None = None
-    concurrency: int | None = None
-    rate_limit: str | None = None
+def _model(name: str, group: type, **more: Any) -> type[_Strict]:
+    """The written form of a group of options. A number may be text, as a variable gives it."""
+    fields: dict[str, Any] = {}
+    for key, option in declared(group).items():
+        kind: Any = {Path: str, dict: dict[str, _Text], object: Any}.get(option.kind, option.kind)
+        written = kind | list[kind] if option.is_repeated else kind
+        written = written | dict[str, kind] if option.is_by_service else written
+        fields[key] = written | None, None
+    return create_model(name, __base__=_Strict, **fields, **more)
 
 
-class _File(_Strict):
-    version: Literal[1] = 1
-    allow: str | None = None
-    audit: str | None = None
-    watch: float | None = None
-    timeout: float | None = None
-    retries: int | None = None
-    max_result_chars: int | None = None
-    store: str | None = None
-    services: Any = None
+_Service: Any = _model("_Service", ServiceOptions, source=(str, ...))
+_File: Any = _model("_File", ToolboxOptions, version=(Literal[1], 1), services=(Any, None))
 
 
 class ConfigFile:
@@ -85,10 +78,12 @@ class ConfigFile:
             raise Error(f"Cannot read {self._path}: {error.strerror}.") from None
         self._mounted: dict[str, tuple[JsonObject, Source]] = {}
 
-    async def attach(self, registry: Registry, http: Http, executor: Executor) -> None:
+    async def attach(
+        self, registry: Registry, authenticator: Authenticator, settings: ToolboxOptions
+    ) -> None:
         """Adds the file's services, and has every reload follow the file."""
-        self._registry, self._http, self._executor = registry, http, executor
-        self._shelf = Fetcher("", None, http, executor).shelf(None)
+        self._registry, self._authenticator, self._settings = registry, authenticator, settings
+        self._shelf = Fetcher("", None, authenticator, settings).shelf(None)
         await self._apply(self._entries)
         await self._shelf.read(self._path.as_uri())
         registry.follow_config = self._follow
@@ -100,11 +95,11 @@ class ConfigFile:
             options, entries = self._read((await self._shelf.read(self._path.as_uri())).data)
             if self._mounted and not entries:
                 raise Error(f"{self._path} lists no services any more.")
-            settings = settings_from(options)
+            settings = with_defaults(options, ToolboxOptions)
             changes = await self._apply(entries)
         except Error as error:
             return Changes(errors={str(self._path): str(error)})
-        self._executor.settings = settings
+        self._settings.update(settings)
         if stale := [name for name in _NEED_RESTART if options.get(name) != self.options.get(name)]:
             changes.errors[str(self._path)] = f"A change of {' and '.join(stale)} takes a restart."
         return changes
@@ -116,7 +111,11 @@ class ConfigFile:
             if mount is None or entry != before:
                 options: Any = {name: value for name, value in entry.items() if name != "source"}
                 options["auth"] = _auth(entry.get("auth"))
-                earlier, mount = mount, Source(entry["source"], options, self._http, self._executor)
+                check_options(options, ServiceOptions)
+                earlier, mount = (
+                    mount,
+                    Source(entry["source"], options, self._authenticator, self._settings),
+                )
                 await mount.open(earlier)
             mounted[key] = entry, mount
         old, new = ([mount for _, mount in each.values()] for each in (self._mounted, mounted))
@@ -139,8 +138,9 @@ class ConfigFile:
             raise Error(f"Cannot read {self._path}: {error}.") from None
         file = checked(_File, data, str(self._path))
         options: Any = file.model_dump(exclude_none=True, exclude={"version", "services"})
-        if file.audit:
-            options["audit"] = self._beside(file.audit)
+        for key in options:
+            if declared(ToolboxOptions)[key].kind is Path:
+                options[key] = options[key] and self._beside(options[key])
         if not isinstance(file.services, dict | list | None):
             raise Error(f"{self._path}: services must be a list, or a mapping by name.")
         named = (

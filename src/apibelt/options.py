@@ -1,91 +1,170 @@
-"""The options of a toolbox and of a service. docs/reference.md describes each."""
+"""Declares each option once. The library, the config file and the command all read it here."""
 
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypedDict
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict, get_args
 
-from apibelt.converters.tools.tool import Tool
 from apibelt.core.errors import Error, did_you_mean
 from apibelt.core.types import MODES, Allow
-from apibelt.executor.pipeline import Settings
-from apibelt.executor.policy import ALLOWED_RISKS, PendingCall
 
-MIN_RESULT_CHARS = 200
+if TYPE_CHECKING:
+    from apibelt import Changes, PendingCall, Tool
 
-SourceLike = str | os.PathLike[str] | Mapping[str, Any]
-Selector = str | Sequence[str] | Callable[[Tool], bool]
+FilePath = str | os.PathLike[str]
+SourceLike = FilePath | Mapping[str, Any]
+Selector = str | Sequence[str] | Callable[["Tool"], bool]
+Approver = Callable[["PendingCall"], Any]
+
+
+@dataclass(frozen=True)
+class Option:
+    """How an option is written in a config file and on the command line, and what it may be."""
+
+    kind: Any
+    """The type of one written value. `dict` stands for headers, and `object` for anything."""
+    help: str = ""
+    """The command offers only the options that have help."""
+    metavar: str | None = None
+    default: Any = None
+    least: float | None = None
+    choices: tuple[str, ...] = ()
+    flag: str = ""
+    """The name on the command line, where that differs."""
+    variable: str | None = None
+    """The environment variable that the command reads."""
+    is_repeated: bool = False
+    is_by_service: bool = False
+    """Whether a folder or a catalog takes it as a dict by service name."""
+    is_for_calls: bool = False
+    """Whether it matters only to commands that run calls."""
+    needs_restart: bool = False
 
 
 class ToolboxOptions(TypedDict, total=False):
-    allow: Allow
-    approve: Callable[[PendingCall], Any] | None
-    audit: str | os.PathLike[str] | Callable[[dict[str, Any]], Any] | None
-    watch: float | None
-    on_change: Callable[[Any], Any] | None
-    timeout: float
-    retries: int
-    max_result_chars: int
+    """The options of `Toolbox()`. Those with no `Option` can be given only from Python."""
+
+    allow: Annotated[
+        Allow,
+        Option(
+            str, "What runs unasked.", default="read", choices=get_args(Allow), is_for_calls=True
+        ),
+    ]
+    approve: Approver | None
+    audit: Annotated[
+        FilePath | Callable[[dict[str, Any]], Any] | None,
+        Option(Path, "Append a record of each call here.", is_for_calls=True, needs_restart=True),
+    ]
+    watch: Annotated[
+        float | None,
+        Option(
+            float, "Reload this often.", "SECONDS", least=0, is_for_calls=True, needs_restart=True
+        ),
+    ]
+    on_change: Callable[["Changes"], Any] | None
+    timeout: Annotated[float, Option(float, "For each request.", "SECONDS", default=30, least=1e-3)]
+    retries: Annotated[int, Option(int, "Further attempts.", default=2, least=0, is_for_calls=True)]
+    max_result_chars: Annotated[
+        int, Option(int, "The longest result.", default=16_000, least=200, is_for_calls=True)
+    ]
+    max_turn_chars: Annotated[
+        int, Option(int, "For all results of a turn.", default=40_000, least=0, is_for_calls=True)
+    ]
     client: Any
-    store: str | None
+    store: Annotated[
+        str | None,
+        Option(
+            str,
+            "A redis:// URL that replicas share.",
+            "URL",
+            variable="APIBELT_STORE",
+            is_for_calls=True,
+            needs_restart=True,
+        ),
+    ]
 
 
 class ServiceOptions(TypedDict, total=False):
-    name: str | None
-    base_url: str | Mapping[str, str] | None
-    auth: Any
-    headers: Mapping[str, Any] | None
-    source_headers: Mapping[str, str] | None
-    include: Selector | None
-    exclude: Selector | None
-    rules: Mapping[str, Mapping[str, Any]] | None
-    overlays: SourceLike | Sequence[SourceLike] | None
-    references: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
-    concurrency: int
-    rate_limit: str | None
+    """The options of `add()`."""
+
+    name: Annotated[str | None, Option(str, "Prefix the tools with this service name.")]
+    base_url: Annotated[
+        str | Mapping[str, str] | None,
+        Option(str, "Send calls here, base path included.", "URL", is_by_service=True),
+    ]
+    auth: Annotated[Any, Option(object, "A token or key.", "TOKEN", variable="APIBELT_AUTH")]
+    headers: Annotated[
+        Mapping[str, Any] | None,
+        Option(dict, "For calls.", flag="header", variable="APIBELT_HEADERS", is_by_service=True),
+    ]
+    source_headers: Annotated[
+        Mapping[str, str] | None,
+        Option(dict, "For the document.", flag="source_header", variable="APIBELT_SOURCE_HEADERS"),
+    ]
+    include: Annotated[
+        Selector | None, Option(str, "Keep only these tools.", "PATTERN", is_repeated=True)
+    ]
+    exclude: Annotated[
+        Selector | None, Option(str, "Leave these tools out.", "PATTERN", is_repeated=True)
+    ]
+    rules: Annotated[Mapping[str, Mapping[str, Any]] | None, Option(object)]
+    overlays: Annotated[
+        SourceLike | Sequence[SourceLike] | None,
+        Option(object, "Apply an OpenAPI Overlay.", "FILE", flag="overlay", is_repeated=True),
+    ]
+    references: Annotated[
+        FilePath | Sequence[FilePath] | None,
+        Option(Path, "Let $ref reach this folder or URL.", "PLACE", is_repeated=True),
+    ]
+    concurrency: Annotated[
+        int, Option(int, "Requests open at once.", default=64, least=1, is_for_calls=True)
+    ]
+    rate_limit: Annotated[str | None, Option(str, "Such as 5/s.", "RATE", is_for_calls=True)]
 
 
 class Options(ToolboxOptions, ServiceOptions, total=False):
-    pass
+    """The options of `load()`."""
 
 
-def check_names(given: Mapping[str, Any], kind: type) -> None:
-    for name in given.keys() - kind.__annotations__.keys():
-        if name in Options.__annotations__:
-            owner = "Toolbox()" if name in ToolboxOptions.__annotations__ else "add()"
-            raise Error(f"{name} is an option of {owner} and of load().")
-        raise Error(f"There is no option {name}.{did_you_mean(name, kind.__annotations__)}")
+class CallOptions(TypedDict, total=False):
+    """The options of one call or turn."""
+
+    auth: Any
+    headers: Mapping[str, Any] | None
+    context: Any
+    approve: Approver | None
 
 
-def settings_from(options: ToolboxOptions) -> Settings:
-    settings = Settings(
-        allow=options.get("allow", "read"),
-        approve=options.get("approve"),
-        timeout=options.get("timeout", 30),
-        retries=options.get("retries", 2),
-        max_result_chars=options.get("max_result_chars", 16_000),
-    )
-    if settings.allow not in list(ALLOWED_RISKS):
-        raise Error(f'allow must be "read", "write" or "all", not {settings.allow!r}.')
-    check_approver(settings.approve)
-    if not (callable(audit := options.get("audit") or "") or isinstance(audit, str | os.PathLike)):
-        raise Error("audit must be a path or a function.")
-    _check_number("timeout", settings.timeout, (int, float), 1e-3)
-    _check_number("retries", settings.retries, (int,), 0)
-    _check_number("max_result_chars", settings.max_result_chars, (int,), MIN_RESULT_CHARS)
-    if options.get("watch"):
-        _check_number("watch", options.get("watch"), (int, float), 1e-3)
-    return settings
+@cache
+def declared(group: type) -> dict[str, Option]:
+    """The options of a group that can be written as text."""
+    hints = group.__annotations__.items()
+    return {name: hint.__metadata__[0] for name, hint in hints if hasattr(hint, "__metadata__")}
 
 
-def check_approver(approve: object) -> None:
-    if approve is not None and not callable(approve):
-        raise Error("approve must be a function.")
+def with_defaults(given: Mapping[str, Any], group: type) -> Any:
+    """The checked options of a group, with a value for every one."""
+    check_options(given, group)
+    defaults = {name: option.default for name, option in declared(group).items()}
+    return dict.fromkeys(group.__annotations__) | defaults | dict(given)
+
+
+def check_options(given: Mapping[str, Any], group: type) -> None:
+    for name, value in given.items():
+        if name not in group.__annotations__:
+            raise Error(_why_unknown(name, group))
+        option = declared(Options).get(name)
+        if option and (value is not None or option.default is not None):
+            _check_value(name, value, option)
+        if name in ("approve", "on_change") and not (value is None or callable(value)):
+            raise Error(f"{name} must be a function.")
 
 
 def check_mode(mode: object) -> None:
-    if mode not in MODES:
-        raise Error(f'mode must be "auto", "all" or "search", not {mode!r}.')
+    _check_value("mode", mode, Option(str, choices=MODES))
 
 
 def as_sequence(value: Any) -> list[Any]:
@@ -94,6 +173,22 @@ def as_sequence(value: Any) -> list[Any]:
     return list(value) if is_several else [] if value is None else [value]
 
 
-def _check_number(name: str, value: Any, kinds: tuple[type, ...], least: float) -> None:
-    if type(value) not in kinds or not least <= value < math.inf:
-        raise Error(f"{name} must be a finite number, at least {least}, not {value!r}.")
+def _why_unknown(name: str, group: type) -> str:
+    if name in Options.__annotations__:
+        owner = "Toolbox()" if name in ToolboxOptions.__annotations__ else "add()"
+        return f"{name} is an option of {owner} and of load()."
+    return f"There is no option {name}.{did_you_mean(name, group.__annotations__)}"
+
+
+def _check_value(name: str, value: Any, option: Option) -> None:
+    if option.choices and value not in option.choices:
+        *others, last = (f'"{choice}"' for choice in option.choices)
+        raise Error(f"{name} must be {', '.join(others)} or {last}, not {value!r}.")
+    if option.least is not None and (value or option.default is not None):
+        is_number = type(value) in (int, option.kind)
+        if not (is_number and option.least <= value < math.inf):
+            number = "a whole number" if option.kind is int else "a finite number"
+            raise Error(f"{name} must be {number}, at least {option.least}, not {value!r}.")
+    is_path = isinstance(value, str | os.PathLike)
+    if name == "audit" and value and not (is_path or callable(value)):
+        raise Error("audit must be a path or a function.")

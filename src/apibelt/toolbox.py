@@ -5,35 +5,39 @@ import weakref
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
-from apibelt.builtin_tools.dispatch import Dispatcher
+from apibelt.auth.resolve import Authenticator
+from apibelt.builtin_tools.read_result import CALL_TOOL, READ_RESULT
+from apibelt.builtin_tools.search import DESCRIBE_TOOL, SEARCH_TOOLS
+from apibelt.builtin_tools.toolset import Offer, Toolset
 from apibelt.converters import formats
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.concurrency import Portal, collector_paused, in_thread
 from apibelt.core.errors import Error
 from apibelt.core.secrets import MASK
-from apibelt.core.types import Mode, Result, ToolCall
+from apibelt.core.types import Mode, Result, ToolCall, TurnState
 from apibelt.discovery.changes import Changes
+from apibelt.discovery.listing import listed
 from apibelt.discovery.registry import Registry
 from apibelt.discovery.snapshot import Snapshot
 from apibelt.discovery.sources.source import Source
-from apibelt.executor.audit import Audit
-from apibelt.executor.callers import CallOptions, caller_from
-from apibelt.executor.pipeline import Executor
+from apibelt.executor.callers import caller_from
+from apibelt.executor.calls import Call, Caller
+from apibelt.executor.pipeline import Pipeline
 from apibelt.executor.policy import PendingCall
+from apibelt.executor.resolving import page_count
 from apibelt.executor.stores import Store, open_store
 from apibelt.net.client import Http
 from apibelt.openapi.model import Skipped
 from apibelt.options import (
+    CallOptions,
     Options,
     ServiceOptions,
     SourceLike,
     ToolboxOptions,
     check_mode,
-    check_names,
-    settings_from,
+    check_options,
+    with_defaults,
 )
-
-MAX_PAGES = 1000
 
 F = TypeVar("F", bound=Callable[..., Any])
 Pages = int | Literal["all"] | None
@@ -43,16 +47,15 @@ class Toolbox:
     """A set of APIs that a language model can use. docs/reference.md lists the options."""
 
     def __init__(self, **options: Unpack[ToolboxOptions]) -> None:
-        check_names(options, ToolboxOptions)
-        settings, audit = settings_from(options), options.get("audit")
+        self._settings: ToolboxOptions = with_defaults(options, ToolboxOptions)
         self._portal = Portal()
         self._http = Http(options.get("client"))
         self._store = open_store(options.get("store"))
-        self._executor = Executor(
-            settings, self._http, self._store, Audit(audit) if audit else None
-        )
+        self._auth = Authenticator(self._http)
         self._registry = Registry(self._portal)
-        self._dispatcher = Dispatcher(self._registry, self._executor, self._store, self._http)
+        self._pipeline = Pipeline(self._settings, self._auth, self._store)
+        built_ins = [SEARCH_TOOLS, DESCRIBE_TOOL, CALL_TOOL, READ_RESULT]
+        self._pipeline.built_ins = self._built_ins = Toolset(built_ins, self._pipeline)
         if on_change := options.get("on_change"):
             self.subscribe(on_change)
         if seconds := options.get("watch"):
@@ -69,7 +72,7 @@ class Toolbox:
         config = ConfigFile(path, options)
         toolbox = cls(**config.options)
         try:
-            toolbox._portal.run(config.attach(toolbox._registry, toolbox._http, toolbox._executor))
+            toolbox._portal.run(config.attach(toolbox._registry, toolbox._auth, toolbox._settings))
         except BaseException:
             toolbox.close()
             raise
@@ -82,10 +85,10 @@ class Toolbox:
         self._portal.run(self.aadd(source, **options))
 
     async def aadd(self, source: SourceLike, **options: Unpack[ServiceOptions]) -> None:
-        check_names(options, ServiceOptions)
-        mount = Source(source, options, self._http, self._executor)
-        await mount.open()
-        await self._registry.replace([], [mount])
+        check_options(options, ServiceOptions)
+        opened = Source(source, options, self._auth, self._settings)
+        await opened.open()
+        await self._registry.replace([], [opened])
 
     def remove(self, name: str) -> None:
         """Removes a service, or a registered tool."""
@@ -115,7 +118,7 @@ class Toolbox:
         if given.keys().isdisjoint(("function", "method", "url")):
             return lambda decorated: self.register(*what, decorated, **options)
         service = registered_service(given, self._http)
-        self._executor.authorizer.secrets |= service.connection.secrets
+        self._auth.secrets |= service.connection.secrets
         self._registry.put(service)
         return function or next(iter(service.tools.values()))
 
@@ -154,13 +157,14 @@ class Toolbox:
         """Plain data, ready to be that SDK's `tools` argument."""
         style, snapshot = formats.named(format), self._snapshot
         check_mode(mode)
-        if mode == "auto" and query is None and not snapshot.fits_in_a_list(style.max_tools):
-            mode = "search"
-        listed = list(snapshot) if query is None and mode != "search" else []
-        listed += snapshot.search(str(query), 10) if query is not None else []
-        own = ("search_tools", "describe_tool", "call_tool") if mode == "search" else ()
-        listed += map(self._dispatcher.built_in, (*own, "read_result"))
-        return style.tools(listed, strict=strict)
+        own = ["read_result"]
+        room = style.max_tools and style.max_tools - len(own)
+        tools, must_search = listed(snapshot, mode, query, room)
+        if must_search:
+            own = ["search_tools", "describe_tool", "call_tool", *own]
+        offer = Offer(snapshot, has_files=False)
+        tools += [self._built_ins.offered(name, offer) for name in own]
+        return style.tools(tools, strict=strict)
 
     def search(self, query: str, limit: int = 10) -> list[Tool]:
         """The tools that best fit a request, best first."""
@@ -168,16 +172,7 @@ class Toolbox:
             raise Error(f"limit must be a number, not {limit!r}.")
         return self._snapshot.search(str(query or ""), limit)
 
-    def holds_secret(self, text: str) -> bool:
-        """Whether `text` is among the credentials that it has been given."""
-        return self._executor.authorizer.secrets.mask(text) == MASK
-
     # Calls
-
-    @property
-    def has_approver(self) -> bool:
-        """Whether the toolbox has an `approve` function of its own."""
-        return self._executor.settings.approve is not None
 
     def run(
         self, reply: Any, *, format: str | None = None, **options: Unpack[CallOptions]
@@ -190,23 +185,6 @@ class Toolbox:
     ) -> list[Any]:
         style, calls = formats.read_reply(reply, format)
         return style.messages(calls, await self.arun_calls(calls, **options))
-
-    async def arun_calls(
-        self, calls: Sequence[ToolCall], **options: Unpack[CallOptions]
-    ) -> list[Result]:
-        """Runs calls that a model chose as one turn, for a framework that reads replies itself."""
-        caller = caller_from(options, self._snapshot, is_for_one_tool=False)
-        return await self._dispatcher.run(list(calls), caller)
-
-    async def apreview(
-        self, call: ToolCall, *, audit: bool = False, **options: Unpack[CallOptions]
-    ) -> PendingCall | None:
-        """What `approve` would be shown, or None if the call needs no approval. Nothing runs.
-
-        With `audit`, the question goes on record.
-        """
-        caller = caller_from(options, self._snapshot, is_for_one_tool=False)
-        return await self._dispatcher.preview(call, caller, audit)
 
     def call(
         self,
@@ -229,13 +207,13 @@ class Toolbox:
         pages: Pages = None,
         **options: Unpack[CallOptions],
     ) -> Result:
-        count = MAX_PAGES if pages == "all" or pages is True else 1 if pages is None else pages
-        if not isinstance(count, int) or count < 1:
-            raise Error(f'pages must be a number above zero or "all", not {pages!r}.')
-        caller = caller_from(options, self._snapshot, is_for_one_tool=name != "call_tool")
-        return await self._dispatcher.call(
-            ToolCall(str(name), arguments), caller, select and str(select), count
-        )
+        caller = self._caller(options, is_for_one_tool=name != "call_tool")
+        asked = ToolCall(str(name), arguments)
+        call = Call(asked, caller, str(select) if select else None, page_count(pages))
+        return (await self._pipeline.run(call)).result
+
+    def _caller(self, options: CallOptions, *, is_for_one_tool: bool = False) -> Caller:
+        return caller_from(options, self._snapshot, is_for_one_tool=is_for_one_tool)
 
     # Life
 
@@ -263,6 +241,42 @@ class Toolbox:
     def __repr__(self) -> str:
         return f"<Toolbox of {', '.join(self.services) or 'nothing'}>"
 
+    # For adapters, which read a model's replies themselves
+
+    async def arun_calls(
+        self,
+        calls: Sequence[ToolCall],
+        *,
+        turn: TurnState | None = None,
+        **options: Unpack[CallOptions],
+    ) -> list[Result]:
+        """Runs calls as one turn. Calls that come one by one share a `turn`."""
+        caller = self._caller(options)
+        state = turn or TurnState(len(calls))
+        return await self._pipeline.run_turn([Call(each, caller) for each in calls], state)
+
+    async def apreview(
+        self, call: ToolCall, *, audit: bool = False, **options: Unpack[CallOptions]
+    ) -> PendingCall | None:
+        """What `approve` would be shown, or None if the call needs no approval. Nothing runs.
+
+        With `audit`, the question goes on record.
+        """
+        return await self._pipeline.preview(Call(call, self._caller(options)), audit=audit)
+
+    def is_write(self, call: ToolCall) -> bool:
+        """Whether a turn orders this call as a write."""
+        return self._pipeline.is_write(Call(call, self._caller({})))
+
+    @property
+    def has_approver(self) -> bool:
+        """Whether the toolbox has an `approve` function of its own."""
+        return self._settings["approve"] is not None
+
+    def holds_secret(self, text: str) -> bool:
+        """Whether `text` is among the credentials that it has been given."""
+        return self._auth.secrets.mask(text) == MASK
+
 
 def load(source: SourceLike, **options: Unpack[Options]) -> Toolbox:
     """A toolbox with one source in it. Takes the options of both `Toolbox` and `add`."""
@@ -286,7 +300,7 @@ async def aload(source: SourceLike, **options: Unpack[Options]) -> Toolbox:
 
 
 def _prepare(source: SourceLike, options: Any) -> tuple[Toolbox, Coroutine[Any, Any, None]]:
-    check_names(options, Options)
+    check_options(options, Options)
     on_change = options.pop("on_change", None)
     service = {name: options.pop(name) for name in options.keys() & ServiceOptions.__annotations__}
     toolbox = Toolbox(**options)

@@ -51,13 +51,11 @@ def test_a_write_waits_for_earlier_calls_and_later_ones_wait_for_it(load, server
     assert events == ["+GET", "-GET", "+POST", "-POST", "+PUT", "-PUT", "+GET", "-GET"]
 
 
-def test_services_do_not_wait_for_each_other(load, server, other_server):
+def test_reads_of_different_services_overlap(load, server, other_server):
     server.answer = other_server.answer = meeting(2)
-    api = load(allow="write")
+    api = load()
     api.add(NOTES, name="b", base_url=other_server.url)
-    assert (
-        contents(api.run(reply(("createNote", {}), ("b_createNote", {})))) == ['[0,"/notes"]'] * 2
-    )
+    assert contents(api.run(reply(("listNotes", {}), ("b_listNotes", {})))) == ['[0,"/notes"]'] * 2
 
 
 def test_one_failing_call_does_not_affect_its_neighbours(load, server):

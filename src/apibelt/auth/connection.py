@@ -16,8 +16,7 @@ from apibelt.net.models import Request
 from apibelt.net.urls import host_of, login_of, origin_of, shown, without_login
 from apibelt.openapi.document import Document, Operation
 from apibelt.openapi.model import Scheme
-
-DEFAULT_CONCURRENCY = 64
+from apibelt.options import ServiceOptions, declared
 
 
 class Connection:
@@ -28,7 +27,7 @@ class Connection:
         base_url: str | None = None,
         auth: Any = None,
         headers: Mapping[str, str] | None = None,
-        concurrency: int = DEFAULT_CONCURRENCY,
+        concurrency: int | None = None,
         rate_limit: str | None = None,
     ) -> None:
         if base_url is not None:
@@ -38,17 +37,15 @@ class Connection:
                     f"base_url must be a full http:// or https:// URL, not {shown(base_url)!r}."
                 )
             auth = login_of(base_url) if auth is None else auth
-        if type(concurrency) is not int or concurrency < 1:
-            raise Error("concurrency must be a whole number above zero.")
         credentials.check_auth(auth, None)
         self.name = name
         self.base_url = base_url and without_login(base_url)
         self.auth = auth
         self.headers = credentials.checked_headers(headers)
-        self.gate = Gate(concurrency)
+        self.gate = Gate(concurrency or declared(ServiceOptions)["concurrency"].default)
         self.rate = Rate.parse(rate_limit) if rate_limit is not None else None
         self.scope = name
-        """Names the API in a store that replicas share, and orders the calls of a turn."""
+        """Names the API in a store that replicas share."""
         self.secrets = Secrets()
         self.public_only = False
         """Set when a public document chose the servers, which must then stay public."""
@@ -59,6 +56,10 @@ class Connection:
     @property
     def has_credentials(self) -> bool:
         return self.auth is not None or bool(self.headers)
+
+    @property
+    def origins(self) -> frozenset[str]:
+        return self._origins or frozenset()
 
     async def admit(self, document: Document, operations: Iterable[Operation]) -> None:
         """Checks a document's servers. The first document fixes where credentials may go."""

@@ -38,10 +38,17 @@ class Credentials:
     """Whether an auth object decides, for each request, whose it is."""
     is_given: bool
     """Whether there is anything that a server would take as a login."""
+    configured_as: str = ""
+    """An identity that stays the same when an auth function gives a new token."""
+
+    @property
+    def owners(self) -> tuple[str, ...]:
+        """The identities to which what is fetched with these credentials belongs."""
+        return (self.identity, self.configured_as) if self.configured_as else (self.identity,)
 
 
 class Identities:
-    """Names auth objects, whose credentials cannot be looked at."""
+    """Names auth objects and functions, whose credentials cannot be looked at."""
 
     def __init__(self) -> None:
         self._names: WeakKeyDictionary[Any, bytes] = WeakKeyDictionary()
@@ -51,10 +58,11 @@ class Identities:
             return sorted((name, self.of(value)) for name, value in auth.items())
         if isinstance(auth, OAuth2):
             return auth.identity
-        if not signs_requests(auth):
+        if not (callable(auth) or signs_requests(auth)):
             return auth
-        try:
-            return self._names.setdefault(auth, os.urandom(16))
+        try:  # A bound method is made anew on each use, so its object stands for it.
+            name = self._names.setdefault(getattr(auth, "__self__", auth), os.urandom(16))
+            return name, getattr(auth, "__name__", "")
         except TypeError:  # it cannot be hashed
             return id(auth), repr(auth)
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,159 +11,187 @@ from apibelt.auth import credentials
 from apibelt.auth.connection import Connection
 from apibelt.auth.credentials import Credentials, Identities
 from apibelt.auth.oauth2 import OAuth2
-from apibelt.auth.schemes import grant
+from apibelt.auth.schemes import Placement, place
 from apibelt.core.errors import Refusal
 from apibelt.core.secrets import Secrets, digest, secrets_in_query
-from apibelt.executor.calls import Caller, Endpoint, Job
 from apibelt.net.client import Http
 from apibelt.net.models import Failure, Request, Response, with_headers
 from apibelt.openapi.model import Scheme
 
 
-class Authorizer:
+@dataclass(slots=True)
+class Target:
+    """Where one tool's requests go, and which credentials they may carry."""
+
+    name: str
+    connection: Connection
+    origin: str
+    schemes: Mapping[str, Scheme]
+    security: list[tuple[Scheme, ...]] | None
+    service_login: "Login | None" = None
+    """Kept if it is the same for every call."""
+
+
+@dataclass(frozen=True, slots=True)
+class Own:
+    """The credentials that came with a call, by service name."""
+
+    auth: Mapping[str, Any] = field(repr=False)
+    headers: Mapping[str, dict[str, str]] = field(repr=False)
+    is_required: bool = False
+    """Whether the service's own credential must not stand in for them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Login:
+    """The credentials that one call runs on, ready to go on its request."""
+
+    credentials: Credentials
+    placement: Placement
+    secrets: Secrets
+    is_own_only: bool = False
+
+    def apply(self, request: Request) -> Request:
+        if not (self.placement.headers or self.placement.query):
+            return request
+        headers = with_headers(request.headers, self.placement.headers)
+        return replace(
+            request, headers=headers, secret_query=self.placement.query, anonymous=self.is_own_only
+        )
+
+
+class Authenticator:
+    """Finds the login for each call, and for each document that is fetched."""
+
     def __init__(self, http: Http) -> None:
-        self._http = http
+        self.http = http
         self._identities = Identities()
         self.secrets = Secrets()
         """Every secret that the toolbox was configured with."""
 
-    async def authorize(self, job: Job, endpoint: Endpoint) -> None:
-        connection, caller = endpoint.connection, job.caller
-        is_usual = not (
-            connection.name in caller.auth or connection.name in caller.headers or job.must_be_own
-        )
-        if is_usual and endpoint.usual:
-            job.credentials, job.grant = endpoint.usual
-        else:
-            try:
-                async with asyncio.timeout(job.deadline - time.monotonic()):
-                    job.credentials = await self._credentials(endpoint, caller, job.must_be_own)
-                    if job.credentials.is_given:
-                        await connection.guard(endpoint.origin)
-                    await self._grant(job, job.credentials, endpoint)
-            except TimeoutError:
-                raise Failure("getting credentials timed out", arrived=False) from None
-            may_vary = credentials.is_provider(connection.auth) or self._http.client is not None
-            if is_usual and job.grant and not (job.grant.tokens or may_vary):
-                endpoint.usual = job.credentials, job.grant
-        job.secrets |= job.credentials.secrets
+    async def login(self, target: Target, own: Own, deadline: float) -> Login:
+        connection = target.connection
+        is_own = own.is_required or connection.name in own.auth or connection.name in own.headers
+        if not is_own and target.service_login:
+            return target.service_login
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                found = await self.credentials(target, own)
+                if found.is_given:
+                    await connection.guard(target.origin)
+                login = await self._placed(found, target, own, deadline)
+        except TimeoutError:
+            raise Failure("getting credentials timed out", arrived=False) from None
+        may_vary = credentials.is_provider(connection.auth) or self.http.client is not None
+        if not (is_own or may_vary or login.placement.tokens):
+            target.service_login = login
+        return login
 
-    async def renew(self, job: Job, endpoint: Endpoint) -> None:
-        """Replaces OAuth2 tokens that the server has rejected."""
-        if job.grant and job.credentials:
-            for client, token in job.grant.tokens:
-                client.discard(token)
-            await self._grant(job, job.credentials, endpoint)
+    def local_login(self, name: str, own: Own) -> Login:
+        """A function belongs to no API, so all of the caller's credentials say who is asking."""
+        if own.is_required and not (own.auth or any(map(_secret_headers, own.headers.values()))):
+            raise _needs_own(name)
+        each_one = [credentials.gather(each, {}, {}, None) for each in own.auth.values()]
+        each_one += [credentials.gather(None, each, {}, None) for each in own.headers.values()]
+        secrets = Secrets()
+        for each in each_one:
+            secrets |= each.secrets
+        identities = {digest(self._identities.of(each)) for each in own.auth.values()}
+        identities |= {each.identity for each in each_one[len(own.auth) :]}
+        return Login(credentials.gather(None, {}, {}, sorted(identities)), Placement(), secrets)
 
-    def apply(self, job: Job, request: Request) -> Request:
-        """`request` with the job's credentials on it."""
-        if not job.grant or not (job.grant.headers or job.grant.query):
-            return request
-        headers = with_headers(request.headers, job.grant.headers)
-        return replace(
-            request, headers=headers, secret_query=job.grant.query, anonymous=job.must_be_own
-        )
-
-    async def identity(self, endpoint: Endpoint, caller: Caller) -> str:
-        """Who is asking. A Python function has no service, so all of the caller's logins count."""
-        if endpoint.handler is None:
-            must_be_own = endpoint.tool.rule.own_credentials
-            return (await self._credentials(endpoint, caller, must_be_own)).identity
-        logins = {digest(self._identities.of(each)) for each in caller.auth.values()}
-        logins |= {
-            credentials.gather(None, each, {}, None).identity for each in caller.headers.values()
-        }
-        return digest(sorted(logins))
+    async def renewed(self, login: Login, target: Target, own: Own, deadline: float) -> Login:
+        """The same login with new OAuth2 tokens, after the server has rejected the old ones."""
+        for client, token in login.placement.tokens:
+            client.discard(token)
+        return await self._placed(login.credentials, target, own, deadline)
 
     async def fetch(
         self, connection: Connection | None, request: Request, deadline: float
     ) -> Response:
         """Fetches a document, before its schemes are known, with the service's credentials."""
         auth = connection.auth if connection else None
-        if isinstance(auth, Mapping):  # of several, nothing tells which one is meant
+        if isinstance(auth, Mapping):  # Of several, nothing tells which one is meant.
             auth = next(iter(auth.values())) if len(auth) == 1 else None
-        auth = await credentials.provided(auth or self._http.client_auth)
+        auth = await credentials.provided(auth or self.http.client_auth)
         if isinstance(auth, OAuth2) and not auth.token_url:
             auth = None
-        granted = await grant(
-            auth, None, {}, partial(self._token, connection or Connection(""), deadline)
-        )
-        headers = with_headers(granted.headers if connection is None else {}, request.headers)
+        fetch_token = partial(self._token, connection or Connection(""), deadline)
+        placed = await place(auth, None, {}, fetch_token)
+        headers = with_headers(placed.headers if connection is None else {}, request.headers)
         if connection:
-            headers = with_headers(with_headers(headers, connection.headers), granted.headers)
-        request.headers, send = headers, partial(self._http.send, deadline=deadline)
-        if granted.signer:
+            headers = with_headers(with_headers(headers, connection.headers), placed.headers)
+        request.headers, send = headers, partial(self.http.send, deadline=deadline)
+        if placed.signer:
             from apibelt.auth.signers import send_with_auth
 
-            return await send_with_auth(granted.signer, request, send)
+            return await send_with_auth(placed.signer, request, send)
         return await send(request)
 
-    async def _credentials(
-        self, endpoint: Endpoint, caller: Caller, must_be_own: bool
-    ) -> Credentials:
-        connection, schemes = endpoint.connection, endpoint.tool.operation.document.schemes
-        auth, own_headers = (
-            caller.auth.get(connection.name),
-            caller.headers.get(connection.name, {}),
-        )
-        headers, client_query = connection.headers, self._http.client_query
-        if must_be_own:
+    async def credentials(self, target: Target, own: Own) -> Credentials:
+        connection, schemes = target.connection, target.schemes
+        auth, own_headers = own.auth.get(connection.name), own.headers.get(connection.name, {})
+        headers, client_query = connection.headers, self.http.client_query
+        if own.is_required:
             if auth is None and not _secret_headers(own_headers, schemes):
-                raise Refusal(
-                    f"Nothing was sent: {endpoint.tool.name} runs only on the user's own "
-                    "credential, and none came with this call. Ask the user to sign in."
-                )
+                raise _needs_own(target.name)
             headers = _without(headers, _secret_headers(headers, schemes))
-        elif auth is not None or (
-            own_headers and _logins(endpoint) & _secret_headers(own_headers, {})
-        ):
+        elif auth is not None or _login_headers(target) & _secret_headers(own_headers):
             # Otherwise a server might go by the service's login and not by the caller's.
-            headers = _without(headers, _logins(endpoint))
-            is_combined = any(len(each) > 1 for each in endpoint.tool.signature.security or ())
+            headers = _without(headers, _login_headers(target))
+            is_combined = any(len(each) > 1 for each in target.security or ())
             auth = connection.auth if auth is None and is_combined else auth
         else:
-            auth = self._http.client_auth if connection.auth is None else connection.auth
-        auth = await credentials.provided(auth)
+            auth = self.http.client_auth if connection.auth is None else connection.auth
+        configured, auth = auth, await credentials.provided(auth)
         credentials.check_auth(auth, schemes)
-        client_headers = self._http.client_headers
+        client_headers = self.http.client_headers
         identity = self._identities.of(auth), client_headers, client_query
         found = credentials.gather(auth, with_headers(headers, own_headers), schemes, identity)
+        if credentials.is_provider(configured):
+            lasting = self._identities.of(configured), client_headers, client_query
+            found.configured_as = credentials.gather(None, found.headers, schemes, lasting).identity
         of_client = credentials.secrets_of(None, client_headers, schemes)
         found.secrets |= Secrets(of_client + secrets_in_query(f"?{client_query}"))
         return found
 
-    async def _grant(self, job: Job, given: Credentials, endpoint: Endpoint) -> None:
-        connection, operation = endpoint.connection, endpoint.tool.operation
-        fetch_token = partial(self._token, connection, job.deadline)
-        job.grant = await grant(
-            given.auth, endpoint.tool.signature.security, operation.document.schemes, fetch_token
-        )
-        job.secrets |= Secrets(
-            secret for client, _ in job.grant.tokens for secret in client.secrets
-        )
-        # The service's headers, then `auth`, then the caller's own headers.
-        headers = with_headers(given.headers, job.grant.headers)
-        job.grant.headers = with_headers(headers, job.caller.headers.get(connection.name, {}))
+    async def _placed(self, found: Credentials, target: Target, own: Own, deadline: float) -> Login:
+        fetch_token = partial(self._token, target.connection, deadline)
+        placed = await place(found.auth, target.security, target.schemes, fetch_token)
+        # The service's headers come first, then `auth`, then the caller's own headers.
+        headers = with_headers(found.headers, placed.headers)
+        placed.headers = with_headers(headers, own.headers.get(target.connection.name, {}))
+        tokens = Secrets(secret for client, _ in placed.tokens for secret in client.secrets)
+        return Login(found, placed, found.secrets | tokens, own.is_required)
 
     async def _token(
         self, connection: Connection, deadline: float, client: OAuth2, scheme: Scheme
     ) -> str:
-        return await client.token(
-            await connection.token_endpoint(client, scheme), self._http, deadline
-        )
+        endpoint = await connection.token_endpoint(client, scheme)
+        return await client.token(endpoint, self.http, deadline)
 
 
-def _logins(endpoint: Endpoint) -> set[str]:
+def _needs_own(name: str) -> Refusal:
+    return Refusal(
+        f"Nothing was sent: {name} runs only on the user's own credential, and none came with "
+        "this call. Ask the user to sign in."
+    )
+
+
+def _login_headers(target: Target) -> set[str]:
     """The headers of which each is enough to log in."""
-    alone = (each[0] for each in endpoint.tool.signature.security or () if len(each) == 1)
+    alone = (each[0] for each in target.security or () if len(each) == 1)
     return {
         "authorization",
         *(each.parameter.lower() for each in alone if each.location == "header"),
     }
 
 
-def _secret_headers(headers: Mapping[str, Any], schemes: Mapping[str, Scheme]) -> set[str]:
-    return {name.lower() for name in headers if credentials.is_credential_header(name, schemes)}
+def _secret_headers(
+    headers: Mapping[str, Any], schemes: Mapping[str, Scheme] | None = None
+) -> set[str]:
+    is_secret = credentials.is_credential_header
+    return {name.lower() for name in headers if is_secret(name, schemes or {})}
 
 
 def _without(headers: dict[str, str], names: set[str]) -> dict[str, str]:

@@ -17,8 +17,8 @@ BASIC = Scheme("", "basic", prefix="Basic ")
 
 
 @dataclass(slots=True)
-class Grant:
-    """What goes on one request."""
+class Placement:
+    """What a credential adds to a request."""
 
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     query: str = field(default="", repr=False)
@@ -27,26 +27,26 @@ class Grant:
     tokens: list[tuple[OAuth2, str]] = field(default_factory=list, repr=False)
 
 
-async def grant(
+async def place(
     auth: Any,
     alternatives: list[tuple[Scheme, ...]] | None,
     schemes: Mapping[str, Scheme],
     fetch_token: Callable[[OAuth2, Scheme], Awaitable[str]],
-) -> Grant:
-    granted = Grant()
+) -> Placement:
+    placement = Placement()
     for scheme, value in _choose(auth, alternatives, schemes):
         if isinstance(value, OAuth2):
-            granted.tokens.append((value, await fetch_token(value, scheme)))
-            _place(granted, BEARER, granted.tokens[-1][1])
+            placement.tokens.append((value, await fetch_token(value, scheme)))
+            _add(placement, BEARER, placement.tokens[-1][1])
         elif signs_requests(value):
-            granted.signer = value
+            placement.signer = value
         elif scheme.kind == "digest" and is_pair(value):
             import httpx2
 
-            granted.signer = httpx2.DigestAuth(*value)
+            placement.signer = httpx2.DigestAuth(*value)
         else:
-            _place(granted, scheme, value)
-    return granted
+            _add(placement, scheme, value)
+    return placement
 
 
 def _choose(
@@ -85,7 +85,7 @@ def _unfitness(scheme: Scheme, auth: Any) -> int:
     return 4 if scheme.location == "cookie" else 5
 
 
-def _place(granted: Grant, scheme: Scheme, value: Any) -> None:
+def _add(placement: Placement, scheme: Scheme, value: Any) -> None:
     text = f"{value[0]}:{value[1]}" if is_pair(value) else value.strip()
     is_login = scheme.parameter.lower() == "authorization"
     if (
@@ -101,8 +101,8 @@ def _place(granted: Grant, scheme: Scheme, value: Any) -> None:
         text = scheme.prefix + text
     if scheme.location == "query":
         pair = f"{escape(scheme.parameter)}={escape(text)}"
-        granted.query = f"{granted.query}&{pair}" if granted.query else pair
+        placement.query = f"{placement.query}&{pair}" if placement.query else pair
     elif scheme.kind != "certificate":
         is_cookie = scheme.location == "cookie"
         header = {"Cookie": f"{scheme.parameter}={text}"} if is_cookie else {scheme.parameter: text}
-        granted.headers = with_headers(granted.headers, checked_headers(header))
+        placement.headers = with_headers(placement.headers, checked_headers(header))

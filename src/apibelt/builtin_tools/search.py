@@ -1,61 +1,47 @@
-"""The tools that apibelt itself offers. They are the same whatever services are loaded."""
+"""`search_tools` and `describe_tool`, with which a model finds its way in a large API."""
 
 from typing import Any
 
+from apibelt.builtin_tools.toolset import BuiltIn, Offer, arguments_schema
 from apibelt.converters.tools.tool import Tool
+from apibelt.core.concurrency import in_thread
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject, as_object
 from apibelt.core.text import shorten
 from apibelt.discovery.snapshot import Snapshot
+from apibelt.executor.calls import PreparedCall
+from apibelt.executor.pipeline import Pipeline
 
 _DEFAULT_HITS = 8
 # A schema up to this size goes into a search hit whole.
 _SMALL_SCHEMA_BYTES = 900
 
 
-def _object(required: list[str], **fields: JsonObject) -> JsonObject:
-    return {"type": "object", "properties": fields, "required": required}
-
-
-def _text(description: str) -> JsonObject:
-    return {"type": "string", "description": description}
-
-
-DEFINITIONS: dict[str, tuple[str, JsonObject]] = {
-    "search_tools": (
+def _define_search(offer: Offer) -> tuple[str, JsonObject]:
+    description = (
         "Find the API tools for a task, then run one with call_tool. Search with the API's own "
-        "terms, a verb and a resource such as 'list issues' or 'create invoice'.",
-        _object(
-            ["query"],
-            query=_text("What the tool should do."),
-            limit={"type": "integer", "minimum": 1, "maximum": 25},
-        ),
-    ),
-    "describe_tool": (
-        "Get the full description and argument schema of a tool that search_tools found.",
-        _object(["name"], name=_text("The tool's exact name.")),
-    ),
-    "call_tool": (
-        "Run a tool that search_tools found.",
-        _object(
-            ["name"],
-            name=_text("The tool's exact name."),
-            arguments={"type": "object", "description": "The tool's arguments, by name."},
-        ),
-    ),
-    "read_result": (
-        "Read more of an earlier result that gave a handle.",
-        _object(
-            ["handle"],
-            handle={"type": "string"},
-            select=_text(
-                "JMESPath to keep only what is needed, such as items[].{id: id, name: name}"
-            ),
-            offset={"type": "integer", "minimum": 0, "description": "First item or character."},
-            limit={"type": "integer", "minimum": 1},
-        ),
-    ),
-}
+        "terms, a verb and a resource such as 'list issues' or 'create invoice'."
+    )
+    query = {"type": "string", "description": "What the tool should do."}
+    limit = {"type": "integer", "minimum": 1, "maximum": 25}
+    return description, arguments_schema("query", query=query, limit=limit)
+
+
+def _define_describe(offer: Offer) -> tuple[str, JsonObject]:
+    description = "Get the full description and argument schema of a tool that search_tools found."
+    return description, arguments_schema("name", name={"type": "string"})
+
+
+async def _search(pipeline: Pipeline, prepared: PreparedCall) -> Any:
+    return await in_thread(search_tools, prepared.call.caller.snapshot, prepared.arguments.sent)
+
+
+async def _describe(pipeline: Pipeline, prepared: PreparedCall) -> Any:
+    return await in_thread(describe_tool, prepared.call.caller.snapshot, prepared.arguments.sent)
+
+
+SEARCH_TOOLS = BuiltIn("search_tools", _define_search, _search)
+DESCRIBE_TOOL = BuiltIn("describe_tool", _define_describe, _describe)
 
 
 def search_tools(snapshot: Snapshot, arguments: JsonObject) -> JsonObject:

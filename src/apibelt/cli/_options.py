@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
@@ -9,12 +10,15 @@ from click.core import ParameterSource
 
 import apibelt
 from apibelt.cli._output import working
+from apibelt.options import Option, Options, ServiceOptions, declared
 
 Opener = Callable[..., apibelt.Toolbox]
 """Loads what the command line names. Keyword arguments are further toolbox options."""
 
 
 class _Header(click.ParamType[tuple[str, str]]):
+    """A header as curl takes it."""
+
     name = "'NAME: VALUE'"
     envvar_list_splitter = "\n"
 
@@ -25,62 +29,36 @@ class _Header(click.ParamType[tuple[str, str]]):
         return name.strip(), text.strip()
 
 
-def _secret(flag: str, variable: str, text: str, **more: Any) -> Any:
-    return click.option(flag, envvar=variable, show_envvar=True, help=text, **more)
+_DECLARED = declared(Options)
+_CONFIG = click.option(
+    "--config", type=click.Path(), help="A YAML file of services, in place of SOURCE."
+)
+_LOGIN = click.option(
+    "--login", envvar="APIBELT_LOGIN", show_envvar=True, metavar="USER:PASSWORD", help="Basic auth."
+)
 
 
-_OPTIONS = (
-    click.option(
-        "--config", type=click.Path(), help="A YAML file of services, in place of SOURCE."
-    ),
-    click.option("--name", help="Prefix the tools with this service name."),
-    click.option("--base-url", metavar="URL", help="Send calls here, base path included."),
-    _secret("--auth", "APIBELT_AUTH", "A token or key.", metavar="TOKEN"),
-    _secret("--login", "APIBELT_LOGIN", "Basic auth.", metavar="USER:PASSWORD"),
-    _secret("--header", "APIBELT_HEADERS", "For calls.", type=_Header(), multiple=True),
-    _secret(
-        "--source-header",
-        "APIBELT_SOURCE_HEADERS",
-        "For the document.",
-        type=_Header(),
-        multiple=True,
-    ),
-    click.option("--include", metavar="PATTERN", multiple=True, help="Keep only these tools."),
-    click.option("--exclude", metavar="PATTERN", multiple=True, help="Leave these tools out."),
-    click.option("--overlay", metavar="FILE", multiple=True, help="Apply an OpenAPI Overlay."),
-    click.option(
-        "--references", metavar="PLACE", multiple=True, help="Let $ref reach this folder or URL."
-    ),
-    click.option(
-        "--timeout", type=float, metavar="SECONDS", help="For each request. [default: 30]"
-    ),
-)
-_CALLING_OPTIONS = (
-    click.option("--concurrency", type=int, help="Requests open at once. [default: 64]"),
-    click.option("--rate-limit", metavar="RATE", help="Such as 5/s."),
-    click.option(
-        "--allow",
-        type=click.Choice(["read", "write", "all"]),
-        help="What runs unasked. [default: read]",
-    ),
-    click.option("--audit", type=click.Path(), help="Append a record of each call to this file."),
-    click.option("--retries", type=int, help="[default: 2]"),
-    click.option("--max-result-chars", type=int, help="[default: 16000]"),
-    click.option("--watch", type=float, metavar="SECONDS", help="Reload this often."),
-    _secret("--store", "APIBELT_STORE", "A redis:// URL that replicas share.", metavar="URL"),
-)
-_PLAIN = (
-    "name",
-    "base_url",
-    "auth",
-    "include",
-    "exclude",
-    "references",
-    "concurrency",
-    "rate_limit",
-)
-_SERVICE = (*_PLAIN, "overlay", "header", "source_header", "login")
-_TOOLBOX = ("allow", "audit", "timeout", "retries", "max_result_chars", "watch", "store")
+def _flag(name: str) -> str:
+    flag = _DECLARED[name].flag if name in _DECLARED else ""
+    return f"--{(flag or name).replace('_', '-')}"
+
+
+def _click_option(name: str, option: Option) -> Any:
+    """Defaults are left to the library, so that they never override a config file."""
+    kinds = {dict: _Header(), Path: click.Path(), object: str}
+    kind = click.Choice(option.choices) if option.choices else kinds.get(option.kind, option.kind)
+    return click.option(
+        _flag(name),
+        name,
+        type=kind,
+        help=f"{option.help} [default: {option.default}]" if option.default else option.help,
+        metavar=option.metavar,
+        envvar=option.variable,
+        show_envvar=bool(option.variable),
+        multiple=option.is_repeated or option.kind is dict,
+        is_flag=option.kind is bool,
+        default=None,
+    )
 
 
 def takes_source(
@@ -105,31 +83,30 @@ def takes_source(
 
         usage = " ".join(["SOURCE", *words])
         decorated = click.argument("positional", nargs=-1, required=False, metavar=usage)(command)
-        for option in reversed(_OPTIONS + _CALLING_OPTIONS * runs_calls):
-            decorated = option(decorated)
-        return decorated
+        for name, option in reversed(_DECLARED.items()):
+            if option.help and (runs_calls or not option.is_for_calls):
+                decorated = _click_option(name, option)(decorated)
+        return _CONFIG(_LOGIN(decorated))
 
     return decorate
 
 
 def _opener(source: str | None, config: str | None, options: dict[str, Any]) -> Opener:
     """Takes the shared options out of `options`."""
-    toolbox = {name: value for name in _TOOLBOX if (value := options.pop(name, None)) is not None}
-    service = {name: options.pop(name, None) for name in _PLAIN}
-    service["overlays"] = options.pop("overlay")
-    service["headers"] = dict(options.pop("header"))
-    service["source_headers"] = dict(options.pop("source_header"))
+    given: dict[str, Any] = {
+        name: dict(value) if option.kind is dict else value
+        for name, option in _DECLARED.items()
+        if (value := options.pop(name, None)) not in (None, ())
+    }
     if login := options.pop("login"):
-        if service["auth"]:
+        if given.get("auth"):
             raise click.UsageError("Give --auth or --login, not both.")
-        service["auth"] = tuple(login.partition(":")[::2])
-    service = {name: value for name, value in service.items() if value not in (None, (), {})}
+        given["auth"] = tuple(login.partition(":")[::2])
+    of_service = declared(ServiceOptions)
     # What comes from the environment may be meant for other commands.
     typed = click.get_current_context().get_parameter_source
     flags = [
-        f"--{name.replace('_', '-')}"
-        for name in _SERVICE
-        if typed(name) is ParameterSource.COMMANDLINE
+        _flag(name) for name in (*of_service, "login") if typed(name) is ParameterSource.COMMANDLINE
     ]
     if config and flags:
         raise click.UsageError(
@@ -139,7 +116,8 @@ def _opener(source: str | None, config: str | None, options: dict[str, Any]) -> 
     def open_toolbox(**more: Any) -> apibelt.Toolbox:
         with working("Loading"):
             if config:
+                toolbox = {name: given[name] for name in given.keys() - of_service.keys()}
                 return apibelt.Toolbox.from_config(config, **(toolbox | more))
-            return apibelt.load(source or "", **(toolbox | service | more))
+            return apibelt.load(source or "", **(given | more))
 
     return open_toolbox

@@ -38,6 +38,6 @@ def call(
         )
     else:
         say(result.content)
-    if result.is_error and "allow=" in result.content and result.status is None:
+    if result.decision == "refused":
         say("On the command line, that is --allow.", err=True)
     sys.exit(int(result.is_error))

@@ -80,7 +80,7 @@ def improve(
 
 def _check_output(output: Path, force: bool) -> None:
     """Before the model is paid for anything."""
-    loaded = click.get_current_context().params["overlay"]
+    loaded = click.get_current_context().params["overlays"]
     if any(Path(each).resolve() == output.resolve() for each in loaded):
         raise Error(f"{output} is loaded as an overlay. Write to another file, and load both.")
     if output.exists() and not force:

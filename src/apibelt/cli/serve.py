@@ -93,7 +93,7 @@ def _by_service(entries: tuple[str, ...], services: list[str]) -> dict[str, str]
 def _check_token_stays_here(token: str | None) -> None:
     given = click.get_current_context().params
     texts = [given["auth"], given["login"], given["base_url"], *given["positional"]]
-    texts += [value for _, value in (*given["header"], *given["source_header"])]
+    texts += [value for _, value in (*given["headers"], *given["source_headers"])]
     if given["config"]:
         written = Path(given["config"]).expanduser().read_text(errors="replace")
         texts += [written, *map(os.environ.get, re.findall(r"\$\{(\w+)", written))]

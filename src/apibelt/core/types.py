@@ -1,11 +1,13 @@
 """A tool as a model sees it, a call on its way in, and its result on the way out."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, get_args
 
 Risk = Literal["read", "write", "destructive"]
 Allow = Literal["read", "write", "all"]
 Mode = Literal["auto", "all", "search"]
+Decision = Literal["allowed", "approved", "declined", "refused", "invalid", "cancelled", "pending"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 
 
@@ -21,15 +23,39 @@ class ToolCall:
     """Why the call must not run, such as a reply that was cut off."""
 
 
+@dataclass(slots=True)
+class TurnState:
+    """What the calls of one reply have done so far, for a framework that runs them one by one."""
+
+    calls_left: int
+    chars_used: int = 0
+    failed_writes: list[str] = field(default_factory=list)
+    """The names of their tools."""
+
+
 @dataclass(frozen=True, slots=True)
 class Image:
+    """A picture that goes to the model beside a result's text."""
+
     media_type: str
     data: bytes = field(repr=False)
 
 
+@dataclass(frozen=True, slots=True)
+class File:
+    """A file that a call sends or a handle stands for."""
+
+    filename: str
+    content_type: str
+    size: int
+    sha256: str
+    content: bytes | Path = field(repr=False)
+    """A large file stays on disk."""
+
+
 @dataclass(slots=True)
 class Result:
-    """The outcome of one call."""
+    """How one call ended, ready for a model."""
 
     content: str
     """The text for the model, never longer than `max_result_chars`."""
@@ -39,3 +65,7 @@ class Result:
     data: Any = field(default=None, repr=False)
     """The parsed response, uncut."""
     images: tuple[Image, ...] = ()
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    """The response's headers, by lower-case name."""
+    decision: Decision = "allowed"
+    """What was decided before sending, in the audit log's words."""

@@ -1,19 +1,17 @@
 """One version of one service: its tools, ready to be listed and run."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from apibelt.auth.connection import Connection
-from apibelt.converters.pagination.next_page import Pager
 from apibelt.converters.tools.input_schema import ParameterWriter
 from apibelt.converters.tools.names import OperationKey, key_of, name_tools
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject
 from apibelt.core.rules import NO_RULE, Rules, matches
-from apibelt.executor.calls import Endpoint, Handler
 from apibelt.net.client import Http
 from apibelt.openapi.document import Document
 from apibelt.openapi.model import Skipped
@@ -58,13 +56,16 @@ class Service:
     ) -> None:
         self.document = document
         self.connection = connection
-        self.handler: Handler | None = None
-        """Runs in place of a request, for a Python function."""
+        self.is_local = False
+        """Whether its tools run in this process, and send no request."""
+        self.function: Callable[[JsonObject], Awaitable[Any]] | None = None
+        """Runs in place of a request, for a registered Python function."""
         self.check: Callable[[JsonObject], None] | None = None
-        self._http = http
+        """Raises `Refusal` for arguments that a registered tool's own model rejects."""
+        self.stock_headers = http.stock_headers
         self.prefix = prefix
-        self._endpoints: dict[str, Endpoint] = {}
-        self._pagers: dict[str, Pager] = {}
+        self.built: dict[object, Any] = {}
+        """What the executor has made for these tools, such as their validators."""
         writer = ParameterWriter(document.schemas)
         headers = frozenset(name.lower() for name in [*connection.headers, *http.client_headers])
         names = name_tools(document.operations, prefix, earlier or {})
@@ -116,21 +117,6 @@ class Service:
         operation = tool.operation
         short_name = tool.name.removeprefix(self.prefix)
         return [tool.name, short_name, operation.id, f"{tool.method} {tool.path}", *operation.tags]
-
-    def endpoint(self, tool: Tool) -> Endpoint:
-        if tool.name not in self._endpoints:
-            endpoint = Endpoint(tool, self.connection, self._http, self.handler, self.check)
-            if bulk := tool.rule.merge and self.bulk_tool(tool.rule.merge.into):
-                endpoint.bulk = Endpoint(bulk, self.connection, self._http)
-            self._endpoints[tool.name] = endpoint
-        return self._endpoints[tool.name]
-
-    def pager(self, tool: Tool) -> Pager:
-        if tool.name not in self._pagers:
-            self._pagers[tool.name] = Pager(
-                tool.signature, tool.rule.aliases, is_read=tool.risk == "read"
-            )
-        return self._pagers[tool.name]
 
     def bulk_tool(self, name: str) -> Tool | None:
         """It may be excluded, so that the model sees only the simple tool."""

@@ -13,8 +13,6 @@ from apibelt.discovery.service import Service
 if TYPE_CHECKING:
     from apibelt.discovery.search import Index
 
-AUTO_LIST_BYTES = 100_000
-
 _REMEMBERED_REMOVALS = 5000
 
 
@@ -43,14 +41,6 @@ class Snapshot:
         gone = [name for name in (*self.removed, *self.tools) if name not in tools]
         gone_services = frozenset({*self.removed_services, *self.services} - services.keys())
         return Snapshot(services, tools, tuple(gone[-_REMEMBERED_REMOVALS:]), gone_services)
-
-    def fits_in_a_list(self, max_tools: int | None) -> bool:
-        size = 0
-        for count, tool in enumerate(self, start=2):  # `read_result` is listed too
-            size += len(tool.parameters_json) + len(tool.description.encode()) + 100
-            if size > AUTO_LIST_BYTES or count > (max_tools or count):
-                return False
-        return True
 
     def search(self, query: str, limit: int) -> list[Tool]:
         hits = self.index.search(query, limit)

@@ -1,5 +1,6 @@
 """The audit log. docs/audit.md describes its format, which later releases must keep reading."""
 
+import asyncio
 import inspect
 import logging
 import os
@@ -11,14 +12,16 @@ from typing import Any, Literal
 import msgspec
 
 from apibelt.core import json
+from apibelt.core.concurrency import call_back, on_portal
 from apibelt.core.errors import Error, Refusal
 from apibelt.core.json import JsonObject
 from apibelt.core.secrets import Secrets
 from apibelt.core.text import clip
+from apibelt.executor.arguments.parse import parse_arguments
 from apibelt.executor.arguments.redact import without_passwords
-from apibelt.executor.calls import Job
-from apibelt.net.media_types import charset_of
-from apibelt.net.models import Response, status_text
+from apibelt.executor.calls import Answer, CallRecord
+from apibelt.net.models import status_text
+from apibelt.options import FilePath
 
 FORMAT_VERSION = 1
 
@@ -27,36 +30,53 @@ _log = logging.getLogger("apibelt")
 
 
 class Audit:
-    def __init__(self, target: str | os.PathLike[str] | Callable[[JsonObject], Any]) -> None:
-        self._write = target if callable(target) else _LogFile(target).append
+    """Writes call records to a file, or hands them to the user's function."""
 
-    async def before(self, job: Job, event: Literal["intent", "question"]) -> None:
+    def __init__(self, target: FilePath | Callable[[JsonObject], Any]) -> None:
+        self._is_file = not callable(target)
+        self._write = target if callable(target) else _LogFile(target).append
+        self._writing: set[asyncio.Task[None]] = set()
+
+    async def before(self, record: CallRecord, event: Literal["intent", "question"]) -> None:
         """Puts a call on record before it is sent. If that fails, it is not sent."""
         try:
-            await self._record(job, event)
+            await self._deliver(_describe(record, event))
         except Exception as error:
             raise Refusal(
                 f"Nothing was sent: the audit log failed ({type(error).__name__})."
             ) from error
 
-    async def finish(self, job: Job) -> None:
-        try:
-            await self._record(job, "call")
-        except Exception as error:
-            _log.error(
-                "a call of %r is not on record: %s", job.call.name[:64], type(error).__name__
-            )
+    async def after(self, record: CallRecord, answer: Answer) -> None:
+        """Puts the end of a call on record, even if the call is cancelled meanwhile."""
+        writing = self._finish(record, answer, time.monotonic() - record.started)
+        if self._is_file:
+            return await writing
+        task = asyncio.create_task(writing)
+        self._writing.add(task)  # The loop itself keeps no hold on a task.
+        task.add_done_callback(self._writing.discard)
+        return await asyncio.shield(task)
 
-    async def _record(self, job: Job, event: str) -> None:
-        if inspect.isawaitable(written := self._write(_describe(job, event))):
+    async def _finish(self, record: CallRecord, answer: Answer, seconds: float) -> None:
+        try:
+            await self._deliver(_describe(record, "call", answer, seconds))
+        except Exception as error:
+            name = record.call.asked.name[:64]
+            _log.error("a call of %r is not on record: %s", name, type(error).__name__)
+
+    async def _deliver(self, line: JsonObject) -> None:
+        """The user's function runs on the thread that made the call."""
+        if on_portal() and not self._is_file:
+            await call_back(self._write, line)
+        elif inspect.isawaitable(written := self._write(line)):
             await written
 
 
 class _LogFile:
     """Each record is one `write` to a file opened for appending, so no two ever interleave."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: FilePath) -> None:
         self._path = os.path.abspath(os.path.expanduser(path))
+        self._torn_size = -1
         try:
             os.makedirs(os.path.dirname(self._path), exist_ok=True)
             os.close(self._open())
@@ -77,75 +97,79 @@ class _LogFile:
     def _open(self) -> int:
         return os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
 
-    @staticmethod
-    def _is_torn(file: int) -> bool:
+    def _is_torn(self, file: int) -> bool:
         """Whether a writer died in mid-line. One that is still writing makes the file grow."""
         size = os.fstat(file).st_size
         if not size or (os.lseek(file, size - 1, os.SEEK_SET) >= 0 and os.read(file, 1) == b"\n"):
             return False
-        time.sleep(0.02)
+        if size != self._torn_size:  # On a full disk, only the first record waits to find out.
+            time.sleep(0.02)
+            self._torn_size = size
         return os.fstat(file).st_size == size
 
 
-def _describe(job: Job, event: str) -> JsonObject:
-    endpoint, request, response = job.endpoint, job.request, job.response
-    job.record_id = job.record_id or os.urandom(8).hex()
-    arguments: JsonObject | None = None
-    passwords: list[str] = []
-    if job.given is not None:
-        signature = endpoint.tool.signature if endpoint else None
-        arguments, passwords = without_passwords(job.given, signature)
-    hidden = job.secrets | Secrets(passwords, least_length=1)
-    record = {
+def _describe(
+    record: CallRecord, event: str, answer: Answer | None = None, seconds: float = 0
+) -> JsonObject:
+    call, tool, request, secrets = record.call, record.tool, record.request, record.secrets
+    arguments, passwords = _redacted_arguments(record)
+    hidden = secrets | Secrets(passwords, least_length=1)
+    line = {
         "version": FORMAT_VERSION,
         "event": event,
-        "id": job.record_id,
+        "id": record.id,
+        "parent": call.parent,
         "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
-        "context": (job.secrets | Secrets(passwords, least_length=6)).mask_data(
-            _as_data(job.caller.context)
+        "context": (secrets | Secrets(passwords, least_length=6)).mask_data(
+            _as_data(call.caller.context)
         ),
-        "service": endpoint and endpoint.connection.name,
-        "tool": job.secrets.mask(_as_data(job.call.name))[:200],
-        "call_id": _as_data(job.call.id) or None,
-        "arguments": job.secrets.mask_data(arguments),
-        "risk": endpoint and endpoint.tool.risk,
-        "decision": job.decision,
+        "service": tool and tool.service,
+        "tool": secrets.mask(_as_data(call.asked.name))[:200],
+        "call_id": _as_data(call.asked.id) or None,
+        "arguments": secrets.mask_data(arguments),
+        "risk": tool and tool.risk,
+        "decision": record.decision,
         "method": request and request.method,
         "url": request and hidden.mask(request.url),
     }
-    if event != "call":
-        return record
-    error = job.error
-    if response and job.is_error:
-        error = _text_of(response) or status_text(response.status)
-    return record | {
-        "status": response and response.status,
-        "is_error": job.is_error,
+    if answer is None:
+        return line
+    error = _error_in(answer) if answer.result.is_error else None
+    return line | {
+        "status": answer.result.status,
+        "is_error": answer.result.is_error,
         "error": error and clip(hidden.mask(_as_data(error)), _MAX_ERROR_CHARS),
-        "wrong_arguments": job.secrets.mask_data(job.wrong_arguments or []),
-        "duration_ms": round((time.monotonic() - job.started) * 1000, 2),
-        "cache": job.cache,
-        "retries": job.retries,
+        "wrong_arguments": secrets.mask_data(record.wrong_arguments),
+        "duration_ms": round(seconds * 1000, 2),
+        "cache": record.cache,
+        "retries": record.retries,
     }
 
 
-def _as_data(value: Any, *, is_member: bool = False) -> Any:
+def _redacted_arguments(record: CallRecord) -> tuple[JsonObject | None, list[str]]:
+    """Arguments that failed their check are recorded as they came, if they can be read."""
+    try:
+        arguments = record.arguments or parse_arguments(record.call.asked.arguments)[0]
+    except Refusal:
+        return None, []
+    return without_passwords(arguments, record.tool.signature if record.tool else None)
+
+
+def _error_in(answer: Answer) -> str:
+    content, status = answer.content, answer.result.status
+    if content is None or status is None:
+        return answer.result.content
+    said = content.readable or content.data
+    return json.scalar_text(said)[:100_000] or status_text(status)
+
+
+def _as_data(value: Any, *, is_field: bool = False) -> Any:
     """What JSON cannot hold is described, since the record must not be lost over it."""
     if isinstance(value, str):
         return value.encode(errors="replace").decode()
     try:
         return json.decode(msgspec.json.encode(value, enc_hook=str))
     except (TypeError, ValueError, RecursionError):
-        if is_member or not isinstance(value, dict):
+        if is_field or not isinstance(value, dict):
             return repr(value)
-        return {_as_data(str(key)): _as_data(each, is_member=True) for key, each in value.items()}
-
-
-def _text_of(response: Response) -> str:
-    """JSON is written anew, as its escapes could hide a secret from masking."""
-    charset = charset_of(response.headers.get("content-type", "")) or "utf-8"
-    text = response.body[:100_000].decode(charset, "replace")
-    try:
-        return json.dumps(json.decode(text))
-    except json.NOT_JSON:
-        return text
+        return {_as_data(str(key)): _as_data(each, is_field=True) for key, each in value.items()}

@@ -1,146 +1,158 @@
-"""Plans a turn's calls: what runs together, what shares a request, and what is merged."""
+"""Orders the calls of a turn, and lets equal reads share their work."""
 
-import re
-from collections.abc import Iterator
-from dataclasses import replace
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from copy import copy
+from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
-from apibelt.converters.pagination.signals import NEXT_KEYS, Facts, find_items
-from apibelt.core import json
-from apibelt.core.json import JsonObject, as_list, as_object, get_at, scalar_text, set_at
-from apibelt.core.rules import Merge
-from apibelt.executor.calls import Endpoint, Job
-from apibelt.net.models import Response
+from apibelt.converters.tools.tool import Tool
+from apibelt.core.errors import Error
+from apibelt.core.types import TurnState
+from apibelt.discovery.service import Service
+from apibelt.executor.calls import Answer, Call, Outcome, PreparedCall, Runner
+from apibelt.executor.merging import Merger
+from apibelt.executor.resolving import refused
+from apibelt.executor.stores import Store
 
-DEFAULT_MERGE_SIZE = 50
+MAX_CALLS_PER_TURN = 1000
 
-_ABOUT_STORING = ("cache-control", "vary")
-_PAGING_ARGUMENT = re.compile("cursor|page|limit|offset", re.IGNORECASE)
-
-
-def lanes(jobs: list[Job]) -> list[list[list[Job]]]:
-    """For each service, steps to take in order. A step is a run of reads, or one write."""
-    by_service: dict[str, list[Job]] = {}
-    for job in jobs:
-        by_service.setdefault(job.endpoint.connection.scope if job.endpoint else "", []).append(job)
-    return [
-        [list(step) for _, step in groupby(lane, key=lambda job: _is_read(job) or job)]
-        for lane in by_service.values()
-    ]
+T = TypeVar("T")
+Found = tuple[Call, tuple[Tool, Service] | None]
+"""A call with its tool, if there is one of that name."""
 
 
-def equal_reads(jobs: list[Job]) -> dict[Job, list[Job]]:
-    """The jobs to send, each with those that would send the same request."""
-    groups: dict[object, list[Job]] = {}
-    for job in jobs:
-        request = job.request
-        key = request and (job.endpoint, request.url, request.body, *request.headers.items())
-        groups.setdefault(key or job, []).append(job)
-    return {first: others for first, *others in groups.values()}
+class Step:
+    """Calls that run together: some reads, or one write."""
+
+    def __init__(self, merger: Merger, held_back: str) -> None:
+        self.held_back = held_back
+        """Why the write must not be sent, if it must not."""
+        self._merger = merger
+        self._locks: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._done: dict[object, Any] = {}
+
+    async def run(self, prepared: PreparedCall, runner: Runner) -> Outcome:
+        """The outcome of a bulk request, of an equal read, or else of the call's own request."""
+        if prepared.tool.rule.merge and (merged := await self._merger.outcome_of(prepared)):
+            return merged
+        request = prepared.request
+        key = request and (prepared.tool.name, request.url, request.body, *request.headers.items())
+        outcome = await self._once(key, prepared, partial(runner, prepared))
+        if prepared.record.cache == "shared" and _is_single_use(outcome):
+            prepared.record.cache = None
+            return await runner(prepared)
+        return outcome
+
+    async def render(
+        self,
+        prepared: PreparedCall,
+        outcome: Outcome,
+        render: Callable[[PreparedCall, Outcome], Awaitable[Answer]],
+    ) -> Answer:
+        """Calls that ask the same of one outcome have it decoded only once."""
+        call = prepared.call
+        key = id(outcome), call.select, call.pages, call.view
+        # The outcome is kept too, so that its id cannot pass to another.
+        self._done[id(outcome)] = outcome
+        answer = await self._once(key, prepared, partial(render, prepared, outcome))
+        return Answer(copy(answer.result), answer.content)
+
+    async def _once(
+        self, key: object, prepared: PreparedCall, work: Callable[[], Awaitable[T]]
+    ) -> T:
+        async with self._locks[key]:
+            if key in self._done:
+                prepared.record.cache = "shared"
+            else:
+                try:
+                    self._done[key] = await work()
+                except Error as error:
+                    self._done[key] = error
+        if isinstance(self._done[key], Error):
+            raise self._done[key]
+        done: T = self._done[key]
+        return done
 
 
-def mergeable(jobs: list[Job]) -> Iterator[list[Job]]:
-    """Groups that one bulk request can answer. Every other job comes alone."""
-    groups: dict[object, list[Job]] = {}
-    for job in jobs:
-        endpoint, key = job.endpoint, None
-        if endpoint and endpoint.bulk and (merge := endpoint.tool.rule.merge):
-            rest = {name: value for name, value in job.arguments.items() if name != merge.argument}
-            if isinstance(job.arguments.get(merge.argument), str | int) and not job.next_url:
-                key = endpoint, json.dumps(sorted(rest.items()))
-        groups.setdefault(key or job, []).append(job)
-    for group in groups.values():
-        size = _max_size(group[0].endpoint) if len(group) > 1 else 1
-        yield from (group[start : start + size] for start in range(0, len(group), size))
+class Turn:
+    """The calls of one reply. A write waits for all earlier calls, and later ones wait for it."""
+
+    def __init__(
+        self,
+        calls: list[Found],
+        state: TurnState,
+        store: Store,
+        run: Callable[..., Awaitable[Answer]],
+        record_unsent: Callable[[Call], Coroutine[Any, Any, None]],
+    ) -> None:
+        too_many = f"Nothing was sent: a turn runs at most {MAX_CALLS_PER_TURN} calls."
+        self._calls = calls[:MAX_CALLS_PER_TURN] + [
+            (refused(call, too_many), None) for call, _ in calls[MAX_CALLS_PER_TURN:]
+        ]
+        self._store = store
+        self._run = run
+        self._record_unsent = record_unsent
+        self._unstarted = dict.fromkeys(call for call, _ in self._calls)
+        self._failed = state.failed_writes
+
+    async def run(self) -> list[Answer]:
+        answers: list[Answer] = []
+        try:
+            for _, step in groupby(self._calls, key=lambda each: not _is_write(each) or each[0]):
+                answers += await self._run_step(list(step))
+        except asyncio.CancelledError:
+            await asyncio.shield(asyncio.gather(*map(self._record_unsent, self._unstarted)))
+            raise
+        return answers
+
+    async def _run_step(self, calls: list[Found]) -> list[Answer]:
+        mergeable = [call for call, found in calls if found and found[0].rule.merge]
+        merger = Merger(mergeable, self._store, self._run)
+        step = Step(merger, self._why_held_back(calls[0]))
+
+        async def run(call: Call) -> Answer:
+            del self._unstarted[call]
+            try:
+                return await self._run(call, step)
+            finally:
+                merger.stop_waiting_for(call)
+
+        answers = await _together([run(call) for call, _ in calls])
+        for (call, found), answer in zip(calls, answers, strict=True):
+            # A tool that does not exist may be a misspelt write.
+            is_unknown = found is None and not call.asked.refusal
+            may_be_write = is_unknown or (_is_write((call, found)) and not step.held_back)
+            if answer.result.is_error and may_be_write:
+                self._failed.append(call.asked.name)
+        return answers
+
+    def _why_held_back(self, found: Found) -> str:
+        """More calls of the tool that failed are a batch, in which each stands by itself."""
+        failed = next((name for name in self._failed if name != found[0].asked.name), None)
+        if failed is None or not _is_write(found):
+            return ""
+        return (
+            f"Nothing was sent: {failed[:64]} failed earlier in this turn, and this write may "
+            "depend on it. Call it again if it is still needed."
+        )
 
 
-def bulk_arguments(jobs: list[Job], merge: Merge, bulk: Endpoint) -> JsonObject:
-    """An argument that the bulk tool lacks is passed on too, so that the merge fails validation."""
-    signature = bulk.tool.signature
-    values = [job.arguments[merge.argument] for job in jobs]
-    arguments = {
-        name: value
-        for name, value in jobs[0].arguments.items()
-        if name != merge.argument and ((name,), value) not in signature.fixed.items()
-    }
-    is_text = _list_schema(merge, bulk).get("type") == "string"
-    path = signature.path_to(merge.list_argument) or (merge.list_argument,)
-    set_at(arguments, path, ",".join(map(scalar_text, values)) if is_text else values)
-    return arguments
+def _is_write(found: Found) -> bool:
+    return found[1] is not None and found[1][0].risk != "read"
 
 
-def hand_out(jobs: list[Job], merge: Merge, bulk: Endpoint, response: Response) -> list[Job]:
-    """Gives each job its own item, or its own error. Returns the jobs it cannot speak for."""
-    try:
-        data = json.decode(response.body)
-        by_key = _items_by_key(data, merge)
-    except (*json.NOT_JSON, ValueError):
-        return jobs
-    wanted = {scalar_text(job.arguments[merge.argument]).casefold() for job in jobs}
-    if by_key is None or (by_key and wanted.isdisjoint(map(str.casefold, by_key))):
-        return jobs
-    may_be_paged = _may_be_paged(bulk, response, data, len(by_key))
-    headers = {name: text for name, text in response.headers.items() if name in _ABOUT_STORING}
-    headers["content-type"] = "application/json"
-    for job in jobs:
-        key = scalar_text(job.arguments[merge.argument])
-        alike = [item for other, item in by_key.items() if other.casefold() == key.casefold()]
-        if (item := by_key.get(key, alike[0] if len(alike) == 1 else None)) is not None:
-            job.response = replace(response, headers=headers, body=json.encode(item))
-        elif not may_be_paged:
-            job.error = f"Nothing was found for {merge.argument} {key}."
-    return [job for job in jobs if job.response is None and job.error is None]
+def _is_single_use(outcome: Outcome) -> bool:
+    """A `no-store` answer, such as a random number, is for the one call that fetched it."""
+    headers = outcome.response.headers if outcome.response else {}
+    return "no-store" in headers.get("cache-control", "").lower()
 
 
-def _may_be_paged(bulk: Endpoint, response: Response, data: Any, count: int) -> bool:
-    """If so, an item that is missing may exist all the same."""
-    facts = Facts(data, find_items(data) or (), response.headers)
-    signs = [facts.has_more, response.headers.get("link"), *map(facts.values.get, NEXT_KEYS)]
-    signs += map(_PAGING_ARGUMENT.search, bulk.tool.signature.parameters)
-    return any(signs) or (facts.total(count) or 0) > count
-
-
-def _items_by_key(data: Any, merge: Merge) -> JsonObject | None:
-    import jmespath
-
-    if merge.items:
-        data = jmespath.search(merge.items, data)
-    elif (path := find_items(data)) is not None and not _is_table(data):
-        data = get_at(data, path)
-    if isinstance(data, dict):
-        return data if _is_table(data) else None
-    keys = [
-        jmespath.search(merge.key, item) if merge.key else as_object(item).get(merge.argument)
-        for item in as_list(data)
-    ]
-    by_key = {
-        scalar_text(key): item
-        for key, item in zip(keys, as_list(data), strict=True)
-        if key is not None
-    }
-    return by_key if by_key or data == [] else None
-
-
-def _is_table(data: Any) -> bool:
-    """An object that holds one record under each key."""
-    return isinstance(data, dict) and all(isinstance(item, dict | None) for item in data.values())
-
-
-def _max_size(endpoint: Endpoint | None) -> int:
-    if not (endpoint and endpoint.bulk and (merge := endpoint.tool.rule.merge)):
-        return 1
-    declared: int | None = _list_schema(merge, endpoint.bulk).get("maxItems")
-    return min(filter(None, (merge.max_size, declared)), default=DEFAULT_MERGE_SIZE)
-
-
-def _list_schema(merge: Merge, bulk: Endpoint) -> JsonObject:
-    signature = bulk.tool.signature
-    schema: JsonObject = {"properties": signature.offered}
-    for step in signature.path_to(merge.list_argument) or ():
-        schema = signature.schemas.read(get_at(schema, ("properties", step)))
-    return schema
-
-
-def _is_read(job: Job) -> bool:
-    return job.endpoint is None or job.endpoint.is_read
+async def _together(works: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
+    if len(works) == 1:
+        return [await works[0]]
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(work) for work in works]
+    return [task.result() for task in tasks]

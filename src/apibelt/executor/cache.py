@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from apibelt.core.secrets import digest
-from apibelt.executor.calls import Job
+from apibelt.executor.calls import Outcome, PreparedCall
+from apibelt.executor.preparing import target_of
 from apibelt.executor.stores import Store
 from apibelt.net.models import CONDITIONS, Request, Response, conditions_for, parse_date
 
@@ -20,6 +21,8 @@ _DIRECTIVE = re.compile(r"([a-z-]+)(?:\s*=\s*\"?(\d{1,10}))?")
 
 
 class _Entry(msgspec.Struct, array_like=True):
+    """A stored response, with when it was made and for how many seconds it is fresh."""
+
     response: Response
     born: float
     lifetime: float
@@ -27,77 +30,85 @@ class _Entry(msgspec.Struct, array_like=True):
 
 @dataclass(slots=True)
 class Slot:
-    """The place in the store for one job's response, and what it held when the job began."""
+    """The place in the store for one call's response, and what it held when the call began."""
 
     store: Store
-    job: Job
+    prepared: PreparedCall
     request: Request
-    by_rule: float | None
-    scope: str
     key: str
     generation: str | None
     entry: _Entry | None
     asked_at: float
 
-    def serve(self) -> Response | None:
+    def serve(self) -> Outcome | None:
         """The stored response, if it is still fresh."""
-        if self.entry and (age := self.asked_at - self.entry.born) < (
-            self.by_rule or self.entry.lifetime
-        ):
-            self.job.cache, self.job.age = "hit", max(age, 0)
-            return self.entry.response
-        return None
+        if self.entry is None:
+            return None
+        age = max(self.asked_at - self.entry.born, 0)
+        if age >= (self.prepared.tool.rule.cache or self.entry.lifetime):
+            return None
+        self.prepared.record.cache = "hit"
+        return Outcome(self.prepared.login.secrets, self.entry.response, age=age)
 
-    async def keep(self, response: Response, age: float = 0) -> None:
-        entry = _storable(response, self.request, self.by_rule, self.asked_at - age)
+    async def keep(self, outcome: Outcome) -> None:
+        by_rule, response = self.prepared.tool.rule.cache, outcome.response
+        fetched_at = self.asked_at - (outcome.age or 0)
+        entry = response and _storable(response, self.request, by_rule, fetched_at)
         if entry and self.generation is not None:
             encoded = msgspec.msgpack.encode(entry)
-            if not self.job.secrets.occur_in(encoded):
-                can_revalidate = not response.headers.keys().isdisjoint(CONDITIONS)
-                ttl = (self.by_rule or entry.lifetime) + _VALIDATOR_SECONDS * can_revalidate
-                await self.store.keep(self.scope, self.key, self.generation, encoded, ttl)
+            if not outcome.secrets.occur_in(encoded):
+                ttl = (by_rule or entry.lifetime) + _VALIDATOR_SECONDS * _has_validator(
+                    entry.response
+                )
+                origin = self.prepared.once(target_of).origin
+                await self.store.keep(origin, self.key, self.generation, encoded, ttl)
 
 
-async def slot_for(store: Store, job: Job) -> Slot | None:
+async def slot_for(store: Store, prepared: PreparedCall, request: Request) -> Slot | None:
     """None if nothing may be cached. In the key, an identity stands for the credentials."""
-    endpoint, request, credentials = job.endpoint, job.request, job.credentials
-    if not (endpoint and request and credentials):
-        return None
-    by_rule, scope = endpoint.tool.rule.cache, endpoint.connection.scope
+    by_rule, credentials = prepared.tool.rule.cache, prepared.login.credentials
     is_cacheable = by_rule or (by_rule is None and request.method in ("GET", "QUERY"))
     if not is_cacheable or credentials.is_opaque or _wants_fresh(credentials.headers):
         return None
     # Every request header is in the key, which satisfies any `Vary`.
     key = digest(credentials.identity, request.method, request.url, request.headers, request.body)
-    generation, stored = await store.look_up(scope, key)
+    generation, stored = await store.look_up(prepared.once(target_of).origin, key)
     entry = msgspec.msgpack.decode(stored, type=_Entry) if stored else None
-    return Slot(store, job, request, by_rule, scope, key, generation, entry, time.time())
+    return Slot(store, prepared, request, key, generation, entry, time.time())
 
 
 async def read_through(
-    store: Store, job: Job, request: Request, send: Callable[[Request], Awaitable[Response]]
-) -> Response:
-    if (slot := await slot_for(store, job)) is None:
+    store: Store,
+    prepared: PreparedCall,
+    request: Request,
+    send: Callable[[Request], Awaitable[Outcome]],
+) -> Outcome:
+    if (slot := await slot_for(store, prepared, request)) is None:
         return await send(request)
     if fresh := slot.serve():
         return fresh
     stale = slot.entry.response if slot.entry else None
     conditions = _conditions(stale, request) if stale else {}
-    response = await send(
+    outcome = await send(
         replace(request, headers=request.headers | conditions) if conditions else request
     )
-    job.cache = "miss"
-    if stale and conditions and response.status == 304:
-        job.cache = "revalidated"
-        kept = {name: value for name, value in stale.headers.items() if name not in ("age", "date")}
-        renewed = {
-            name: value
-            for name, value in response.headers.items()
-            if not name.startswith("content-")
-        }
-        response = replace(stale, headers=kept | renewed)
-    await slot.keep(response)
-    return response
+    prepared.record.cache = "miss"
+    if stale and conditions and outcome.response and outcome.response.status == 304:
+        prepared.record.cache = "revalidated"
+        outcome = Outcome(outcome.secrets, _renewed(stale, outcome.response))
+    await slot.keep(outcome)
+    return outcome
+
+
+def _renewed(stale: Response, confirmation: Response) -> Response:
+    kept = {name: value for name, value in stale.headers.items() if name not in ("age", "date")}
+    fresh = confirmation.headers
+    new = {name: fresh[name] for name in fresh if not name.startswith("content-")}
+    return replace(stale, headers=kept | new)
+
+
+def _has_validator(response: Response) -> bool:
+    return not response.headers.keys().isdisjoint(CONDITIONS)
 
 
 def _wants_fresh(headers: dict[str, str]) -> bool:
@@ -120,7 +131,11 @@ def _storable(
     directives = dict(_DIRECTIVE.findall(headers.get("cache-control", "").lower()))
     if response.status not in (200, 203) or not response.is_complete or "no-store" in directives:
         return None
-    if "*" in headers.get("vary", "") or (response.url != request.url and not by_rule):
+    if (
+        "*" in headers.get("vary", "")
+        or response.file
+        or (response.url != request.url and not by_rule)
+    ):
         return None
     lifetime, dated = 0.0, parse_date(headers.get("date", "")) or now
     if "max-age" in directives:

@@ -1,34 +1,25 @@
-"""The options of one call or turn: whose it is, and who approves."""
+"""Reads the options of one call or turn: whose it is, and who approves."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypedDict
+from collections.abc import Mapping
+from typing import Any
 
 from apibelt.auth.credentials import check_auth, checked_headers
 from apibelt.core.errors import Error
 from apibelt.discovery.snapshot import Snapshot
 from apibelt.executor.calls import Caller
-from apibelt.executor.policy import PendingCall
-from apibelt.options import check_approver, check_names
-
-
-class CallOptions(TypedDict, total=False):
-    auth: Any
-    headers: Mapping[str, Any] | None
-    context: Any
-    approve: Callable[[PendingCall], Any] | None
+from apibelt.options import CallOptions, check_options
 
 
 def caller_from(options: CallOptions, snapshot: Snapshot, *, is_for_one_tool: bool) -> Caller:
     if not options:
-        return Caller()
-    check_names(options, CallOptions)
-    check_approver(options.get("approve"))
+        return Caller(snapshot)
+    check_options(options, CallOptions)
     auth = _by_service("auth", options.get("auth"), snapshot, is_for_one_tool)
     headers = _by_service("headers", options.get("headers") or None, snapshot, is_for_one_tool)
     for each in auth.values():
         check_auth(each, None)
     headers = {name: checked_headers(each) for name, each in headers.items()}
-    return Caller(auth, headers, options.get("context"), options.get("approve"))
+    return Caller(snapshot, auth, headers, options.get("context"), options.get("approve"))
 
 
 def _by_service(
@@ -37,7 +28,7 @@ def _by_service(
     if given is None:
         return {}
     services = snapshot.services
-    remote = [name for name, service in services.items() if service.handler is None]
+    remote = [name for name, service in services.items() if not service.is_local]
     if isinstance(given, Mapping):
         is_nested = option == "auth" or all(
             isinstance(each, Mapping | None) for each in given.values()

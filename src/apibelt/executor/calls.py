@@ -1,142 +1,193 @@
-"""What the executor works on: an endpoint, a caller, and one call's progress."""
+"""The values that pass from stage to stage of a call, and the record that the stages write."""
 
+import os
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal, TypeVar
 
-from propcache.api import cached_property
+from msgspec import Struct
 
-from apibelt.auth.connection import Connection
-from apibelt.auth.credentials import Credentials
-from apibelt.auth.schemes import Grant
-from apibelt.converters.tools.signature import Signature
+from apibelt.auth.resolve import Login, Own
+from apibelt.converters.pagination.next_page import Page
+from apibelt.converters.responses.render import Window
+from apibelt.converters.tools.tool import Tool
 from apibelt.core.json import JsonObject
-from apibelt.core.rules import Rate, Rule
 from apibelt.core.secrets import Secrets
-from apibelt.core.types import Risk, ToolCall
-from apibelt.executor.requests.build import Encoder
-from apibelt.net.client import Http
+from apibelt.core.types import Decision, Image, Result, ToolCall
+from apibelt.discovery.service import Service
+from apibelt.discovery.snapshot import Snapshot
 from apibelt.net.models import Request, Response
-from apibelt.net.urls import origin_of
-from apibelt.openapi.document import Operation
+from apibelt.options import Approver
 
-if TYPE_CHECKING:
-    from apibelt.executor.arguments.validate import Validator
+T = TypeVar("T")
 
-Decision = Literal["allowed", "approved", "declined", "refused", "invalid", "cancelled", "pending"]
-Handler = Callable[[JsonObject, "Caller"], Awaitable[Any]]
+UNKNOWN_OUTCOME = "The outcome is unknown: it may have been carried out. Check before trying again."
 
 
-class Described(Protocol):
-    """What the executor needs to know of a tool."""
+class Caller(Struct, frozen=True):
+    """On whose behalf calls run, and which tools there were when the turn began."""
 
-    @property
-    def name(self) -> str: ...
-    @property
-    def operation(self) -> Operation: ...
-    @property
-    def rule(self) -> Rule: ...
-    @property
-    def risk(self) -> Risk: ...
-    @property
-    def signature(self) -> Signature: ...
+    snapshot: Snapshot
+    auth: Mapping[str, Any] = {}
+    """By service name, as `headers` is."""
+    headers: Mapping[str, dict[str, str]] = {}
+    context: Any = None
+    approve: Approver | None = None
+
+    def __repr__(self) -> str:
+        return "<Caller>"
 
 
-class Endpoint:
-    """A tool made ready to run. Its parts are built on first use, once."""
+class View(Struct, frozen=True):
+    """The part of a call's data that a model asks to see."""
 
-    def __init__(
-        self,
-        tool: Described,
-        connection: Connection,
-        http: Http,
-        handler: Handler | None = None,
-        check: Callable[[JsonObject], None] | None = None,
-    ) -> None:
-        self.tool = tool
-        self.connection = connection
-        self.handler = handler
-        """Set for a Python function, which runs instead of a request."""
-        self.check = check
-        """Raises `Refusal` for arguments that the user's own pydantic model rejects."""
-        self.is_read = tool.risk == "read"
-        self.bulk: Endpoint | None = None
-        """The endpoint that this one's merge rule names."""
-        self.rate = Rate.parse(tool.rule.rate_limit) if tool.rule.rate_limit else None
-        self.usual: tuple[Credentials, Grant] | None = None
-        """The service's own credentials, where they are the same for every call."""
-        self._http = http
+    select: str = ""
+    offset: int | None = None
+    limit: int | None = None
 
-    @cached_property
-    def validator(self) -> "Validator":
-        from apibelt.executor.arguments.validate import Validator
 
-        return Validator(self.tool.signature, self.tool.rule.aliases)
+class Call(Struct, frozen=True, eq=False):
+    """A call on its way in: what was asked for, by whom, and how it wants the answer."""
 
-    @cached_property
-    def base_url(self) -> str:
-        return self.connection.base_for(self.tool.operation)
-
-    @cached_property
-    def origin(self) -> str:
-        return origin_of(self.base_url)
-
-    @cached_property
-    def encoder(self) -> Encoder:
-        tool = self.tool
-        return Encoder(tool.operation, tool.signature, self.base_url, self._http.stock_headers)
+    asked: ToolCall
+    caller: Caller
+    select: str | None = None
+    """The application's JMESPath, in place of the rule's. An empty one selects everything."""
+    pages: int = 1
+    view: View | None = None
+    """Set if the call came through `call_tool`. It applies to what the other `select` leaves."""
+    parent: str | None = None
+    """The record id of the call that makes this one. Such a call's data is not written as text."""
+    next_url: str | None = None
+    """A next-page link, to fetch instead of the URL that the arguments give."""
+    stands_in_for: Tool | None = None
+    """For a bulk read, the single tool. Its limits hold, and its aliases were applied already."""
 
 
 @dataclass(slots=True)
-class Caller:
-    """On whose behalf calls run. `auth` and `headers` are by service name."""
+class CallRecord:
+    """What the stages note about one call, for the audit log."""
 
-    auth: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    headers: Mapping[str, dict[str, str]] = field(default_factory=dict, repr=False)
-    context: Any = None
-    approve: Callable[[Any], Any] | None = None
-
-
-@dataclass(slots=True, eq=False)
-class Job:
-    """One call on its way. It ends with an `error`, a `response`, or a function's `value`."""
-
-    call: ToolCall
-    caller: Caller
-    endpoint: Endpoint | None
-    next_url: str | None = None
-    """A next-page link, to fetch instead of the URL that the arguments give."""
-    given: JsonObject | None = None
-    """The model's arguments, mended if they could be."""
-    arguments: JsonObject = field(default_factory=dict)
-    """What is sent: with aliases, defaults and fixed values applied."""
+    call: Call
+    secrets: Secrets
+    id: str = field(default_factory=lambda: os.urandom(8).hex())
+    started: float = field(default_factory=time.monotonic)
+    tool: Tool | None = None
+    arguments: JsonObject | None = None
+    wrong_arguments: list[str] = field(default_factory=list)
     request: Request | None = None
-    """Without credentials."""
-    credentials: Credentials | None = None
-    grant: Grant | None = None
-    secrets: Secrets = field(default_factory=Secrets)
     decision: Decision = "invalid"
-    wrong_arguments: list[str] | None = None
-    error: str | None = None
+    cache: Literal["hit", "revalidated", "miss", "shared", "merged"] | None = None
+    retries: int = 0
+    is_outcome_unknown: bool = False
+    """Whether a write has left, and nothing has told what became of it."""
+
+
+class ResolvedCall(Struct, frozen=True, eq=False):
+    """A call whose tool has been found."""
+
+    call: Call
+    tool: Tool
+    service: Service
+    record: CallRecord
+
+    @property
+    def is_read(self) -> bool:
+        return self.tool.risk == "read"
+
+    @property
+    def own(self) -> Own:
+        single = self.call.stands_in_for or self.tool
+        is_required = self.tool.rule.own_credentials or single.rule.own_credentials
+        return Own(self.call.caller.auth, self.call.caller.headers, is_required)
+
+    def once(self, build: Callable[[Tool, Service], T]) -> T:
+        """What `build` makes for this tool, which is made on first use and then kept."""
+        key, built = (self.tool.name, build), self.service.built
+        if key not in built:
+            built[key] = build(self.tool, self.service)
+        made: T = built[key]
+        return made
+
+
+class Arguments(Struct, frozen=True):
+    """A call's arguments once they are checked."""
+
+    given: JsonObject
+    """As the model wrote them, after repairs."""
+    sent: JsonObject
+    """With aliases, defaults and fixed values applied."""
+    notes: JsonObject = {}
+    """What the result must tell the model about them."""
+
+
+class PreparedCall(ResolvedCall, frozen=True, eq=False):
+    """A call that has all it needs to run."""
+
+    arguments: Arguments
+    request: Request | None
+    """Without credentials. A function or a built-in tool has none."""
+    login: Login
+    secrets: Secrets
+    """The login's, and all that the toolbox was configured with."""
+    deadline: float
+    """On the monotonic clock."""
+
+
+class Outcome(Struct, frozen=True):
+    """What running a call gave: a response, or a function's value."""
+
+    secrets: Secrets
+    """All that must be masked in it, including tokens that were fetched on the way."""
     response: Response | None = None
     value: Any = None
-    cache: Literal["hit", "revalidated", "miss", "shared", "merged"] | None = None
     age: float | None = None
-    retries: int = 0
-    must_be_own: bool = False
-    """Only the caller's own credential may be used."""
-    is_in_doubt: bool = False
-    """A write has left, and nothing has told what became of it."""
-    deadline: float = 0
-    record_id: str = ""
-    is_recorded: bool = False
-    started: float = field(default_factory=time.monotonic)
+    """Seconds since it was fetched, if it comes from the cache."""
+    is_unknown: bool = False
+    """Whether a write may have been carried out in spite of an error."""
 
-    @property
-    def size(self) -> int:
-        return len(self.response.body) if self.response else 0
 
-    @property
-    def is_error(self) -> bool:
-        return self.response.is_error if self.response else self.error is not None
+class Origin(Struct, frozen=True):
+    """The call that some data came from. It tells who may read the data, and where pages begin."""
+
+    tool: str
+    owners: tuple[str, ...]
+    arguments: JsonObject = {}
+    url: str | None = None
+    select: str | None = None
+    is_wrapped: bool = False
+    """Whether the model used `call_tool`, and so may not have the tool itself."""
+
+
+class Content(Struct, frozen=True):
+    """An outcome as uncut data, with the notes that a model needs beside it."""
+
+    data: Any
+    notes: JsonObject = {}
+    readable: str | None = None
+    """What to show instead, where the data itself would be of no use to a model."""
+    images: tuple[Image, ...] = ()
+    is_error: bool = False
+    page: Page | None = None
+    outcome: Outcome | None = None
+    size: int = 0
+    """Roughly how many bytes it came from."""
+    origin: Origin | None = None
+    handle: str = ""
+    """Set if the data was read from a handle."""
+    window: Window | None = None
+    """Set if the data is only a part of `whole`, which is what a handle then stands for."""
+    whole: Any = None
+
+
+class Answer(Struct, frozen=True):
+    """How a call ended. One that was refused or got no response has no `content`."""
+
+    result: Result
+    content: Content | None = None
+
+
+Runner = Callable[[PreparedCall], Awaitable[Outcome]]
+Door = Callable[[Call], Awaitable[Answer]]
+"""Takes a call through every stage. It is how one call makes another."""

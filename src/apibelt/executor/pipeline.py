@@ -1,250 +1,212 @@
-"""The steps that every call goes through, in order."""
+"""The stages that every call goes through, in order."""
 
 import asyncio
 import logging
 import time
 import traceback
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, Literal
+from collections.abc import Mapping
 
-from apibelt.auth.resolve import Authorizer
+from msgspec.structs import replace
+
+from apibelt.auth.resolve import Authenticator
 from apibelt.core.errors import Error, Refusal
-from apibelt.core.types import Allow, ToolCall
-from apibelt.executor import batching, policy
-from apibelt.executor.arguments.parse import parse_arguments
+from apibelt.core.types import Result, TurnState
+from apibelt.discovery.service import Service
+from apibelt.executor import policy
 from apibelt.executor.audit import Audit
-from apibelt.executor.cache import read_through, slot_for
-from apibelt.executor.calls import Endpoint, Job
-from apibelt.executor.preparing import prepare
-from apibelt.executor.runners.http import Sender
+from apibelt.executor.batching import Step, Turn
+from apibelt.executor.calls import (
+    UNKNOWN_OUTCOME,
+    Answer,
+    Arguments,
+    Call,
+    CallRecord,
+    Outcome,
+    PreparedCall,
+    ResolvedCall,
+    Runner,
+)
+from apibelt.executor.handles import Handles
+from apibelt.executor.preparing import build, target_of, validate
+from apibelt.executor.resolving import find_tool, unwrapped
+from apibelt.executor.results import Results
+from apibelt.executor.runners.function import FunctionRunner
+from apibelt.executor.runners.http import HttpRunner
 from apibelt.executor.stores import Store
-from apibelt.net.client import Http
-from apibelt.net.models import Failure
+from apibelt.net.models import Failure, Request
+from apibelt.options import Approver, ToolboxOptions
 
-UNKNOWN_OUTCOME = "The outcome is unknown: it may have been carried out. Check before trying again."
-
-# A write that timed out may still land, so nothing is cached for this long after one.
-_PAUSE_AFTER_UNKNOWN_SECONDS = 60
 _log = logging.getLogger("apibelt")
 
 
-@dataclass(slots=True)
-class Settings:
-    allow: Allow
-    approve: Callable[[policy.PendingCall], Any] | None
-    timeout: float
-    retries: int
-    max_result_chars: int
+class Pipeline:
+    """Runs calls. A further page, a bulk read and a script's call come through `run` as well."""
 
-
-class Executor:
-    def __init__(self, settings: Settings, http: Http, store: Store, audit: Audit | None) -> None:
+    def __init__(self, settings: ToolboxOptions, auth: Authenticator, store: Store) -> None:
         self.settings = settings
-        self.authorizer = Authorizer(http)
+        self.built_ins: Mapping[str, tuple[Service, Runner]] = {}
+        """The tools that apibelt itself offers, by name."""
+        self.handles = Handles(store, auth)
+        self.results = Results(settings, self.handles, self.run)
+        self._auth = auth
         self._store = store
-        self._audit = audit
-        self._sender = Sender(http, store, self.authorizer)
+        self._audit = Audit(settings["audit"]) if settings["audit"] else None
+        self._http = HttpRunner(settings, auth, store)
+        self._function = FunctionRunner(store)
 
-    async def run(self, jobs: list[Job]) -> None:
-        """Gives each job of one turn its outcome."""
-        asking = asyncio.Lock()  # one question at a time
+    async def run_turn(self, calls: list[Call], state: TurnState) -> list[Result]:
+        """Runs the calls of one reply: reads together, and each write alone."""
+        found = [(call, find_tool(call, self.built_ins)) for call in map(unwrapped, calls)]
+        answers = await Turn(found, state, self._store, self.run, self._record_unsent).run()
+        return await self.results.within_turn(answers, state)
 
-        async def run_lane(steps: list[list[Job]]) -> None:
-            for step in steps:
-                await self._run_step(step, asking)
-                await self._record(step)
-
+    async def run(self, call: Call, step: Step | None = None) -> Answer:
+        """Whatever goes wrong in a stage ends this call with a message, and touches no other."""
+        record, prepared = CallRecord(unwrapped(call), self._auth.secrets), None
         try:
-            lanes = [[jobs]] if len(jobs) == 1 else batching.lanes(jobs)
-            await _together([run_lane(steps) for steps in lanes])
-        except asyncio.CancelledError:
-            unfinished = [job for job in jobs if not job.is_recorded]
-            for job in unfinished:
-                job.secrets |= self.authorizer.secrets
-                if job.response is None and job.error is None:
-                    job.error = _with_doubt("The call was cancelled.", job)
-                    job.decision = (
-                        job.decision if job.decision in ("allowed", "approved") else "cancelled"
-                    )
-            await self._record(unfinished)
-            raise
+            resolved = self._resolve(record)
+            arguments = await validate(resolved)
+            request = build(resolved, arguments, self._auth.secrets)
+            approver = self._permit(resolved, step)
+            prepared = await self._authenticate(resolved, arguments, request)
+            prepared = await self._approve(prepared, approver)
+            outcome = await self._run(prepared, step)
+            answer = await self._render(prepared, outcome, step)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if _is_cancellation(error):
+                await self._record_cancelled(record)
+                raise
+            answer = self._failure(error, record, prepared)
+        answer.result.decision = record.decision
+        if self._audit:
+            await self._audit.after(record, answer)
+        return answer
 
-    async def preview(self, job: Job, audit: bool) -> policy.PendingCall | None:
-        """What `approve` would be asked about, if the job is valid and needs approval."""
-        if job.endpoint and job.error is None and not self._is_allowed(job.endpoint):
-            self._start(job)
-            with _failures_end(job):
-                prepare(job, job.endpoint)
-                await self._authorize(job, job.endpoint)
-                if audit and self._audit:
-                    job.decision = "pending"
-                    await self._audit.before(job, "question")
-                return policy.pending(job, job.endpoint)
-        return None
-
-    async def _run_step(self, jobs: list[Job], asking: asyncio.Lock) -> None:
-        await _together([self._admit(job, asking) for job in jobs])
-        admitted = [job for job in jobs if job.error is None]
-        if len(admitted) == 1:
-            await self._perform(admitted[0])
-        elif admitted:
-            sharing = batching.equal_reads(admitted)
-            groups = batching.mergeable(list(sharing))
-            await _together([self._perform_merged(group) for group in groups])
-            for first, others in sharing.items():
-                for job in others:
-                    _adopt(job, first, "shared")
-
-    async def _record(self, jobs: list[Job]) -> None:
-        for job in jobs:
-            job.is_recorded = True
-            if self._audit:
-                await self._audit.finish(job)
-
-    def _start(self, job: Job) -> None:
-        """Starts the job's clock."""
-        timeout = (job.endpoint and job.endpoint.tool.rule.timeout) or self.settings.timeout
-        job.secrets |= self.authorizer.secrets
-        job.started = time.monotonic()
-        job.deadline = job.started + timeout
-
-    async def _admit(self, job: Job, asking: asyncio.Lock) -> None:
-        self._start(job)
-        endpoint = job.endpoint
-        if job.error is not None or endpoint is None:
-            with suppress(Refusal):  # for the record only
-                job.given = parse_arguments(job.call.arguments)[0]
-            return
-        with _failures_end(job):
-            prepare(job, endpoint)
-            job.decision = "refused"
-            approve = job.caller.approve or self.settings.approve
-            is_allowed = self._is_allowed(endpoint)
-            if not is_allowed and approve is None:
-                raise policy.refusal(endpoint, self.settings.allow)
-            await self._authorize(job, endpoint)
-            if approve and not is_allowed:
-                job.decision = "declined"
-                async with asking:
-                    if not await policy.ask(approve, policy.pending(job, endpoint)):
-                        raise Refusal(f"Nothing was sent: {endpoint.tool.name} was not approved.")
-                self._start(job)
-            job.decision = "allowed" if is_allowed else "approved"
-
-    def _is_allowed(self, endpoint: Endpoint) -> bool:
-        return endpoint.tool.risk in policy.ALLOWED_RISKS[self.settings.allow]
-
-    async def _authorize(self, job: Job, endpoint: Endpoint) -> None:
-        if endpoint.handler is None:
-            await self.authorizer.authorize(job, endpoint)
-
-    async def _perform(self, job: Job) -> None:
-        endpoint, request = job.endpoint, job.request
-        assert endpoint is not None
-        send = partial(self._sender.send, job, endpoint, self.settings.retries)
-        with _failures_end(job):
-            if self._audit and not endpoint.is_read:
-                await self._audit.before(job, "intent")
-            if request is None:
-                await self._call_function(job, endpoint)
-            elif endpoint.is_read:
-                job.response = await read_through(self._store, job, request, send)
-            else:
-                try:
-                    job.response = await send(request)
-                finally:
-                    pause = _PAUSE_AFTER_UNKNOWN_SECONDS if job.is_in_doubt else 0
-                    await self._store.invalidate(endpoint.connection.scope, pause)
-
-    async def _call_function(self, job: Job, endpoint: Endpoint) -> None:
-        assert endpoint.handler is not None
-        await self._sender.keep_to_rate_of(endpoint, job)
+    async def preview(self, call: Call, *, audit: bool) -> policy.PendingCall | None:
+        """What an approver would be asked about, if the call is valid and needs approval."""
+        record = CallRecord(unwrapped(call), self._auth.secrets)
         try:
-            async with asyncio.timeout(job.deadline - time.monotonic()) as clock:
-                job.value = await endpoint.handler(job.arguments, job.caller)
-        except Refusal:
-            raise
-        except (Exception, SystemExit) as error:
-            if clock.expired():
-                job.is_in_doubt = not endpoint.is_read
-                raise Failure("it timed out") from None
-            raise Refusal(f"{endpoint.tool.name} raised {type(error).__name__}: {error}") from None
+            resolved = self._resolve(record)
+            if self._is_allowed(resolved):
+                return None
+            arguments = await validate(resolved)
+            request = build(resolved, arguments, self._auth.secrets)
+            prepared = await self._authenticate(resolved, arguments, request)
+            if audit and self._audit:
+                record.decision = "pending"
+                await self._audit.before(record, "question")
+        except Exception:  # Running the call will give the model the reason.
+            return None
+        return policy.pending(prepared)
 
-    async def _perform_merged(self, jobs: list[Job]) -> None:
-        if len(jobs) > 1:
-            slots = {job: slot for job in jobs if (slot := await slot_for(self._store, job))}
-            for job, slot in slots.items():
-                job.response = slot.serve()
-            missed = [job for job in jobs if job.response is None]
-            jobs = await self._ask_in_bulk(missed) if len(missed) > 1 else missed
-            for job in slots.keys() & missed:
-                if job.response:
-                    await slots[job].keep(job.response, job.age or 0)
-        await _together([self._perform(job) for job in jobs])
+    def is_write(self, call: Call) -> bool:
+        found = find_tool(unwrapped(call), self.built_ins)
+        return found is not None and found[0].risk != "read"
 
-    async def _ask_in_bulk(self, jobs: list[Job]) -> list[Job]:
-        """Returns the jobs that must still be sent one by one."""
-        first, single, alone = jobs[0], jobs[0].endpoint, jobs
-        assert single and single.bulk and single.tool.rule.merge
-        bulk, merge = single.bulk, single.tool.rule.merge
-        call = ToolCall(bulk.tool.name, batching.bulk_arguments(jobs, merge, bulk))
-        merged = Job(call, first.caller, bulk, secrets=first.secrets, deadline=first.deadline)
-        merged.must_be_own = first.must_be_own
-        with _failures_end(merged):
-            prepare(merged, bulk, with_aliases=False)
-            await self._authorize(merged, bulk)
-            await self._sender.keep_to_rate_of(single, merged)
-            await self._perform(merged)
-        # One bad value can fail a whole bulk request, so then each call goes by itself.
-        if merged.response and merged.response.status in (401, 429):
-            alone = []
-        elif merged.response and not merged.is_error:
-            alone = batching.hand_out(jobs, merge, bulk, merged.response)
-        for job in set(jobs) - set(alone):
-            _adopt(job, merged, "merged")
-        return alone
+    def _resolve(self, record: CallRecord) -> ResolvedCall:
+        call = record.call
+        if call.asked.refusal:
+            raise Refusal(call.asked.refusal)
+        if (found := find_tool(call, self.built_ins)) is None:
+            raise Refusal(call.caller.snapshot.why_unknown(call.asked.name))
+        record.tool, service = found
+        return ResolvedCall(call, record.tool, service, record)
 
+    def _is_allowed(self, resolved: ResolvedCall) -> bool:
+        """A built-in tool needs no permission, since each call that it makes needs its own."""
+        is_built_in = resolved.tool.name in self.built_ins
+        return is_built_in or resolved.tool.risk in policy.ALLOWED_RISKS[self.settings["allow"]]
 
-def _adopt(job: Job, sent: Job, how: Literal["shared", "merged"]) -> None:
-    job.cache, job.age, job.retries, job.secrets = how, sent.age, sent.retries, sent.secrets
-    if job.response is None and job.error is None:
-        job.response, job.error = sent.response, sent.error
+    def _permit(self, resolved: ResolvedCall, step: Step | None) -> Approver | None:
+        """Returns who must approve the call, if anyone."""
+        approver = None
+        if not self._is_allowed(resolved):
+            approver = resolved.call.caller.approve or self.settings["approve"]
+            if approver is None:
+                resolved.record.decision = "refused"
+                raise policy.refusal(resolved.tool, self.settings["allow"])
+        if step and step.held_back:
+            resolved.record.decision = "cancelled"
+            raise Refusal(step.held_back)
+        return approver
 
-
-async def _together(works: list[Coroutine[Any, Any, None]]) -> None:
-    if len(works) == 1:
-        await works[0]
-        return
-    async with asyncio.TaskGroup() as group:
-        for work in works:
-            group.create_task(work)
-
-
-@contextmanager
-def _failures_end(job: Job) -> Iterator[None]:
-    """Whatever goes wrong ends this job with a message, and touches no other."""
-    try:
-        yield
-    except Failure as failure:
-        is_sent = failure.may_have_arrived or job.is_in_doubt
-        job.error = _with_doubt(
-            f"{'The call failed' if is_sent else 'Nothing was sent'}: {failure}.", job
+    async def _authenticate(
+        self, resolved: ResolvedCall, arguments: Arguments, request: Request | None
+    ) -> PreparedCall:
+        call, tool, record = resolved.call, resolved.tool, resolved.record
+        deadline = self._deadline(resolved)
+        record.decision = "refused"
+        if request:
+            login = await self._auth.login(resolved.once(target_of), resolved.own, deadline)
+        else:
+            login = self._auth.local_login(tool.name, resolved.own)
+        secrets = record.secrets = self._auth.secrets | login.secrets
+        return PreparedCall(
+            call, tool, resolved.service, record, arguments, request, login, secrets, deadline
         )
-    except Error as error:
-        job.error, job.wrong_arguments = (
-            _with_doubt(str(error), job),
-            getattr(error, "fields", None),
-        )
-    except (Exception, SystemExit, asyncio.CancelledError) as error:
-        task = asyncio.current_task()
-        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
-            raise  # as opposed to a user's callback awaiting something that was cancelled
-        _log.error("%r failed: %s", job.call.name[:64], job.secrets.mask(traceback.format_exc()))
-        job.error = _with_doubt(f"The call failed unexpectedly ({type(error).__name__}).", job)
+
+    async def _approve(self, prepared: PreparedCall, approver: Approver | None) -> PreparedCall:
+        record = prepared.record
+        if approver is None:
+            record.decision = "allowed"
+            return prepared
+        record.decision = "declined"
+        if not await policy.ask(approver, policy.pending(prepared)):
+            raise Refusal(f"Nothing was sent: {prepared.tool.name} was not approved.")
+        record.decision, record.started = "approved", time.monotonic()
+        return replace(prepared, deadline=self._deadline(prepared))
+
+    async def _run(self, prepared: PreparedCall, step: Step | None) -> Outcome:
+        if self._audit and not prepared.is_read:
+            await self._audit.before(prepared.record, "intent")
+        if prepared.request:
+            return await (step.run(prepared, self._http) if step else self._http(prepared))
+        if prepared.service.function:
+            return await self._function(prepared)
+        return await self.built_ins[prepared.tool.name][1](prepared)
+
+    async def _render(self, prepared: PreparedCall, outcome: Outcome, step: Step | None) -> Answer:
+        prepared.record.secrets = outcome.secrets
+        render = self.results.render
+        return await (step.render(prepared, outcome, render) if step else render(prepared, outcome))
+
+    def _deadline(self, resolved: ResolvedCall) -> float:
+        return time.monotonic() + (resolved.tool.rule.timeout or self.settings["timeout"])
+
+    def _failure(
+        self, error: BaseException, record: CallRecord, prepared: PreparedCall | None
+    ) -> Answer:
+        secrets = prepared.secrets if prepared else self._auth.secrets
+        record.wrong_arguments = getattr(error, "fields", [])
+        if isinstance(error, Failure):
+            is_sent = error.may_have_arrived or record.is_outcome_unknown
+            message = f"{'The call failed' if is_sent else 'Nothing was sent'}: {error}."
+        elif isinstance(error, Error):
+            message = str(error)
+        else:
+            name = record.call.asked.name[:64]
+            _log.error("%r failed: %s", name, secrets.mask(traceback.format_exc()))
+            message = f"The call failed unexpectedly ({type(error).__name__})."
+        return Answer(self.results.failure(_with_warning(message, record), secrets))
+
+    async def _record_cancelled(self, record: CallRecord) -> None:
+        if record.decision not in ("allowed", "approved"):
+            record.decision = "cancelled"
+        if self._audit:
+            result = Result(_with_warning("The call was cancelled.", record), is_error=True)
+            await self._audit.after(record, Answer(result))
+
+    async def _record_unsent(self, call: Call) -> None:
+        found = find_tool(call, self.built_ins)
+        record = CallRecord(call, self._auth.secrets, tool=found[0] if found else None)
+        await self._record_cancelled(record)
 
 
-def _with_doubt(message: str, job: Job) -> str:
-    return f"{message} {UNKNOWN_OUTCOME}" if job.is_in_doubt else message
+def _is_cancellation(error: BaseException) -> bool:
+    """A user's callback that awaits something cancelled has only failed."""
+    task = asyncio.current_task()
+    return isinstance(error, asyncio.CancelledError) and bool(task and task.cancelling())
+
+
+def _with_warning(message: str, record: CallRecord) -> str:
+    return f"{message} {UNKNOWN_OUTCOME}" if record.is_outcome_unknown else message

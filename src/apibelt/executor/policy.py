@@ -1,12 +1,15 @@
 """Which calls may run, and asking about the rest."""
 
-import json as std_json
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import msgspec
+
 from apibelt.auth.credentials import is_credential_header
+from apibelt.converters.tools.risk import may_only_read
+from apibelt.converters.tools.tool import Tool
 from apibelt.core import json
 from apibelt.core.concurrency import call_back
 from apibelt.core.errors import Refusal
@@ -14,8 +17,8 @@ from apibelt.core.json import JsonObject
 from apibelt.core.secrets import MASK, digest
 from apibelt.core.text import printable
 from apibelt.core.types import Allow, Risk
-from apibelt.executor.calls import Endpoint, Job
-from apibelt.net.models import with_headers
+from apibelt.executor.calls import PreparedCall
+from apibelt.net.models import Request, with_headers
 
 ALLOWED_RISKS: dict[Allow, tuple[Risk, ...]] = {
     "read": ("read",),
@@ -23,6 +26,8 @@ ALLOWED_RISKS: dict[Allow, tuple[Risk, ...]] = {
     "all": ("read", "write", "destructive"),
 }
 
+_LONGEST_VALUE = 600
+_LONGEST_BODY = 4000
 _log = logging.getLogger("apibelt")
 
 
@@ -44,8 +49,8 @@ class MaskedRequest:
 class PendingCall:
     """A checked call that awaits approval."""
 
-    tool: Any
-    """The `Tool`, which also compares equal to its name."""
+    tool: Tool
+    """It also compares equal to its name."""
     arguments: JsonObject
     request: MaskedRequest | None
     """None for a Python function."""
@@ -58,42 +63,69 @@ class PendingCall:
         The body and headers are left out: a multipart boundary or an idempotency key varies.
         """
         route = self.request and (self.request.method, self.request.url)
-        arguments = std_json.dumps(self.arguments, sort_keys=True)
+        arguments = msgspec.json.encode(self.arguments, order="sorted")
         return digest(self.tool.name, self.tool.risk, route, arguments)
 
     def __str__(self) -> str:
-        """What to show the person who decides."""
-        what = str(self.request) if self.request else json.dumps(self.arguments)
-        rest = f"\n(and {len(what) - 4000:,} more characters)" if len(what) > 4000 else ""
-        return printable(f"{self.tool} ({self.tool.risk})\n{what[:4000]}{rest}")
+        """What to show the person who decides: every field, with long values shortened."""
+        lines, rest = [f"{self.tool} ({self.tool.risk})"], dict(self.arguments)
+        if request := self.request:
+            lines.append(f"{request.method} {_shortened(request.url)}")
+            if len(request.url) <= _LONGEST_VALUE:
+                for name, parameter in self.tool.signature.parameters.items():
+                    if parameter.location not in ("header", "cookie"):
+                        rest.pop(name, None)
+            if request.body and len(request.body) <= _LONGEST_BODY:
+                lines.append(request.body.decode(errors="replace"))
+                rest.pop("body", None)
+        if rest or request is None:
+            lines.append(json.dumps(_shortened(rest)))
+        return printable("\n".join(lines))
 
 
-def refusal(endpoint: Endpoint, allow: Allow) -> Refusal:
-    risk = endpoint.tool.risk
-    needed = "write" if risk == "write" else "all"
+def refusal(tool: Tool, allow: Allow) -> Refusal:
+    needed = "write" if tool.risk == "write" else "all"
+    advice = f'it needs allow="{needed}" or an approve= function.'
+    if tool.rule.risk is None and may_only_read(tool.operation):
+        rule = json.dumps({tool.name: {"risk": "read"}})
+        advice = f"if it only looks something up, rules={rule} lets it run; otherwise {advice}"
     return Refusal(
-        f"Nothing was sent: {endpoint.tool.name} is a {risk} operation, and this toolbox has "
-        f'allow="{allow}". Tell the user that it needs allow="{needed}" or an approve= function.'
+        f"Nothing was sent: {tool.name} is a {tool.risk} operation, and this toolbox has "
+        f'allow="{allow}". Tell the user that {advice}'
     )
 
 
-def pending(job: Job, endpoint: Endpoint) -> PendingCall:
-    request, mask = job.request, job.secrets.mask
-    shown = None
-    if request and job.grant:
-        schemes = endpoint.tool.operation.document.schemes
-        added = {
-            name: MASK if is_credential_header(name, schemes) else value
-            for name, value in job.grant.headers.items()
-        }
-        keys = [f"{pair.partition('=')[0]}={MASK}" for pair in job.grant.query.split("&") if pair]
-        url = replace(request, secret_query="&".join(keys)).target
-        headers = job.secrets.mask_data(with_headers(request.headers, added))
-        shown = MaskedRequest(
-            request.method, mask(url), headers, job.secrets.mask_data(request.body)
-        )
-    arguments = job.secrets.mask_data(json.copy(job.arguments))
-    return PendingCall(endpoint.tool, arguments, shown, job.caller.context)
+def pending(prepared: PreparedCall) -> PendingCall:
+    secrets, request = prepared.secrets, prepared.request
+    arguments = secrets.mask_data(json.copy(prepared.arguments.sent))
+    shown = _masked(request, prepared) if request else None
+    return PendingCall(prepared.tool, arguments, shown, prepared.call.caller.context)
+
+
+def _masked(request: Request, prepared: PreparedCall) -> MaskedRequest:
+    secrets, placement = prepared.secrets, prepared.login.placement
+    schemes = prepared.tool.operation.document.schemes
+    added = {
+        name: MASK if is_credential_header(name, schemes) else value
+        for name, value in placement.headers.items()
+    }
+    keys = [f"{pair.partition('=')[0]}={MASK}" for pair in placement.query.split("&") if pair]
+    url = replace(request, secret_query="&".join(keys)).target
+    headers = secrets.mask_data(with_headers(request.headers, added))
+    body = secrets.mask_data(request.body) if isinstance(request.body, bytes) else None
+    return MaskedRequest(request.method, secrets.mask(url), headers, body)
+
+
+def _shortened(value: Any) -> Any:
+    """Every field and item, with each long text reduced to its two ends."""
+    if isinstance(value, dict):
+        return {key: _shortened(field) for key, field in value.items()}
+    if isinstance(value, list):
+        return list(map(_shortened, value))
+    if isinstance(value, str) and len(value) > _LONGEST_VALUE:
+        end = _LONGEST_VALUE // 3
+        return f"{value[:end]} … ({len(value) - 2 * end:,} more characters) … {value[-end:]}"
+    return value
 
 
 async def ask(approve: Callable[[PendingCall], Any], call: PendingCall) -> bool:

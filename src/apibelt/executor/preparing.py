@@ -1,35 +1,71 @@
-"""From what a model wrote to the request that it stands for."""
+"""The stages that turn what a model wrote into the request that it stands for."""
 
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
+from apibelt.auth.resolve import Target
+from apibelt.converters.tools.tool import Tool
 from apibelt.core import json
-from apibelt.core.json import set_at
+from apibelt.core.errors import Refusal
+from apibelt.core.secrets import Secrets
+from apibelt.discovery.service import Service
 from apibelt.executor.arguments.parse import parse_arguments
-from apibelt.executor.calls import Endpoint, Job
-from apibelt.net.urls import resolve_link
+from apibelt.executor.calls import Arguments, ResolvedCall
+from apibelt.executor.requests.build import Encoder
+from apibelt.net.models import Request
+from apibelt.net.urls import origin_of, resolve_link
+
+if TYPE_CHECKING:
+    from apibelt.executor.arguments.validate import Validator
 
 
-def prepare(job: Job, endpoint: Endpoint, *, with_aliases: bool = True) -> None:
-    """Sets the job's arguments and its request. Raises `Refusal`."""
-    signature = endpoint.tool.signature
-    job.must_be_own |= endpoint.tool.rule.own_credentials
-    job.given, text = parse_arguments(job.call.arguments)
-    job.given, job.arguments = endpoint.validator.check(job.given, text, with_aliases)
+async def validate(resolved: ResolvedCall) -> Arguments:
+    """Raises `Refusal` for arguments that the tool does not take."""
+    signature, with_aliases = resolved.tool.signature, resolved.call.stands_in_for is None
+    written, text = parse_arguments(resolved.call.asked.arguments)
+    given, sent = resolved.once(_validator).check(written, text, with_aliases)
+    resolved.record.arguments = given
     if signature.defaults or signature.fixed:
-        job.arguments = json.copy(signature.defaults | job.arguments)
+        sent = json.copy(signature.defaults | sent)
         for path, value in signature.fixed.items():
-            set_at(job.arguments, path, json.copy(value))
-    if endpoint.check:
-        endpoint.check(job.arguments)
-    if endpoint.handler:
-        return
-    job.request = request = endpoint.encoder.encode(job.arguments)
-    request.public_only = endpoint.connection.public_only
-    if signature.idempotency_header and not endpoint.is_read:
-        request.headers.setdefault(signature.idempotency_header, str(uuid4()))
-    if job.next_url:
+            json.set_at(sent, path, json.copy(value))
+    if resolved.service.check:
+        resolved.service.check(sent)
+    return Arguments(given, sent)
+
+
+def build(resolved: ResolvedCall, arguments: Arguments, secrets: Secrets) -> Request | None:
+    """The request without credentials, or None for a tool that runs in this process."""
+    if resolved.service.is_local:
+        return None
+    request = resolved.once(_encoder).encode(arguments.sent)
+    request.public_only = resolved.service.connection.public_only
+    if (header := resolved.tool.signature.idempotency_header) and not resolved.is_read:
+        request.headers.setdefault(header, str(uuid4()))
+    if link := resolved.call.next_url:
+        if origin_of(link) != resolved.once(target_of).origin:
+            raise Refusal("The service has moved since. Make the original call again.")
         # A key among the fixed arguments is missing from the link, or masked in it.
         pairs = request.url.partition("?")[2].split("&")
-        keys = "&".join(pair for pair in pairs if job.secrets.mask(pair) != pair)
-        url = resolve_link(job.next_url, job.next_url, keys)
+        keys = "&".join(pair for pair in pairs if secrets.mask(pair) != pair)
+        url = resolve_link(link, link, keys)
         request.url = f"{url}{'&' if '?' in url else '?'}{keys}" if keys else url
+    resolved.record.request = request
+    return request
+
+
+def target_of(tool: Tool, service: Service) -> Target:
+    connection, schemes = service.connection, tool.operation.document.schemes
+    origin = origin_of(connection.base_for(tool.operation))
+    return Target(tool.name, connection, origin, schemes, tool.signature.security)
+
+
+def _validator(tool: Tool, service: Service) -> "Validator":
+    from apibelt.executor.arguments.validate import Validator
+
+    return Validator(tool.signature, tool.rule.aliases)
+
+
+def _encoder(tool: Tool, service: Service) -> Encoder:
+    base_url = service.connection.base_for(tool.operation)
+    return Encoder(tool.operation, tool.signature, base_url, service.stock_headers)

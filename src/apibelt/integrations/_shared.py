@@ -15,8 +15,8 @@ from apibelt.core.json import JsonObject
 from apibelt.core.secrets import digest
 from apibelt.core.types import Mode, Result, ToolCall
 from apibelt.executor.arguments.parse import parse_arguments
-from apibelt.executor.callers import CallOptions
 from apibelt.executor.policy import PendingCall
+from apibelt.options import CallOptions
 from apibelt.toolbox import Toolbox
 
 OptionsFor = Callable[[Any], CallOptions]

@@ -1,19 +1,13 @@
 """Data and remarks as the text of a result."""
 
-import math
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 from apibelt.converters.responses.truncate import Cut, cut
 from apibelt.core import json
-from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject
 from apibelt.core.text import clip
-
-MAX_SELECT_CHARS = 2000
-
-_MAX_GROWTH = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,71 +15,35 @@ class Window:
     """Which part of a stored result is on show, so that a further cut can say how to go on."""
 
     select: str = ""
-    offset: int = 0
+    offset: int | None = None
     total: int | None = None
 
 
-WHOLE = Window()
+def render(data: Any, notes: JsonObject, limit: int) -> str | None:
+    """The result's text, or None if that would be longer than `limit`."""
+    text = _text(data, notes)
+    return text if len(text) <= limit else None
 
 
-def render(data: Any, notes: JsonObject) -> str:
+def _text(data: Any, notes: JsonObject) -> str:
     """The data alone, or beside its notes in one JSON object."""
     if notes:
         return json.dumps({**notes, "data": data})
     return data if isinstance(data, str) and data else json.dumps(data)
 
 
-def render_cut(
-    data: Any, notes: JsonObject, limit: int, handle: str, window: Window = WHOLE
-) -> str:
+def render_truncated(data: Any, notes: JsonObject, limit: int, handle: str, window: Window) -> str:
     """At most `limit` characters that say what was left out and how to read it."""
     notes = _shortened(notes, limit // 3)
     budget = limit - len(json.dumps(notes)) - 150
     while True:
         kept, cuts = cut(data, budget)
-        text = render(kept, notes | _cut_notes(cuts, handle, window))
+        text = _text(kept, notes | _cut_notes(cuts, handle, window))
         if len(text) <= limit:
             return text
         if budget <= 0:
-            return render(None, {"truncated": "too large", "read_result": {"handle": handle}})
+            return _text(None, {"truncated": "too large", "read_result": {"handle": handle}})
         budget -= len(text) - limit + budget // 100
-
-
-def select(data: Any, expression: str) -> Any:
-    if isinstance(data, str):
-        raise Refusal("select cannot apply: the response is text, not JSON.")
-    try:
-        return compile_select(expression).search(data)
-    except (ValueError, TypeError, RecursionError) as error:
-        raise Refusal(f"select failed: {clip(str(error), 300)}") from None
-
-
-def compile_select(expression: str) -> Any:
-    import jmespath
-
-    try:
-        compiled = jmespath.compile(expression[: MAX_SELECT_CHARS + 1])
-        is_too_much = len(expression) > MAX_SELECT_CHARS or _growth(compiled.parsed) > _MAX_GROWTH
-    except (ValueError, RecursionError) as error:
-        raise Refusal(f"select is not valid JMESPath: {clip(str(error), 300)}") from None
-    if is_too_much:
-        raise Refusal("select is too long, or copies the data too many times.")
-    return compiled
-
-
-def _growth(node: Any) -> int:
-    """How many copies of its input an expression can make. Each `[@,@]` in a chain doubles it."""
-    inner = [_growth(child) for child in node["children"] if isinstance(child, dict)]
-    if node["type"] == "function_expression" and node["value"] == "to_string":
-        return 2 * math.prod(inner)  # each escape gets escaped
-    if node["type"] == "function_expression" and node["value"] == "join":
-        inner += [_MAX_GROWTH for first in node["children"][:1] if first["type"] != "literal"]
-    is_side_by_side = node["type"] in (
-        "multi_select_list",
-        "multi_select_dict",
-        "function_expression",
-    )
-    return max(sum(inner), 1) if is_side_by_side else math.prod(inner)
 
 
 def take(data: Any, offset: int, count: int | None) -> Any:
@@ -103,7 +61,7 @@ def _cut_notes(cuts: list[Cut], handle: str, window: Window) -> JsonObject:
     rest: JsonObject = {"handle": handle}
     if select := " | ".join(filter(None, (window.select, _path(first, window)))):
         rest["select"] = select
-    rest["offset"] = first.shown + (0 if first.path else window.offset)
+    rest["offset"] = first.shown + (0 if first.path else window.offset or 0)
     said = [_say(each, window) for each in cuts[:3]] + ["and more"] * (len(cuts) > 3)
     return {"truncated": "; ".join(said), "read_result": rest}
 
@@ -111,7 +69,7 @@ def _cut_notes(cuts: list[Cut], handle: str, window: Window) -> JsonObject:
 def _path(each: Cut, window: Window) -> str:
     if each.path and isinstance(each.path[0], int):
         each = Cut(
-            (each.path[0] + window.offset, *each.path[1:]), each.shown, each.total, each.unit
+            (each.path[0] + (window.offset or 0), *each.path[1:]), each.shown, each.total, each.unit
         )
     return each.select
 

@@ -18,6 +18,7 @@ from apibelt.discovery.service import Selection, Service
 from apibelt.net.client import Http
 from apibelt.openapi.document import Document
 
+_HTTP_SETTINGS = ("cache", "merge", "idempotency_header", "check_response")
 _ABOUT = ("name", "description", "parameters")
 
 
@@ -43,7 +44,8 @@ def registered_service(given: JsonObject, http: Http) -> Service:
             name or "", description or function.description, schema
         )
         connection = Connection("")
-        connection.scope = "functions"  # they may share state, so their writes keep one order
+        for setting in filter(given.get, _HTTP_SETTINGS):
+            raise Error(f"Cannot register {name}: {setting} applies only to HTTP requests.")
     else:
         document, connection = _endpoint(given, name, description, schema)
     checked(Rule, given, "What register was given")
@@ -58,7 +60,8 @@ def registered_service(given: JsonObject, http: Http) -> Service:
     service.rename(tool.name)
     service.check = lambda arguments: _check_whole(_whole(arguments, tool), parameters, schema)
     if function:
-        service.handler = lambda arguments, _: function.call(_fields(arguments, tool))
+        service.is_local = True
+        service.function = lambda arguments: function.call(_fields(arguments, tool))
     connection.secrets |= selection.rules.secrets
     return service
 

@@ -10,12 +10,11 @@ from urllib.parse import unquote, urlsplit
 
 from apibelt.auth.connection import Connection
 from apibelt.auth.credentials import checked_headers, secrets_of
+from apibelt.auth.resolve import Authenticator
 from apibelt.core.concurrency import in_thread
 from apibelt.core.errors import Error
 from apibelt.core.secrets import Secrets, secrets_in_query
 from apibelt.core.text import printable
-from apibelt.executor.pipeline import Executor
-from apibelt.net.client import Http
 from apibelt.net.models import (
     Request,
     Response,
@@ -26,6 +25,7 @@ from apibelt.net.models import (
 )
 from apibelt.net.urls import login_of, origin_of, shown
 from apibelt.openapi.parse import MAX_DOCUMENT_BYTES, check_size
+from apibelt.options import ToolboxOptions
 
 Fetch = Callable[[Request], Awaitable[Response]]
 
@@ -143,11 +143,18 @@ def label_of(url: str) -> str:
 
 
 class Fetcher:
-    def __init__(self, url: str, source_headers: object, http: Http, executor: Executor) -> None:
-        self.http = http
+    def __init__(
+        self,
+        url: str,
+        source_headers: object,
+        authenticator: Authenticator,
+        settings: ToolboxOptions,
+    ) -> None:
+        self.http = authenticator.http
         self._origin = origin_of(url)
         self._headers = checked_headers(source_headers)
-        self._executor = executor
+        self._authenticator = authenticator
+        self._settings = settings
         if login := login_of(url):
             basic = {"Authorization": f"Basic {basic_token(':'.join(login))}"}
             self._headers = with_headers(basic, self._headers)
@@ -157,7 +164,7 @@ class Fetcher:
         return Shelf(lambda request: self._fetch(request, connection))
 
     def hide(self, secrets: Secrets) -> None:
-        self._executor.authorizer.secrets |= secrets
+        self._authenticator.secrets |= secrets
 
     def explain(self, error: Exception, label: str) -> str:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
@@ -165,10 +172,10 @@ class Fetcher:
         message += "" if cause.endswith((".", "?")) or "\n" in cause else "."
         if isinstance(error, Unreadable) and error.status in (401, 403):
             message += "\nPass source_headers=, or auth= with a base_url on the same origin."
-        return printable(self._executor.authorizer.secrets.mask(message))
+        return printable(self._authenticator.secrets.mask(message))
 
     async def _fetch(self, request: Request, connection: Connection | None) -> Response:
-        deadline = time.monotonic() + self._executor.settings.timeout
+        deadline = time.monotonic() + self._settings["timeout"]
         origin = origin_of(request.url)
         request.headers = self.http.stock_headers | request.headers
         is_home, is_api = (
@@ -178,7 +185,7 @@ class Fetcher:
         if is_home and self._headers:
             request.headers, is_api = with_headers(request.headers, self._headers), False
         if is_home or is_api:
-            return await self._executor.authorizer.fetch(
+            return await self._authenticator.fetch(
                 connection if is_api else None, request, deadline
             )
         request.anonymous = True

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from itertools import product
 from typing import Any, Literal
 
-from apibelt.auth.connection import DEFAULT_CONCURRENCY, Connection
+from apibelt.auth.connection import Connection
+from apibelt.auth.resolve import Authenticator
 from apibelt.core.concurrency import Gate, in_thread
 from apibelt.core.errors import Error
 from apibelt.core.json import as_object
@@ -18,12 +19,10 @@ from apibelt.discovery.sources.fetch import SETTLING_SECONDS, Fetcher, label_of,
 from apibelt.discovery.sources.folder import list_catalog, list_folder
 from apibelt.discovery.sources.locate import looks_like_catalog
 from apibelt.discovery.sources.versions import Member
-from apibelt.executor.pipeline import Executor
 from apibelt.net.addresses import is_public
-from apibelt.net.client import Http
 from apibelt.net.urls import host_of, origin_of, without_login
 from apibelt.openapi.model import Skipped
-from apibelt.options import ServiceOptions, SourceLike, as_sequence
+from apibelt.options import ServiceOptions, SourceLike, ToolboxOptions, as_sequence
 
 _DOCUMENTS_AT_ONCE = 8
 _TWIN = "another file gives a service of the same name."
@@ -31,7 +30,11 @@ _TWIN = "another file gives a service of the same name."
 
 class Source:
     def __init__(
-        self, given: SourceLike, options: ServiceOptions, http: Http, executor: Executor
+        self,
+        given: SourceLike,
+        options: ServiceOptions,
+        authenticator: Authenticator,
+        settings: ToolboxOptions,
     ) -> None:
         if not isinstance(given, str | os.PathLike | Mapping):
             raise Error(f"A source must be a URL, a path or a dict, not {type(given).__name__}.")
@@ -44,7 +47,7 @@ class Source:
         self._given = self._url or given
         self._options = options
         self._selection = Selection.of(options)
-        self._fetcher = Fetcher(url, options.get("source_headers"), http, executor)
+        self._fetcher = Fetcher(url, options.get("source_headers"), authenticator, settings)
         self._kind: Literal["document", "folder", "catalog"] = "document"
         self._members: dict[str, Member] = {}
         self._connections: dict[str, Connection] = {}
@@ -220,7 +223,7 @@ class Source:
                 base_url=self._option_for(name, "base_url") or self._fetcher.http.client_base_url,
                 auth=self._option_for(name, "auth"),
                 headers=self._option_for(name, "headers"),
-                concurrency=self._options.get("concurrency", DEFAULT_CONCURRENCY),
+                concurrency=self._options.get("concurrency"),
                 rate_limit=self._options.get("rate_limit"),
             )
         return self._connections[name]

@@ -1,4 +1,4 @@
-"""Sends one request: with credentials, within limits, and again where that is safe."""
+"""Sends a call's request: with credentials, within limits, and again where that is safe."""
 
 import asyncio
 import random
@@ -6,95 +6,129 @@ import re
 import time
 from dataclasses import replace
 
-from apibelt.auth.resolve import Authorizer
-from apibelt.core.rules import Rate
+from apibelt.auth.resolve import Authenticator
 from apibelt.core.secrets import Secrets, is_secret_name
-from apibelt.executor.calls import Endpoint, Job
+from apibelt.executor.cache import read_through
+from apibelt.executor.calls import Outcome, PreparedCall
+from apibelt.executor.preparing import target_of
+from apibelt.executor.runners.rates import wait_for_service_rate, wait_for_tool_rate
 from apibelt.executor.stores import Store
-from apibelt.net.client import Http
 from apibelt.net.models import Failure, Request, Response, retry_after
+from apibelt.options import ToolboxOptions
 
-_PASSING_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
+_TRANSIENT_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
 # A gateway gave up, but the server behind it may still be at work.
-_DOUBTFUL_STATUSES = (502, 504)
+_GATEWAY_STATUSES = (502, 504)
 _FIRST_BACKOFF_SECONDS = 0.25
+# A write that timed out may still land, so nothing is cached for this long after one.
+_PAUSE_AFTER_UNKNOWN_SECONDS = 60
 _ORDINARY_HEADER = re.compile(r"content-|accept|date|time|user|host|version|-id$", re.IGNORECASE)
 
 
-class Sender:
-    def __init__(self, http: Http, store: Store, authorizer: Authorizer) -> None:
-        self._http = http
-        self._store = store
-        self._authorizer = authorizer
+class HttpRunner:
+    """Runs a read through the cache. A write is sent, and drops what is cached for its origin."""
 
-    async def send(self, job: Job, endpoint: Endpoint, retries: int, request: Request) -> Response:
+    def __init__(self, settings: ToolboxOptions, auth: Authenticator, store: Store) -> None:
+        self._settings = settings
+        self._auth = auth
+        self._store = store
+
+    async def __call__(self, prepared: PreparedCall) -> Outcome:
         """Raises `Failure` or `Refusal`."""
-        may_repeat = endpoint.is_read or endpoint.tool.signature.idempotency_header is not None
-        may_renew = True
+        assert prepared.request is not None
+        attempts = _Attempts(prepared, self._settings["retries"], self._auth, self._store)
+        if prepared.is_read:
+            return await read_through(self._store, prepared, prepared.request, attempts.send)
+        try:
+            return await attempts.send(prepared.request)
+        finally:
+            pause = _PAUSE_AFTER_UNKNOWN_SECONDS if attempts.is_outcome_unknown else 0
+            for origin in prepared.service.connection.origins | {prepared.once(target_of).origin}:
+                await self._store.invalidate(origin, pause)
+
+
+class _Attempts:
+    """The first attempt at one request, and its retries."""
+
+    def __init__(
+        self, prepared: PreparedCall, retries: int, auth: Authenticator, store: Store
+    ) -> None:
+        self.is_outcome_unknown = False
+        self._prepared = prepared
+        self._login = prepared.login
+        self._secrets = prepared.secrets
+        self._retries = retries
+        self._auth = auth
+        self._store = store
+
+    async def send(self, request: Request) -> Outcome:
+        prepared, retried = self._prepared, 0
+        may_repeat = prepared.is_read or prepared.tool.signature.idempotency_header is not None
         while True:
-            wait = _FIRST_BACKOFF_SECONDS * 2**job.retries * random.uniform(0.5, 1)
+            wait = _FIRST_BACKOFF_SECONDS * 2**retried * random.uniform(0.5, 1)
             try:
-                response = await self._attempt(job, endpoint, request)
+                response = await self._attempt(request)
             except Failure as failure:
                 is_safe = may_repeat or not failure.may_have_arrived
-                if not (is_safe and failure.is_transient and _has_room(job, retries, wait)):
+                if not (is_safe and failure.is_transient and self._has_room(retried, wait)):
                     raise
             else:
-                if response.status == 401 and may_renew and job.grant and job.grant.tokens:
-                    may_renew = False
-                    await self._authorizer.renew(job, endpoint)
+                if response.status == 401 and await self._renew_tokens():
                     continue
-                if response.status not in _PASSING_STATUSES or not may_repeat:
-                    return response
-                wait = max(retry_after(response) or 0, wait)
-                if not _has_room(job, retries, wait):
-                    return response
-            job.retries += 1
+                is_transient = may_repeat and response.status in _TRANSIENT_STATUSES
+                wait = max(retry_after(response) or 0, wait) if is_transient else 0
+                if not (is_transient and self._has_room(retried, wait)):
+                    return Outcome(self._secrets, response, is_unknown=self.is_outcome_unknown)
+            prepared.record.retries = retried = retried + 1
             await asyncio.sleep(wait)
 
-    async def keep_to_rate_of(self, endpoint: Endpoint, job: Job) -> None:
-        if endpoint.rate:
-            await self._keep_to(endpoint.rate, job, endpoint.connection.scope, endpoint.tool.name)
+    def _has_room(self, retried: int, wait: float) -> bool:
+        return retried < self._retries and time.monotonic() + wait < self._prepared.deadline
 
-    async def _keep_to(self, rate: Rate, job: Job, *key: str) -> None:
-        timeout = job.deadline - time.monotonic()
-        wait = await self._store.reserve(" ".join(key), rate, timeout)
-        if wait > timeout:
-            message = f"the rate limit is reached; try again in {wait:.0f} s"
-            raise Failure(message, arrived=False, transient=False)
-        await asyncio.sleep(wait)
+    async def _renew_tokens(self) -> bool:
+        """Replaces rejected OAuth2 tokens, once. Returns whether there are new ones."""
+        prepared = self._prepared
+        if self._login is not prepared.login or not self._login.placement.tokens:
+            return False
+        target = prepared.once(target_of)
+        self._login = await self._auth.renewed(self._login, target, prepared.own, prepared.deadline)
+        self._secrets |= self._login.secrets
+        return True
 
-    async def _attempt(self, job: Job, endpoint: Endpoint, request: Request) -> Response:
-        connection = endpoint.connection
-        await self.keep_to_rate_of(endpoint, job)  # before taking a slot that others could use
+    async def _attempt(self, request: Request) -> Response:
+        prepared, gate = self._prepared, self._prepared.service.connection.gate
+        await wait_for_tool_rate(self._store, prepared)  # A slot would be wasted on this wait.
         try:
-            await connection.gate.enter(job.deadline - time.monotonic())
+            await gate.enter(prepared.deadline - time.monotonic())
         except TimeoutError:
             raise Failure("too many calls are waiting", arrived=False, transient=False) from None
-        was_in_doubt = job.is_in_doubt
+        was_unknown = self.is_outcome_unknown
         try:
-            if connection.rate:
-                await self._keep_to(connection.rate, job, connection.scope, connection.name, "*")
-            request = self._authorizer.apply(job, request)
-            job.is_in_doubt = not endpoint.is_read
-            if job.grant and job.grant.signer:
-                response = await self._send_signed(job, job.grant.signer, request)
+            await wait_for_service_rate(self._store, prepared)
+            request = self._login.apply(request)
+            self._note_unknown(True)
+            if self._login.placement.signer:
+                response = await self._send_signed(request)
             else:
-                response = await self._http.send(request, job.deadline)
+                response = await self._auth.http.send(request, prepared.deadline)
         except Failure as failure:
-            job.is_in_doubt &= was_in_doubt or failure.may_have_arrived
+            self._note_unknown(was_unknown or failure.may_have_arrived)
             raise
         finally:
-            connection.gate.leave()
-        job.is_in_doubt &= response.status in _DOUBTFUL_STATUSES or (
-            was_in_doubt and response.is_error
+            gate.leave()
+        self._note_unknown(
+            response.status in _GATEWAY_STATUSES or (was_unknown and response.is_error)
         )
         return response
 
-    async def _send_signed(self, job: Job, signer: object, request: Request) -> Response:
+    def _note_unknown(self, may_have_landed: bool) -> None:
+        is_unknown = may_have_landed and not self._prepared.is_read
+        self.is_outcome_unknown = self._prepared.record.is_outcome_unknown = is_unknown
+
+    async def _send_signed(self, request: Request) -> Response:
         from apibelt.auth.signers import send_with_auth
 
-        has_sent = False
+        has_sent, deadline = False, self._prepared.deadline
 
         async def send(signed: Request) -> Response:
             nonlocal has_sent
@@ -103,18 +137,15 @@ class Sender:
             for name, value in signed.headers.items() - request.headers.items():
                 if is_secret_name(name) or not _ORDINARY_HEADER.search(name):
                     added += [value, value.partition(" ")[2]]
-            job.secrets |= Secrets(added)
-            return await self._http.send(replace(signed, anonymous=job.must_be_own), job.deadline)
+            self._secrets |= Secrets(added)
+            signed = replace(signed, anonymous=self._login.is_own_only)
+            return await self._auth.http.send(signed, deadline)
 
         try:
-            async with asyncio.timeout(job.deadline - time.monotonic() + 0.1):
-                return await send_with_auth(signer, request, send)
+            async with asyncio.timeout(deadline - time.monotonic() + 0.1):
+                return await send_with_auth(self._login.placement.signer, request, send)
         except Failure:
             raise
         except Exception as error:
             message = f"the auth object raised {type(error).__name__}"
             raise Failure(message, arrived=has_sent, transient=False) from error
-
-
-def _has_room(job: Job, retries: int, wait: float) -> bool:
-    return job.retries < retries and time.monotonic() + wait < job.deadline

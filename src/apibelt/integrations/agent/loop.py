@@ -15,12 +15,11 @@ from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject
 from apibelt.core.text import clip
 from apibelt.core.types import Mode, Result, ToolCall
-from apibelt.executor.callers import CallOptions
 from apibelt.executor.policy import PendingCall
 from apibelt.integrations.agent.apis import Reply
 from apibelt.integrations.agent.events import Answer, CallFinished, CallStarted, Delta, Event
 from apibelt.integrations.agent.model import EndpointName, Model
-from apibelt.options import check_mode
+from apibelt.options import CallOptions, check_mode
 from apibelt.toolbox import Toolbox
 
 Question = str | list[JsonObject]

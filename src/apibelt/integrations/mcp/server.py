@@ -18,10 +18,10 @@ from apibelt.converters import formats
 from apibelt.core.errors import Error
 from apibelt.core.json import NOT_JSON, JsonObject
 from apibelt.core.types import Mode, Result, ToolCall
-from apibelt.executor.callers import CallOptions
 from apibelt.executor.policy import PendingCall
 from apibelt.integrations.mcp import approval
 from apibelt.integrations.mcp.listing import Listing
+from apibelt.options import CallOptions
 from apibelt.toolbox import Toolbox
 
 # How long a server that is told to stop waits for the calls in flight.

@@ -1,0 +1,79 @@
+"""`call_tool` and `read_result`, with which a model asks for just the data that it needs."""
+
+from typing import NoReturn
+
+from msgspec.structs import replace
+
+from apibelt.builtin_tools.toolset import BuiltIn, Offer, arguments_schema
+from apibelt.core.errors import Refusal
+from apibelt.core.json import JsonObject
+from apibelt.core.types import ToolCall
+from apibelt.executor.calls import Call, Content, Origin, PreparedCall, View
+from apibelt.executor.pipeline import Pipeline
+from apibelt.executor.resolving import page_count
+
+_SELECT = {
+    "type": "string",
+    "description": "JMESPath that keeps only what you need: [?state=='open'].{id:id,by:user.login}"
+    " or count_by([].tags[].name). Also unique().",
+}
+_PAGES = {
+    "anyOf": [{"type": "string", "enum": ["all"]}, {"type": "integer", "minimum": 1}],
+    "description": "Join pages before select.",
+}
+
+
+def _define_call_tool(offer: Offer) -> tuple[str, JsonObject]:
+    description = (
+        "Run a tool that search_tools found. To keep results short, always select, and ask for "
+        "all pages at once. Make independent calls in one turn."
+    )
+    name, arguments = {"type": "string"}, {"type": "object"}
+    return description, arguments_schema(
+        "name", name=name, arguments=arguments, select=_SELECT, pages=_PAGES
+    )
+
+
+async def _call_tool(pipeline: Pipeline, prepared: PreparedCall) -> NoReturn:
+    raise AssertionError("The pipeline runs the call inside it instead.")
+
+
+def _define_read_result(offer: Offer) -> tuple[str, JsonObject]:
+    return "Read, filter or count an earlier result by its handle.", arguments_schema(
+        "handle",
+        handle={"type": "string"},
+        select=_SELECT,
+        offset={"type": "integer", "minimum": 0, "description": "First item or character."},
+        limit={"type": "integer", "minimum": 1},
+        pages=_PAGES,
+    )
+
+
+async def _read_result(pipeline: Pipeline, prepared: PreparedCall) -> Content:
+    arguments = prepared.arguments.sent
+    stored = await pipeline.handles.recall(arguments["handle"], prepared.call.caller)
+    origin, content = stored.origin, stored.content(arguments["handle"])
+    pages = page_count(arguments.get("pages"))
+    if pages > 1 and (stored.next_page or "more_pages" in stored.notes):
+        content = await _fetch(pipeline, prepared, origin, pages)
+    elif stored.next_page:
+        content = await _fetch(pipeline, prepared, stored.next_page, 1)
+    view = View(arguments.get("select", ""), arguments.get("offset"), arguments.get("limit"))
+    return await pipeline.results.narrowed(replace(content, origin=origin), view)
+
+
+async def _fetch(pipeline: Pipeline, prepared: PreparedCall, start: Origin, pages: int) -> Content:
+    """Pages are fetched anew from their start, so that all of them are of one moment."""
+    caller, tool = prepared.call.caller, prepared.call.caller.snapshot.tools.get(start.tool)
+    if tool is None or tool.risk != "read":
+        raise Refusal(f"Only a read's pages are fetched here. Call {start.tool} for the next one.")
+    asked, parent = ToolCall(start.tool, start.arguments), prepared.record.id
+    call = Call(asked, caller, start.select, pages, parent=parent, next_url=start.url)
+    answer = await pipeline.run(call)
+    if answer.content is None:
+        raise Refusal(answer.result.content)
+    return answer.content
+
+
+CALL_TOOL = BuiltIn("call_tool", _define_call_tool, _call_tool, "destructive")
+READ_RESULT = BuiltIn("read_result", _define_read_result, _read_result)
