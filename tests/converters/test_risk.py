@@ -41,6 +41,7 @@ def tool_of(load):
         ("POST /a", "requestListExport", "Request list export", "write"),
         ("POST /a", "returnOrder", "Return an order", "write"),
         ("POST /mail/{id}/read", "", "Read the mail", "write"),
+        ("POST /orders/{id}/status", "postStatus", "Returns the status", "write"),
         ("POST /graphql", "query", "Query the shop", "write"),
         ("POST /query", "query", "Query the shop with SQL", "write"),
         ("PUT /search", "search", "Search books", "write"),

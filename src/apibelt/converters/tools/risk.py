@@ -40,6 +40,7 @@ _VARIABLE = re.compile(r"\{[^{}]*\}|\.(?:json|xml|php)\b")
 _RUN_ON = re.compile(r"\b(delete|remove)(?=all|collection)", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"[.!?;](?: |$)|。")
 _FOR_GOOD = re.compile(r"can(?:not|'t) be undone|irreversibl|permanently (?:delet|remov|eras)")
+# This finds the verb in "It also deletes them" and in "This will create a job".
 _EFFECT = re.compile(
     r"(?:[.!?;]|\b(?:and|then|also|it|this|endpoint|operation|method|call)) (\w+s)\b"
     r"|\bwill (?:also )?(\w+)"
@@ -48,6 +49,8 @@ _PASSIVE_EFFECT = re.compile(r"\b(?:is|are|will be) (?:then )?(?:delet|remov|mar
 _QUERY_LANGUAGE = re.compile(rf"\b(?:{'|'.join(lexicon.QUERY_LANGUAGES)})\b")
 # "List an item" puts it up for sale, and "Count a view" adds one.
 _LISTS_ONE = re.compile(r"[. ]*(?:list|count)s? an? (?![\w ]*(?: of |'s))")
+# A POST to `/messages/{id}/read` marks the message, and one to `/orders/{id}/status` sets that.
+_ACTING_ENDS = ("/read", "}/fetch", "}/status", "}/permissions")
 _JOINERS = frozenset({"and", "or", "then", "also", "will"})
 _ACTION_FIELDS = frozenset({"action", "actiontype", "op", "operation", "command", "cmd"})
 _SEARCHES = frozenset({"search", "filter", "find", "lookup"})
@@ -68,6 +71,7 @@ class _Phrase(NamedTuple):
 
     @property
     def looks(self) -> bool:
+        """Whether the verb is one of looking up or checking."""
         return self.kind == "reads" or self.verb in lexicon.CHECKS
 
 
@@ -81,8 +85,7 @@ def risk_of(operation: Operation) -> Risk:
         return usual
     names = _names(operation)
     # AWS's query APIs take every action by GET too, so there the method says nothing.
-    is_get = usual == "read" and not _RPC_ACTION.search(operation.path)
-    if is_get:
+    if usual == "read" and not _RPC_ACTION.search(operation.path):
         return _risk_of_get(operation, names)
     if usual == "read" and names[0].looks:
         return "read"
@@ -189,8 +192,7 @@ def _may_act(operation: Operation, names: list[_Phrase], texts: list[_Phrase]) -
     effects = [_IN_PROSE.get(does, "") or will for does, will in _EFFECT.findall(prose)]
     if _ACTS & _kinds(effects) or _PASSIVE_EFFECT.search(prose) or _QUERY_LANGUAGE.search(prose):
         return True
-    # A POST to `/messages/{id}/read` marks the message, and one to `/repos/{id}/fetch` updates it.
-    if operation.path.rstrip("/").endswith(("/read", "}/fetch")) or _LISTS_ONE.match(prose):
+    if operation.path.rstrip("/").endswith(_ACTING_ENDS) or _LISTS_ONE.match(prose):
         return True
     statuses = sorted(map(str, as_object(operation.node.get("responses"))))
     return statuses[:1] in (["201"], ["202"], ["204"]) or _is_free_form(operation, names + texts)
