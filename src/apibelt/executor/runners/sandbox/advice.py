@@ -1,0 +1,39 @@
+"""What to write instead, when a script fails on something that the sandbox lacks."""
+
+import re
+
+_MODULES = (
+    "asyncio base64 bisect collections copy csv dataclasses datetime decimal functools hashlib "
+    "itertools json math random re statistics time typing"
+)
+_PLAIN = "The sandbox has only part of Python: if this exists in CPython, write it out by hand."
+
+# The first pattern that matches a failure's text gives the advice.
+_ADVICE = {
+    r"coroutine": "An await is missing: write await before call(...) and async functions.",
+    r"yield": "Append to a list and return it instead.",
+    r"async (with|for|compre|context)|'(Semaphore|Lock|TaskGroup|as_completed|wait_for)'": (
+        "Use await asyncio.gather(...) instead; calls are throttled and time out without it."
+    ),
+    r"subclassing '\w*(Exception|Error)'": "Raise ValueError or RuntimeError instead.",
+    r"subclassing|method decorators|'(super|__dict__|vars)'": "Use dicts and functions instead.",
+    r"exceptions can only be called": "Give the exception one string.",
+    r"cannot suspend": "Compute it in a for loop or list comprehension instead.",
+    r"cmp_to_key": "Sort with a key= that returns a tuple instead.",
+    r"keys must be str": "Make the keys strings, or return list(d.items()).",
+    r"unsupported operand.*Decimal": "Numbers with many digits are Decimal: use float(x).",
+    r"'(requests|httpx|aiohttp|urllib\.request)'": "Use await call(name, arguments) instead.",
+    r"PermissionError|in this environment": "Only call, read and save reach outside a script.",
+    r"'zoneinfo'|'pytz'": "Use timezone(timedelta(hours=...)) instead.",
+    r"ModuleNotFoundError": f"Write it in plain Python, or with: {_MODULES}.",
+    r"^(Attribute|Import|NotImplemented)Error(?!: '(NoneType|dict|list)')": _PLAIN,
+    r"^AttributeError: 'dict'": 'Data is plain dicts: write x["name"].',
+    r"^NameError": "No variable is kept from earlier scripts, and some built-ins are missing.",
+}
+
+
+def advice(cause: str) -> str:
+    """A sentence to append to a failure, or nothing."""
+    if cause.startswith("RuntimeError") and not re.search("in monty|this environment", cause):
+        return ""  # It comes from a call or from the script itself, and may hold any words.
+    return next((f". {text}" for key, text in _ADVICE.items() if re.search(key, cause[:300])), "")

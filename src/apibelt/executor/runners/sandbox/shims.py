@@ -1,0 +1,342 @@
+"""Code that runs inside the sandbox: a script's functions, and stand-ins for missing Python.
+
+The host reads this file as text and never imports it. A name such as `re_sub` replaces `re.sub`
+in a script, and `builtins_zip` replaces `zip`.
+"""
+
+import asyncio
+import collections
+import datetime
+import decimal
+import functools
+import itertools
+import json
+import random
+import re
+from typing import Any
+
+# The host supplies these.
+_ask: Any = None
+_compute: Any = None
+ATTRIBUTES: dict[str, str] = {}
+url_parts: Any = None
+urllib_parse_quote_plus: Any = None
+
+unsent = [0]
+
+
+def to_json(value: Any) -> str:
+    marks: list[str] = []
+
+    def plain(each: Any) -> Any:
+        if isinstance(each, decimal.Decimal):
+            # `json` cannot write a number's digits as they are, so its quotes are taken off below.
+            marks.append(marks[0] if marks else f"decimal{random.getrandbits(64)}")
+            return marks[0] + str(each)
+        if isinstance(each, (datetime.date, datetime.time)):
+            return each.isoformat()
+        if isinstance(each, (Exception, datetime.timedelta)):
+            return str(each)
+        if isinstance(each, bytes):
+            raise TypeError("bytes are not JSON: use .decode() or base64")
+        return dataclasses_asdict(each) if hasattr(each, "__dataclass_fields__") else list(each)
+
+    text = json.dumps(value, default=plain, ensure_ascii=False, allow_nan=False)
+    return re.sub(f'"{marks[0]}([^"]*)"', r"\1", text) if marks else text
+
+
+def dataclasses_asdict(value: Any) -> Any:
+    if isinstance(value, list):
+        return [dataclasses_asdict(each) for each in value]
+    if isinstance(value, dict):
+        return {key: dataclasses_asdict(each) for key, each in value.items()}
+    names = getattr(value, "__dataclass_fields__", None)
+    return dataclasses_asdict({name: getattr(value, name) for name in names}) if names else value
+
+
+def exact_number(text: str) -> Any:
+    number = float(text)
+    if repr(number) == text or decimal.Decimal(repr(number)) == decimal.Decimal(text):
+        return number
+    return decimal.Decimal(text)
+
+
+def request(function: str, **arguments: Any) -> Any:
+    text = to_json(arguments)
+    unsent[0] += 1
+    return reply(function, text)
+
+
+async def reply(function: str, text: str) -> Any:
+    unsent[0] -= 1
+    kind, text = await _ask(function, text)
+    if kind == "value":
+        return json.loads(text, parse_float=exact_number)
+    raise RuntimeError(text) if kind == "error" else KeyboardInterrupt()
+
+
+def answer(value: Any) -> str:
+    if unsent[0]:
+        raise RuntimeError(f"{unsent[0]} calls were never awaited, so they were not sent")
+    return to_json(value)
+
+
+def builtins_call(
+    name: str, arguments: Any = None, *, select: Any = None, pages: Any = None
+) -> Any:
+    return request("call", name=name, arguments=arguments, select=select, pages=pages)
+
+
+def builtins_search(query: str = "", **options: Any) -> Any:
+    return request("search", query=query, **options)
+
+
+def builtins_describe(name: str) -> Any:
+    return request("describe", name=name)
+
+
+def builtins_read(source: Any, **options: Any) -> Any:
+    return request("read", source=source, **options)
+
+
+def builtins_save(path: str, value: Any) -> Any:
+    return request("save", path=path, value=value)
+
+
+def hosted(name: str) -> Any:
+    return lambda *arguments, **keywords: json.loads(_compute(name, to_json([arguments, keywords])))
+
+
+def asyncio_run(value: Any) -> Any:
+    return asyncio.run(value) if type(value).__name__ == "coroutine" else value
+
+
+def asyncio_sleep(delay: Any) -> Any:
+    return request("sleep", seconds=float(delay))
+
+
+def time_sleep(seconds: Any) -> None:
+    asyncio.run(asyncio_sleep(seconds))
+
+
+async def asyncio_gather(*awaitables: Any, return_exceptions: bool = False) -> Any:
+    async def caught(awaitable: Any) -> Any:
+        try:
+            return await awaitable
+        except Exception as error:
+            raise_if_unsupported(error)
+            return error
+
+    return await asyncio.gather(
+        *[caught(each) if return_exceptions else each for each in awaitables]
+    )
+
+
+def raise_if_unsupported(error: BaseException) -> None:
+    """An `except` must not turn what the sandbox lacks into another answer."""
+    words = str(error).split("'")
+    if isinstance(error, AttributeError) and len(words) == 5:
+        has = ATTRIBUTES.get(words[1].split(".")[-1], "").split()
+        if words[0] in ("module ", "type object ") or words[3] in has:
+            raise error
+    if isinstance(error, (NotImplementedError, KeyboardInterrupt)):
+        raise error
+
+
+def builtins_hasattr(value: Any, name: str) -> bool:
+    return hasattr(value, name) or f" {name} " in f" {ATTRIBUTES.get(type(value).__name__, '')} "
+
+
+def builtins_getattr(value: Any, name: str, *default: Any) -> Any:
+    if hasattr(value, name):
+        return getattr(value, name)
+    if value in (str, list, dict, set) and name != "fromkeys":
+        return lambda first, *rest, **named: builtins_getattr(first, name)(*rest, **named)
+    if isinstance(value, set) and name in ("union", "intersection"):
+        join = (lambda a, b: a.union(b)) if name == "union" else lambda a, b: a.intersection(b)
+        return lambda *others: functools.reduce(join, others, value.copy())
+    if isinstance(value, datetime.date) and name == "isocalendar":
+        week = collections.namedtuple("week", "year week weekday")
+        return lambda: week(*[int(each) for each in value.strftime("%G %V %u").split()])
+    if (default and not builtins_hasattr(value, name)) or not name.isidentifier():
+        return getattr(value, name, *default)
+    return eval(f"lambda *rest, **named: value.{name}(*rest, **named)", {"value": value})
+
+
+def builtins_callable(value: Any) -> bool:
+    return re.search("function|method|^type$|partial", type(value).__name__) is not None
+
+
+def iterating(function: Any) -> Any:
+    """The sandbox gives a list where CPython gives an iterator."""
+    return lambda *arguments, **keywords: iter(function(*arguments, **keywords))
+
+
+builtins_zip = iterating(zip)
+builtins_enumerate = iterating(enumerate)
+builtins_reversed = iterating(reversed)
+once = iter
+
+
+def lazily(step: Any, items: Any) -> Any:
+    return itertools.chain.from_iterable(map(step, items))
+
+
+class Key:
+    """Gives what stands between its brackets, so that a slice can be passed on."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return key
+
+
+KEY = Key()
+
+
+def delete(holder: Any, key: Any) -> None:
+    for each in sorted(range(len(holder))[key])[::-1] if isinstance(key, slice) else [key]:
+        holder.pop(each)
+
+
+def operator_itemgetter(*keys: Any) -> Any:
+    return lambda value: value[keys[0]] if len(keys) == 1 else tuple([value[key] for key in keys])
+
+
+def heapq_nlargest(count: int, items: Any, key: Any = None) -> Any:
+    return sorted(items, key=key, reverse=True)[: max(count, 0)]
+
+
+def heapq_nsmallest(count: int, items: Any, key: Any = None) -> Any:
+    return sorted(items, key=key)[: max(count, 0)]
+
+
+collections_OrderedDict = dict
+datetime_UTC = datetime.timezone.utc  # noqa: UP017
+datetime_datetime_min = datetime.datetime(1, 1, 1)
+datetime_datetime_max = datetime.datetime(9999, 12, 31, 23, 59, 59, 999999)
+
+
+def datetime_datetime_utcnow() -> Any:
+    return datetime.datetime.now()  # The sandbox's own time zone is UTC.
+
+
+def datetime_datetime_utcfromtimestamp(seconds: float) -> Any:
+    return datetime.datetime.fromtimestamp(seconds)
+
+
+def datetime_datetime_fromisoformat(text: Any) -> Any:
+    text = re.sub(r"^(\d{4})(\d\d)(\d\d)(?!\d)", r"\1-\2-\3", text)
+    text = re.sub(r"T(\d\d)(\d\d)(\d\d)", r"T\1:\2:\3", text)
+    return datetime.datetime.fromisoformat(re.sub(r"(\.\d{6})\d+", r"\1", text))
+
+
+def datetime_timedelta(days: float = 0, seconds: float = 0, **parts: float) -> Any:
+    sizes = {"microseconds": 1, "milliseconds": 10**3, "minutes": 60 * 10**6}
+    sizes |= {"hours": 3600 * 10**6, "weeks": 7 * 86400 * 10**6}
+    total = (days * 86400 + seconds) * 10**6 + sum([parts[unit] * sizes[unit] for unit in parts])
+    return datetime.timedelta(0, *divmod(round(total), 10**6))
+
+
+class urllib_parse_urlparse:
+    def __init__(self, url: str) -> None:
+        for name, part in url_parts(url).items():
+            setattr(self, name, part)
+
+
+def urllib_parse_urlencode(query: Any) -> str:
+    pairs = query.items() if isinstance(query, dict) else query
+    return "&".join(["=".join([urllib_parse_quote_plus(str(x)) for x in pair]) for pair in pairs])
+
+
+class io_StringIO:
+    """Enough of a text file for `csv` to read from or write to."""
+
+    def __init__(self, text: str = "", newline: Any = None) -> None:
+        self.parts = [text]
+
+    def write(self, text: str) -> int:
+        self.parts.append(text)
+        return len(text)
+
+    def getvalue(self) -> str:
+        return "".join(self.parts)
+
+    def __iter__(self) -> Any:
+        return iter(re.findall(r"[^\n]*\n|[^\n]+", self.getvalue()))
+
+
+class re_compile:
+    """A pattern that follows CPython where the sandbox's engine does not."""
+
+    def __init__(self, pattern: Any, flags: int = 0) -> None:
+        if isinstance(pattern, re_compile):
+            pattern, flags = pattern.pattern, pattern.flags
+        self.pattern: str = pattern
+        self.flags: int = flags
+        self.native = re.compile(("(?x)" if flags & re_X else "") + pattern, flags & ~re_X)
+
+    def on(self, text: str) -> Any:
+        source = self.native.pattern
+        if "$" not in source or text[-1:] != "\n" or self.flags & re.M or "(?m" in source:
+            return self.native
+        # In CPython, `$` also matches before a final line break.
+        parts = re.findall(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]])*\]|.", source)
+        source = "".join([r"(?=\n?\Z)" if part == "$" else part for part in parts])
+        return re.compile(source, self.flags & ~re_X)
+
+    def repeatedly_on(self, text: str) -> Any:
+        native = self.on(text)
+        # Unlike CPython, the engine skips an empty match that follows another match.
+        if native.search("") and self.pattern[:1] != "^" and any(native.findall(text)):
+            raise NotImplementedError("the pattern can match empty text, so write + instead of *")
+        return native
+
+    def search(self, string: str) -> Any:
+        return self.on(string).search(string)
+
+    def match(self, string: str) -> Any:
+        return self.on(string).match(string)
+
+    def fullmatch(self, string: str) -> Any:
+        return self.on(string).fullmatch(string)
+
+    def findall(self, string: str) -> Any:
+        return self.repeatedly_on(string).findall(string)
+
+    def finditer(self, string: str) -> Any:
+        return iter(self.repeatedly_on(string).finditer(string))
+
+    def split(self, string: str, maxsplit: int = 0) -> Any:
+        return self.repeatedly_on(string).split(string, maxsplit)
+
+    def sub(self, repl: Any, string: str, count: int = 0) -> Any:
+        if isinstance(repl, str):
+            escapes = {r"\n": "\n", r"\t": "\t", r"\r": "\r"}
+            repl = "".join([escapes.get(part, part) for part in re.findall(r"(?s)\\?.", repl)])
+            return (self.repeatedly_on(string) if repl else self.on(string)).sub(
+                repl, string, count
+            )
+        parts, end = [], 0
+        for match in itertools.islice(self.finditer(string), count or None):
+            parts += [string[end : match.start()], repl(match)]
+            end = match.end()
+        return "".join([*parts, string[end:]])
+
+
+def regex_function(name: str, flags_position: int) -> Any:
+    def function(pattern: Any, *rest: Any, flags: int = 0, **named: Any) -> Any:
+        compiled = re_compile(pattern, rest[flags_position] if rest[flags_position:] else flags)
+        return getattr(compiled, name)(*rest[:flags_position], **named)
+
+    return function
+
+
+re_X = 64
+re_VERBOSE = re_X
+re_Pattern = re_compile
+re_search = regex_function("search", 1)
+re_match = regex_function("match", 1)
+re_fullmatch = regex_function("fullmatch", 1)
+re_findall = regex_function("findall", 1)
+re_finditer = regex_function("finditer", 1)
+re_split = regex_function("split", 2)
+re_sub = regex_function("sub", 3)
