@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 from apibelt.auth.resolve import Authenticator
 from apibelt.builtin_tools.read_result import CALL_TOOL, READ_RESULT
-from apibelt.builtin_tools.search import DESCRIBE_TOOL, SEARCH_TOOLS
+from apibelt.builtin_tools.search import DESCRIBE_TOOL, SEARCH_TOOLS, describe_services
 from apibelt.builtin_tools.toolset import Offer, Toolset
 from apibelt.converters import formats
 from apibelt.converters.tools.tool import Tool
@@ -139,6 +139,10 @@ class Toolbox:
     @property
     def services(self) -> list[str]:
         return list(self._snapshot.services)
+
+    def describe_services(self) -> str:
+        """A sentence of at most 300 characters that names the services, for a system prompt."""
+        return describe_services(self._snapshot)
 
     @property
     def skipped(self) -> list[Skipped]:

@@ -223,8 +223,7 @@ def test_a_few_tools_or_a_described_one_keep_their_whole_text(load, tmp_path):
     large, few = load(write(200)), load(write(200), include="get0")
     assert grown.reload().changed == []
     assert schema_of(grown, "get0") == schema_of(few, "get0") != schema_of(large, "get0")
-    described = large.call("describe_tool", {"name": "get0"}).data
-    assert described["parameters"] == schema_of(few, "get0")
+    assert "The unique ID of the order" in large.call("describe_tool", {"name": "get0"}).content
 
 
 @pytest.mark.parametrize(

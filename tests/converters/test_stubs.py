@@ -69,7 +69,7 @@ def test_a_named_object_is_written_once():
 def test_top_level_fields_come_first_and_then_each_objects_telling_ones():
     schema = array(fields(user=USER, tags=array(fields(color=STRING, name=STRING)), last=STRING))
     assert stub(schema, 35) == "[{user: {…}, tags: [{…}], last}]"
-    assert stub(schema, 56) == "[{user: {id: int, login, …}, tags: [{name, …}], last}]"
+    assert stub(schema, 56) == "[{user: {login, id: int, …}, tags: [{name, …}], last}]"
 
 
 def random_schema(rng, depth):

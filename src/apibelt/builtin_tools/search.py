@@ -1,42 +1,51 @@
 """`search_tools` and `describe_tool`, with which a model finds its way in a large API."""
 
-from typing import Any
-
 from apibelt.builtin_tools.toolset import BuiltIn, Offer, arguments_schema
+from apibelt.converters.tools.descriptions import marking_omissions
+from apibelt.converters.tools.stubs import arguments_stub, result_stub
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.concurrency import in_thread
-from apibelt.core.errors import Refusal
-from apibelt.core.json import JsonObject, as_object
-from apibelt.core.text import shorten
+from apibelt.core.errors import Refusal, did_you_mean
+from apibelt.core.json import JsonObject
+from apibelt.core.text import clip, printable, shorten, truncate_sentences, words
+from apibelt.discovery.service import Service
 from apibelt.discovery.snapshot import Snapshot
 from apibelt.executor.calls import PreparedCall
 from apibelt.executor.pipeline import Pipeline
+from apibelt.openapi.schemas.reader import SchemaId
 
-_DEFAULT_HITS = 8
-# A schema up to this size goes into a search hit whole.
-_SMALL_SCHEMA_BYTES = 900
+MAX_SEARCH_CHARS = 2500
+
+_DEFAULT_HITS = 6
+# Two hits are shown with their arguments, and further ones while the result stays this small.
+_USUAL_SEARCH_CHARS = 1700
+_FIRST_HIT_CHARS, _LATER_HIT_CHARS = 1150, 450
+_SERVICES_CHARS = 300
+_NOUNS_CHARS = 900
+_ARGUMENTS_CHARS, _RETURNS_CHARS = 10_000, 3000
+_FOOTER = "… marks fields or rules left out; describe_tool has them."
 
 
 def _define_search(offer: Offer) -> tuple[str, JsonObject]:
     description = (
-        "Find the API tools for a task, then run one with call_tool. Search with the API's own "
-        "terms, a verb and a resource such as 'list issues' or 'create invoice'."
-    )
-    query = {"type": "string", "description": "What the tool should do."}
-    limit = {"type": "integer", "minimum": 1, "maximum": 25}
-    return description, arguments_schema("query", query=query, limit=limit)
+        "Find API tools by a verb and a resource, such as 'list issues', then use call_tool. "
+        "In a hit, ? marks an optional field, and one with no type is a string. "
+        "An empty query lists all services and their resources. "
+    ) + describe_services(offer.snapshot)
+    text, limit = {"type": "string"}, {"type": "integer", "minimum": 1, "maximum": 25}
+    return description.strip(), arguments_schema("query", query=text, service=text, limit=limit)
 
 
 def _define_describe(offer: Offer) -> tuple[str, JsonObject]:
-    description = "Get the full description and argument schema of a tool that search_tools found."
+    description = "Get a tool's arguments, rules and result in full, if its hit is not enough."
     return description, arguments_schema("name", name={"type": "string"})
 
 
-async def _search(pipeline: Pipeline, prepared: PreparedCall) -> Any:
+async def _search(pipeline: Pipeline, prepared: PreparedCall) -> str:
     return await in_thread(search_tools, prepared.call.caller.snapshot, prepared.arguments.sent)
 
 
-async def _describe(pipeline: Pipeline, prepared: PreparedCall) -> Any:
+async def _describe(pipeline: Pipeline, prepared: PreparedCall) -> str:
     return await in_thread(describe_tool, prepared.call.caller.snapshot, prepared.arguments.sent)
 
 
@@ -44,54 +53,112 @@ SEARCH_TOOLS = BuiltIn("search_tools", _define_search, _search)
 DESCRIBE_TOOL = BuiltIn("describe_tool", _define_describe, _describe)
 
 
-def search_tools(snapshot: Snapshot, arguments: JsonObject) -> JsonObject:
-    hits = snapshot.search(arguments["query"], arguments.get("limit", _DEFAULT_HITS))
-    answer: JsonObject = {"tools": [_hit(tool, snapshot) for tool in hits]}
-    # The API's own nouns help a second search more than anything else.
-    return answer | {"resources_in_this_api": ", ".join(snapshot.index.nouns(25 if hits else 80))}
+def describe_services(snapshot: Snapshot) -> str:
+    """One sentence of a limited size that names the services, with their titles if those fit."""
+    if not snapshot.services:
+        return ""
+    titled = f"Services: {', '.join(map(_titled, snapshot.services.values()))}."
+    if len(titled) <= _SERVICES_CHARS:
+        return titled
+    return f"Services: {_as_many_as_fit(list(snapshot.services), ', ', _SERVICES_CHARS - 11)}."
 
 
-def describe_tool(snapshot: Snapshot, arguments: JsonObject) -> JsonObject:
+def search_tools(snapshot: Snapshot, arguments: JsonObject) -> str:
+    """The leading hits with their arguments and results, and a line for each of the others."""
+    searched = _only(snapshot, arguments["service"]) if arguments.get("service") else snapshot
+    if not arguments["query"].strip():
+        return _overview(searched)
+    hits = searched.search(arguments["query"], arguments.get("limit", _DEFAULT_HITS))
+    if not hits:
+        nouns = _as_many_as_fit(searched.index.nouns(80), ", ", _NOUNS_CHARS)
+        return f"No tool matches. {describe_services(searched)} Try these words: {nouns}"
+    room = MAX_SEARCH_CHARS - len(_FOOTER) - 1
+    lines = [_line(tool, searched) for tool in hits]
+    named: set[SchemaId] = set()
+    for rank, tool in enumerate(hits):
+        hit = _hit(tool, searched, _LATER_HIT_CHARS if rank else _FIRST_HIT_CHARS, named)
+        size = len("\n".join(lines)) - len(lines[rank]) + len(hit)
+        if rank and size > (room if rank == 1 else _USUAL_SEARCH_CHARS):
+            break
+        lines[rank] = hit
+    text = _as_many_as_fit(lines, "\n", room)
+    return f"{text}\n{_FOOTER}"
+
+
+def describe_tool(snapshot: Snapshot, arguments: JsonObject) -> str:
+    """One tool in the notation of a hit, with its descriptions."""
     tool = snapshot.tools.get(arguments["name"])
     if tool is None or tool.problem:
         raise Refusal(snapshot.why_unknown(arguments["name"]))
-    full = tool.in_full()
-    return _about(tool, snapshot, full.description) | {"parameters": full.parameters}
+    given = arguments_stub(tool.signature, _ARGUMENTS_CHARS, described=True)
+    returns = result_stub(tool.operation, _RETURNS_CHARS, described=True)
+    return _entry(tool, snapshot, tool.describe(is_short=False), given, returns)
 
 
-def _hit(tool: Tool, snapshot: Snapshot) -> JsonObject:
-    hit = _about(tool, snapshot, shorten(tool.description, 200))
-    if len(tool.parameters_json) <= _SMALL_SCHEMA_BYTES:
-        return hit | {"parameters": tool.parameters}
-    return hit | {"parameters_in_brief": _sketch(tool.parameters, 2)}
-
-
-def _about(tool: Tool, snapshot: Snapshot, description: str) -> JsonObject:
-    about: JsonObject = {"name": tool.name, "description": description}
-    about |= {"route": f"{tool.method} {tool.path}", "risk": tool.risk}
-    suppliers = snapshot.index.suppliers(tool)
-    if sources := {name: supplier.name for name, supplier in suppliers.items()}:
-        about["get_ids_from"] = sources
-    return about
-
-
-def _sketch(schema: JsonObject, levels: int) -> Any:
-    """Names and types alone, with what is required in full and first."""
-    if levels and "properties" in schema:
-        fields, required = schema["properties"], schema.get("required", [])
-        names = [*required, *[name for name in fields if name not in required][:25]]
-        sketch = {
-            name if name in required else f"{name}?": _sketch(
-                as_object(fields.get(name)), levels - 1
-            )
-            for name in names
-        }
-        return sketch | ({"...": "see describe_tool"} if len(names) < len(fields) else {})
-    if levels and "items" in schema:
-        return [_sketch(schema["items"], levels)]
-    if 0 < len(schema.get("enum", ())) <= 8:
-        return "|".join(map(str, schema["enum"]))
-    choices = (each.get("type", "any") for each in schema.get("anyOf", [schema]))
-    return "|".join(
-        dict.fromkeys(each if isinstance(each, str) else "|".join(each) for each in choices)
+def _hit(tool: Tool, snapshot: Snapshot, size: int, named: set[SchemaId]) -> str:
+    """Most of a read's room goes to its result, and most of a write's to its arguments."""
+    more, less = int(size * 0.7), int(size * 0.42)
+    given = arguments_stub(tool.signature, less if tool.risk == "read" else more)
+    room = min(size - len(given), more if tool.risk == "read" else less)
+    returns = result_stub(tool.operation, room, named=named)
+    shown = truncate_sentences(tool.description, 160)
+    return _entry(
+        tool, snapshot, marking_omissions(shown, tool.describe(is_short=False)), given, returns
     )
+
+
+def _entry(tool: Tool, snapshot: Snapshot, description: str, given: str, returns: str) -> str:
+    facts = [f"{tool.method} {clip(printable(tool.path), 120)}", tool.risk]
+    facts += [tool.service] * (len(snapshot.services) > 1)
+    lines = [f"{tool.name}: {description} ({', '.join(facts)})", f" arguments: {given}"]
+    if returns:
+        lines.append(f" returns: {returns}")
+    sources = [f"{name} from {each.name}" for name, each in snapshot.index.suppliers(tool).items()]
+    if sources:
+        lines.append(f" ids: {_as_many_as_fit(sources, ', ', 200)}")
+    return "\n".join(lines)
+
+
+def _line(tool: Tool, snapshot: Snapshot) -> str:
+    is_unclear = len(snapshot.services) > 1 and not tool.name.startswith(tool.service)
+    return f"{tool.name}: {shorten(tool.description, 70)}" + f" ({tool.service})" * is_unclear
+
+
+def _overview(snapshot: Snapshot) -> str:
+    """Every service, with as many of the nouns in its paths as there is room for."""
+    services = list(snapshot.services.values())
+    room = min(MAX_SEARCH_CHARS // max(len(services), 1) - 1, _NOUNS_CHARS)
+    if room < 100:
+        return f"Services: {', '.join(snapshot.services)}."
+    lines = []
+    for service in services:
+        nouns = ", ".join(snapshot.only(service.name).index.nouns(80))
+        line = f"{_titled(service)}, {len(service.tools)} tools: {nouns}"
+        lines.append(truncate_sentences(line, room))
+    return "\n".join(lines) or "There are no services."
+
+
+def _only(snapshot: Snapshot, name: str) -> Snapshot:
+    for service in (snapshot.services.get(name), *snapshot.services.values()):
+        if service and name.lower() in (service.name.lower(), service.document.title.lower()):
+            return snapshot.only(service.name)
+    hint = did_you_mean(name, snapshot.services, 3) or f" {describe_services(snapshot)}"
+    raise Refusal(f"There is no service named {clip(name, 100)!r}.{hint}")
+
+
+def _titled(service: Service) -> str:
+    title = shorten(service.document.title, 50)
+    says_more = {*words(title)} - {*words(service.name), "api", "rest", "the"}
+    return f"{service.name} ({title})" if says_more else service.name
+
+
+def _as_many_as_fit(items: list[str], separator: str, size: int) -> str:
+    text = separator.join(items)
+    if len(text) <= size:
+        return text
+    shown, room = [], size - len(f"{separator}and {len(items)} more")
+    for item in items:
+        if (room := room - len(item) - len(separator)) < 0:
+            break
+        shown.append(item)
+    return separator.join([*shown, f"and {len(items) - len(shown)} more"])

@@ -22,6 +22,7 @@ class Snapshot:
     tools: Mapping[str, Tool] = field(default_factory=dict)
     removed: tuple[str, ...] = ()
     removed_services: frozenset[str] = frozenset()
+    _parts: dict[str, "Snapshot"] = field(default_factory=dict, init=False)
 
     def __iter__(self) -> Iterator[Tool]:
         return (tool for tool in self.tools.values() if not tool.problem)
@@ -41,6 +42,13 @@ class Snapshot:
         gone = [name for name in (*self.removed, *self.tools) if name not in tools]
         gone_services = frozenset({*self.removed_services, *self.services} - services.keys())
         return Snapshot(services, tools, tuple(gone[-_REMEMBERED_REMOVALS:]), gone_services)
+
+    def only(self, service: str) -> "Snapshot":
+        """One service's tools. It is kept, so that its index is built once."""
+        if len(self.services) == 1:
+            return self
+        found = self.services[service]
+        return self._parts.setdefault(service, Snapshot({service: found}, found.tools))
 
     def search(self, query: str, limit: int) -> list[Tool]:
         hits = self.index.search(query, limit)

@@ -20,6 +20,7 @@ from apibelt.converters.tools.signature import Signature
 from apibelt.core import json
 from apibelt.core.json import JsonObject
 from apibelt.core.text import clip, plain, shorten
+from apibelt.openapi.document import Operation
 from apibelt.openapi.references import References
 from apibelt.openapi.schemas.keywords import types_of
 from apibelt.openapi.schemas.navigate import implied_type
@@ -31,7 +32,7 @@ _MAX_VALUE_CHARS = 120
 _SHORT_ENUM_CHARS = 40
 _NOTE_CHARS = 120
 _NOTE_SLACK = 2
-_LONG_NOTE_CHARS = 300
+_LONG_NOTE_CHARS = 400
 _TYPE_NAMES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
 _LIMITS = (
     *("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf", "pattern"),
@@ -42,9 +43,10 @@ _CONDITIONS = ("if", "then", "else", "not", "contains", "propertyNames")
 _ANY_KEY = "[key]"
 _PLAIN_NAME = re.compile(r"\w+|\[key\]")
 # Where not all fields fit, those that identify an object go first, and links last.
-_TELLING = re.compile(r"id|name|login|title|number|key|slug|code|state|status|type", re.I)
+_TELLING = ("login", "name", "title", "id", "number", "key", "slug", "code", "state", "status")
 _LINK = re.compile(r"(?:url|uri|href|link)s?$", re.I)
 _UNOPENED_ALTERNATIVES = re.compile(r"\{…\}(?:\|\{…\})+")
+_TELLING_RANKS = 2
 _NEVER = 10**9
 
 
@@ -75,18 +77,29 @@ class _Object:
 
     @property
     def name(self) -> str:
-        name = self.identity.name.rpartition(".")[2] if self.identity else "Schema"
-        return "" if name == "Schema" else name
+        return _name_of(self.identity) if self.identity else ""
 
 
 def stub(schema: JsonObject, max_chars: int) -> str:
     """The shape of data that a self-contained JSON Schema describes."""
-    return result_stub(schema, Schemas(References(schema, "")), max_chars)
+    return _Stub(Schemas(References(schema, "")), max_chars).write(schema)
 
 
-def result_stub(node: Any, schemas: Schemas, max_chars: int, *, described: bool = False) -> str:
-    """The shape of a response, with all top-level fields before any nested one."""
-    return _Stub(schemas, max_chars, is_input=False, described=described).write(node)
+def result_stub(
+    operation: Operation,
+    max_chars: int,
+    *,
+    described: bool = False,
+    named: set[SchemaId] | None = None,
+) -> str:
+    """The shape of a response, with all top-level fields before any nested one, or nothing.
+
+    Search hits pass `named`: the objects that were shown before, to which this one is added.
+    They have little room, so their links wait for the telling fields of nested objects.
+    """
+    schemas, node = operation.document.schemas, operation.success_schema
+    writer = _Stub(schemas, max_chars, described=described, named=named)
+    return writer.write(node) if schemas.read(node) else ""
 
 
 def arguments_stub(signature: Signature, max_chars: int, *, described: bool = False) -> str:
@@ -96,16 +109,18 @@ def arguments_stub(signature: Signature, max_chars: int, *, described: bool = Fa
     return writer.write(arguments) if signature.offered else "{}"
 
 
+@dataclass
 class _Stub:
     """Numbers fields and notes in their order of importance, and shows as many as fit."""
 
-    def __init__(
-        self, schemas: Schemas, max_chars: int, *, is_input: bool, described: bool
-    ) -> None:
-        self._read = schemas.read
-        self._max_chars = max_chars
-        self._is_input = is_input
-        self._described = described
+    schemas: Schemas
+    max_chars: int
+    is_input: bool = False
+    described: bool = False
+    named: set[SchemaId] | None = None
+
+    def __post_init__(self) -> None:
+        self._read = self.schemas.read
         self._objects: dict[SchemaId, _Object] = {}
         self._queue: list[tuple[tuple[int, ...], int, _Object, str]] = []
         self._ties = count()
@@ -115,9 +130,13 @@ class _Stub:
     def write(self, node: Any) -> str:
         root = _Field("", 0)
         root.parts = self._type(self._read(node), root)
+        for identity, holder in self._objects.items():
+            if self.named is not None and holder.name:
+                self.named.add(identity)
+                holder.reused_step = 0
         self._enqueue_fields(root, 0, 0)
         steps = least_chars = 0
-        while self._queue and least_chars <= self._max_chars:
+        while self._queue and least_chars <= self.max_chars:
             (depth, _, level, _), _, holder, name = heapq.heappop(self._queue)
             steps += 1
             if known := holder.fields.get(name):
@@ -127,9 +146,9 @@ class _Stub:
                 self._add_field(holder, name, steps, depth, level)
                 least_chars += len(name) + 2
         fitting = bisect_right(
-            range(steps + 1), self._max_chars, key=lambda n: len(self._type_text(root, n, 0))
+            range(steps + 1), self.max_chars, key=lambda n: len(self._type_text(root, n, 0))
         )
-        return clip(self._type_text(root, max(fitting - 1, 0), 0), self._max_chars)
+        return clip(self._type_text(root, max(fitting - 1, 0), 0), self.max_chars)
 
     def _enqueue_fields(self, owner: _Field, depth: int, level: int) -> None:
         """`depth` counts the optional fields on the way, and `level` all of them.
@@ -140,11 +159,14 @@ class _Stub:
             if holder.owner is not owner:
                 holder.reused_step = min(holder.reused_step, owner.step)
             elif level < _MAX_LEVELS:
-                names = holder.nodes if self._is_input else sorted(holder.nodes, key=_dullness)
+                names = holder.nodes if self.is_input else sorted(holder.nodes, key=_dullness)
                 for rank, name in enumerate(names):
                     is_needed = name in holder.required or (level, name) == (0, "body")
-                    own_depth = depth + (not (is_needed and self._is_input))
-                    self._enqueue((own_depth, 0, level + 1, rank), holder, name)
+                    own_depth = depth + (not (is_needed and self.is_input))
+                    order = own_depth, 0, level + 1, rank
+                    if self.named is not None and _LINK.search(name):
+                        order = own_depth + 1, 0, level + 2, _TELLING_RANKS
+                    self._enqueue(order, holder, name)
 
     def _enqueue(self, order: tuple[int, ...], holder: _Object, name: str) -> None:
         heapq.heappush(self._queue, (order, next(self._ties), holder, name))
@@ -155,7 +177,7 @@ class _Stub:
         added = holder.fields[name] = _Field(label, step)
         self._visited = []
         added.parts = self._type(schema, added)
-        if self._is_input:
+        if self.is_input:
             is_optional = name not in holder.required
             if "default" in schema:
                 added.parts.append(f" = {_literal(schema['default'])}")
@@ -164,7 +186,7 @@ class _Stub:
             is_optional |= any(map(_may_be_null, self._visited[:1] + self._branches(schema)))
         added.label += "?" * (is_optional and name != _ANY_KEY)
         self._enqueue_fields(added, depth, level)
-        if self._is_input or self._described:
+        if self.is_input or self.described:
             self._add_note(holder, name, depth, level)
 
     def _add_note(self, holder: _Object, name: str, depth: int, level: int) -> None:
@@ -172,9 +194,9 @@ class _Stub:
         noted, text = holder.fields[name], self._description(name, depth)
         facts = [fact for schema in self._visited for fact in self._facts(schema) if fact]
         noted.note = "; ".join(dict.fromkeys([text, *facts] if text else facts))
-        is_rule = self._is_input and (bool(facts) or descriptions.states_rule(text))
+        is_rule = self.is_input and (bool(facts) or descriptions.states_rule(text))
         # Text that was cut, or is not English, may hold a rule that was not recognised.
-        noted.is_marked = is_rule or (self._is_input and not text.isascii())
+        noted.is_marked = is_rule or (self.is_input and not text.isascii())
         holds_fields = any(isinstance(part, _Object) for part in noted.parts)
         if is_rule or (depth == 0 and not holds_fields):
             order = depth + (depth > 1 or holds_fields), 1
@@ -182,11 +204,11 @@ class _Stub:
             order = 1, 2
         else:
             order = depth + 2, 2
-        if noted.note and (self._described or noted.is_marked or not holds_fields):
+        if noted.note and (self._is_long(0) or noted.is_marked or not holds_fields):
             self._enqueue((*order, level, noted.step), holder, name)
 
     def _is_long(self, depth: int) -> bool:
-        return self._described and self._is_input and depth <= 1
+        return self.described and self.is_input and depth <= 1
 
     def _branches(self, schema: JsonObject) -> list[JsonObject]:
         return list(map(self._read, schema.get("anyOf", [])[:_MAX_SCHEMAS_IN_A_TYPE]))
@@ -198,13 +220,13 @@ class _Stub:
             text = shorten(said, _LONG_NOTE_CHARS).removesuffix(".")
         else:
             text = descriptions.short_description(said, _NOTE_CHARS, name, _NOTE_SLACK)
-        return descriptions.marking_omissions(text, said) if self._is_input else text
+        return descriptions.marking_omissions(text, said) if self.is_input else text
 
     def _facts(self, schema: JsonObject) -> Iterator[str]:
         yield descriptions.meaning_of_values(schema)
         if "deprecated" in schema:
             yield "deprecated"
-        for key in _LIMITS if self._is_input else ():
+        for key in _LIMITS if self.is_input else ():
             if key in schema and not _is_idle(key, schema):
                 yield f"{key} {_literal(schema[key])}"
         if self._is_long(0) and "examples" in schema and example_helps(schema, 0):
@@ -219,7 +241,7 @@ class _Stub:
             parts = [self._enum(schema["enum"])]
         else:
             parts = self._compound(schema, owner, inherited or {})
-        if not self._is_input:
+        if not self.is_input:
             return parts
         for key in filter(schema.__contains__, _CONDITIONS):
             parts += [f" {key} ", *self._type(self._read(schema[key]), owner)]
@@ -228,14 +250,14 @@ class _Stub:
 
     def _compound(self, schema: JsonObject, owner: _Field, inherited: JsonObject) -> list[Any]:
         types = types_of(schema) or [implied_type(schema) or "object"]
-        if not self._is_input and owner.label and len(types) > 1:  # the field's `?` says it
+        if not self.is_input and owner.label and len(types) > 1:  # the field's `?` says it
             types = [name for name in types if name != "null"]
         own = _joined([self._single(each, schema, owner, inherited) for each in types], "|")
         fields = inherited | schema.get("properties", {})
         groups = [self._type(self._read(each), owner, fields) for each in schema.get("allOf", ())]
         if branches := self._branches(schema):
             choices = [self._type(branch, owner, fields) for branch in branches]
-            if not self._is_input and owner.label:
+            if not self.is_input and owner.label:
                 choices = [each for each in choices if each != ["null"]] or choices
             choices += [["…"]] * (len(branches) < len(schema["anyOf"]))
             groups.append(_joined([each for each in choices if each != ["any"]], "|"))
@@ -251,20 +273,22 @@ class _Stub:
         self, name: str, schema: JsonObject, owner: _Field, inherited: JsonObject
     ) -> list[Any]:
         if name == "object":
-            return [self._object(schema, owner, inherited) or name]
+            return [self._object(schema, owner, inherited)]
         if name == "array":
             nodes = schema.get("prefixItems", [])[:_MAX_SCHEMAS_IN_A_TYPE] or [schema.get("items")]
             items = [self._type(self._read(node), owner) for node in nodes]
             return ["[", *_joined(items, ", ", is_set=False), "]"]
-        if name == "string" and "format" in schema and (self._is_input or self._described):
+        if name == "string" and "format" in schema and (self.is_input or self.described):
             return [clip(plain(schema["format"]), 30)]
         return [_TYPE_NAMES.get(name, name)]
 
-    def _object(self, schema: JsonObject, owner: _Field, inherited: JsonObject) -> _Object | None:
+    def _object(self, schema: JsonObject, owner: _Field, inherited: JsonObject) -> "_Object | str":
         identity = schema.get("identity")
         if identity in self._objects and self._objects[identity].name:
             return self._objects[identity]
-        required, hidden = schema.get("required", []), "readOnly" if self._is_input else "writeOnly"
+        if identity and identity in (self.named or ()):
+            return _name_of(identity)
+        required, hidden = schema.get("required", []), "readOnly" if self.is_input else "writeOnly"
         nodes = {
             name: node
             for name, node in schema.get("properties", {}).items()
@@ -278,14 +302,14 @@ class _Stub:
             if node and node is not True:
                 nodes[_ANY_KEY] = node
         if not nodes:
-            return None
+            return "object"
         found = _Object(identity, nodes, required, owner)
         if identity:
             self._objects[identity] = found
         return found
 
     def _enum(self, values: list[Any]) -> str:
-        room = max(self._max_chars // (5 if self._is_input else 20), _SHORT_ENUM_CHARS)
+        room = max(self.max_chars // (5 if self.is_input else 20), _SHORT_ENUM_CHARS)
         shown: list[str] = []
         for text in map(_literal, values):
             if (room := room - len(text) - 1) < 0 and shown:
@@ -307,7 +331,7 @@ class _Stub:
         texts = [self._field_text(each, steps, level + 1) for each in shown]
         texts += ["…"] * (len(shown) < len(holder.nodes))
         name = holder.name if holder.reused_step <= steps else ""
-        if self._described and self._is_input and any(each.note_step <= steps for each in shown):
+        if self.described and self.is_input and any(each.note_step <= steps for each in shown):
             return name + "{" + ",".join(f"\n{' ' * (level + 1)}{text}" for text in texts) + "}"
         return name + "{" + ", ".join(texts) + "}"
 
@@ -320,8 +344,15 @@ class _Stub:
         return f"{shown.label}{hint}" + " (…)" * shown.is_marked
 
 
+def _name_of(identity: SchemaId) -> str:
+    """The last part of a name such as `io.k8s.api.core.v1.Pod`. An inline schema has none."""
+    return "" if identity.name == "Schema" else identity.name.rpartition(".")[2]
+
+
 def _dullness(name: str) -> int:
-    return 0 if _TELLING.fullmatch(name) else 2 if _LINK.search(name) else 1
+    if name.lower() in _TELLING:
+        return _TELLING.index(name.lower())
+    return len(_TELLING) + bool(_LINK.search(name))
 
 
 def _is_idle(limit: str, schema: JsonObject) -> bool:

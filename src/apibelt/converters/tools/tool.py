@@ -57,8 +57,12 @@ class Tool:
 
     @cached_property
     def description(self) -> str:
+        return self.describe(is_short=self.is_short)
+
+    def describe(self, *, is_short: bool) -> str:
+        """The description in a given length. One that a rule sets is never made short."""
         custom = clip(self.custom_description, _MAX_CUSTOM_DESCRIPTION_CHARS)
-        return custom or describe(self.operation, is_short=self.is_short)
+        return custom or describe(self.operation, is_short=is_short)
 
     @cached_property
     def risk(self) -> Risk:
@@ -101,12 +105,6 @@ class Tool:
     def definition(self, format: str = "openai", *, strict: bool = False) -> Any:
         """This tool alone, in one provider's format."""
         return formats.named(format).definition(self, strict=strict)
-
-    def in_full(self) -> "Tool":
-        """The same tool with its texts at their usual length."""
-        return Tool(
-            self.name, self.service, self.operation, self.rule, self._writer, self._given_headers
-        )
 
     def __eq__(self, other: object) -> bool:
         # Otherwise `call.tool != "deleteRepo"` in an approver would be true of that very tool.
