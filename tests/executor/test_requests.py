@@ -120,7 +120,7 @@ def test_a_binary_body_is_the_file_itself(send):
 @pytest.mark.parametrize(
     ("file", "reason"),
     [
-        ({"path": "notes.txt"}, "body.path: is not a known name"),
+        ({"url": "notes.txt"}, "body.url: is not a known name"),
         ({"filename": "notes.txt"}, "either text or base64"),
         ({"base64": "?"}, "not valid base64"),
         ({"text": "a", "content_type": "a\nb"}, "line break"),

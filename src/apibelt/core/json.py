@@ -99,13 +99,29 @@ def scalar_text(value: object) -> str:
         return value
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))
+    if isinstance(value, Decimal) and -400 < value.adjusted() < 0:
+        return f"{value:f}"  # `str` would write 0.0000001 with an exponent.
     return "" if value is None else dumps(value)
+
+
+def dotted(path: JsonPath) -> str:
+    """A path as `body.items[0].sku`."""
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:]
 
 
 def get_at(data: Any, path: tuple[str, ...]) -> Any:
     for key in path:
         data = as_object(data).get(key)
     return data
+
+
+def replace_at(data: Any, path: JsonPath, value: Any) -> Any:
+    """A copy of `data` with `value` at `path`. It shares all that lies off that path."""
+    if not path:
+        return value
+    changed = data.copy()
+    changed[path[0]] = replace_at(data[path[0]], path[1:], value)
+    return changed
 
 
 def set_at(data: JsonObject, path: tuple[str, ...], value: Any) -> None:

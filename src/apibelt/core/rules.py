@@ -74,6 +74,7 @@ class Rule:
     fixed: dict[str, Any] = field(default_factory=dict, repr=False)
     allowed: dict[str, list[Any]] = field(default_factory=dict)
     aliases: dict[str, dict[Any, Any] | Callable[[Any], Any]] = field(default_factory=dict)
+    validate: bool = True
     own_credentials: bool = False
     cache: float | None = None
     timestamp: bool = False

@@ -120,6 +120,8 @@ class Arguments(Struct, frozen=True):
     """With aliases, defaults and fixed values applied."""
     notes: JsonObject = {}
     """What the result must tell the model about them."""
+    size: int = 0
+    """The bytes of JSON that they were read from."""
 
 
 class PreparedCall(ResolvedCall, frozen=True, eq=False):

@@ -165,7 +165,4 @@ def _max_size(merge: Merge, bulk: Tool) -> int:
 
 def _list_schema(merge: Merge, bulk: Tool) -> JsonObject:
     signature = bulk.signature
-    schema: JsonObject = {"properties": signature.offered}
-    for step in signature.path_to(merge.list_argument) or ():
-        schema = signature.schemas.read(get_at(schema, ("properties", step)))
-    return schema
+    return signature.shape.at(signature.path_to(merge.list_argument) or ()).schema

@@ -5,11 +5,11 @@ from uuid import uuid4
 
 from apibelt.auth.resolve import Target
 from apibelt.converters.tools.tool import Tool
-from apibelt.core import json
+from apibelt.core.concurrency import off_loop
 from apibelt.core.errors import Refusal
 from apibelt.core.secrets import Secrets
 from apibelt.discovery.service import Service
-from apibelt.executor.arguments.parse import parse_arguments
+from apibelt.executor.arguments.parse import json_text, read_arguments
 from apibelt.executor.calls import Arguments, ResolvedCall
 from apibelt.executor.requests.build import Encoder
 from apibelt.net.models import Request
@@ -19,19 +19,24 @@ if TYPE_CHECKING:
     from apibelt.executor.arguments.validate import Validator
 
 
+# Checking a byte of arguments takes far longer than decoding a byte of a response.
+_COST_OF_CHECKING = 20
+
+
 async def validate(resolved: ResolvedCall) -> Arguments:
     """Raises `Refusal` for arguments that the tool does not take."""
-    signature, with_aliases = resolved.tool.signature, resolved.call.stands_in_for is None
-    written, text = parse_arguments(resolved.call.asked.arguments)
-    given, sent = resolved.once(_validator).check(written, text, with_aliases)
-    resolved.record.arguments = given
-    if signature.defaults or signature.fixed:
-        sent = json.copy(signature.defaults | sent)
-        for path, value in signature.fixed.items():
-            json.set_at(sent, path, json.copy(value))
-    if resolved.service.check:
-        resolved.service.check(sent)
-    return Arguments(given, sent)
+    written, validator = resolved.call.asked.arguments, resolved.once(_validator)
+    text = json_text(written)
+
+    def check() -> Arguments:
+        parsed = read_arguments(text, may_repeat=isinstance(written, str))
+        checked = validator.check(parsed, with_aliases=resolved.call.stands_in_for is None)
+        resolved.record.arguments = checked.given
+        if resolved.service.check:
+            resolved.service.check(checked.arguments)
+        return Arguments(checked.given, checked.arguments, checked.notes, len(text))
+
+    return await off_loop(len(text) * _COST_OF_CHECKING, check)
 
 
 def build(resolved: ResolvedCall, arguments: Arguments, secrets: Secrets) -> Request | None:
@@ -63,7 +68,7 @@ def target_of(tool: Tool, service: Service) -> Target:
 def _validator(tool: Tool, service: Service) -> "Validator":
     from apibelt.executor.arguments.validate import Validator
 
-    return Validator(tool.signature, tool.rule.aliases)
+    return Validator(tool.signature)
 
 
 def _encoder(tool: Tool, service: Service) -> Encoder:

@@ -6,20 +6,17 @@ from apibelt.core.json import JsonObject, as_object, as_text
 from apibelt.net.media_types import essence, kind_of
 from apibelt.openapi.model import Body, Style
 from apibelt.openapi.parameters import read_field_styles
-from apibelt.openapi.schemas.reader import Schemas
+from apibelt.openapi.parse import as_bool
+from apibelt.openapi.schemas.navigate import FILE
+from apibelt.openapi.schemas.reader import AlreadyRead, Schemas
 
-FILE: JsonObject = {
+_FILE_FOR_BASE64: JsonObject = {
     "type": "object",
-    "properties": {
-        "filename": {"type": "string"},
-        "content_type": {"type": "string"},
-        "text": {"type": "string", "description": "The file's content, if it is text."},
-        "base64": {"type": "string", "description": "Or its bytes, as base64."},
-    },
-    "additionalProperties": False,
+    "description": "Or a file, which is encoded for you.",
+    "properties": {name: {"type": "string"} for name in ("handle", "path", "text")},
 }
 _PREFERENCE = ("json", "form", "multipart", "lines", "text", "xml", "binary", "events")
-_KEPT_BESIDE_FILES = ("description", "minItems", "maxItems")
+_KEPT_BESIDE_FILES = ("description", "nullable", "minItems", "maxItems")
 _MERGE_PATCH = "application/merge-patch+json"
 _PATCH_WARNING = "Only the fields to change; a list replaces the whole list."
 _FORM = "application/x-www-form-urlencoded"
@@ -34,10 +31,27 @@ def read_body(node: JsonObject, schemas: Schemas) -> Body | None:
     if not content:
         return None
     written = _best_type(content, schemas) if len(content) > 1 else next(iter(content))
+    body = _read_as(written, content, node, schemas)
+    multipart = next((name for name in content if essence(name) == "multipart/form-data"), None)
+    if body and multipart and body.kind in ("json", "form"):
+        upload = _read_as(multipart, content, node, schemas)
+        return _with_upload(body, upload, schemas) if upload and upload.files else body
+    return body
+
+
+def or_file(written: JsonObject) -> JsonObject:
+    """A finished schema for a base64 string, which also takes a file."""
+    return {"anyOf": [written, _FILE_FOR_BASE64]}
+
+
+def _read_as(
+    written: str, content: dict[str, JsonObject], node: JsonObject, schemas: Schemas
+) -> Body | None:
     media = content[written]
     schema = media.get("schema", {"items": media["itemSchema"]} if "itemSchema" in media else {})
-    required = node.get("required") in (True, "true")
-    if _is_always_empty(as_object(follow(schema))) and not required:  # raises if it leads nowhere
+    required = bool(as_bool(node.get("required")))
+    target = schemas.references.follow(schema)  # raises if the reference leads nowhere
+    if _is_always_empty(as_object(target)) and not required:
         return None
     media_type = _concrete(written, schema, schemas)
     body = Body(media_type, kind_of(media_type), required, schema, as_text(node.get("description")))
@@ -47,6 +61,26 @@ def read_body(node: JsonObject, schemas: Schemas) -> Body | None:
         body.offered_types = tuple(map(essence, content))
         body.styles = read_field_styles(media)
         _fit_schema(body, schemas)
+    return body
+
+
+def _with_upload(body: Body, upload: Body, schemas: Schemas) -> Body:
+    """`body`, with the files of its multipart twin, which is sent when a call gives one."""
+    plain, form = schemas.read(body.schema), schemas.read(upload.schema)
+    if plain.keys().isdisjoint(("properties", "items", "anyOf")):
+        return upload
+    body.upload = upload
+    if "properties" not in plain or "anyOf" in plain or "anyOf" in form:
+        body.schema = {"anyOf": [body.schema, upload.schema]}
+        return body
+    fields = form.get("properties", {}) | plain["properties"]
+    for name in upload.files & plain["properties"].keys():
+        file = form["properties"][name]
+        is_same = _as_file(schemas.read(fields[name]), schemas)
+        fields[name] = file if is_same else {"anyOf": [fields[name], file]}
+    required = [name for name in plain.get("required", ()) if name in form.get("required", ())]
+    body.schema = AlreadyRead(plain, properties=fields, required=required)
+    body.schema.pop("identity", None)
     return body
 
 
@@ -63,10 +97,10 @@ def read_swagger_body(
                 "readOnly" not in schemas.read(top.get("properties", {}).get(name))
                 for name in top.get("required", ())
             )
-            required = node.get("required") in (True, "true") or has_required_fields
+            required = as_bool(node.get("required")) or has_required_fields
             return read_body({**node, "content": content, "required": required}, schemas)
     fields = {str(node.get("name")): node for node in parameters}
-    demanded = [name for name, node in fields.items() if node.get("required") is True]
+    demanded = [name for name, node in fields.items() if as_bool(node.get("required"))]
     properties = {
         name: as_object(node.get("schema")) or {**node, "required": None}
         for name, node in fields.items()
@@ -89,7 +123,7 @@ def _is_always_empty(schema: JsonObject) -> bool:
 
 def _best_type(content: dict[str, JsonObject], schemas: Schemas) -> str:
     best = min(content, key=_rank)
-    if kind_of(best) == "json" and _is_file(schemas.read(content[best].get("schema"))):
+    if kind_of(best) == "json" and _is_binary(schemas.read(content[best].get("schema"))):
         return next((name for name in content if kind_of(name) == "binary"), best)
     return best
 
@@ -116,7 +150,7 @@ def _concrete(written: str, schema: Any, schemas: Schemas) -> str:
         return " ".join(written.split())
     if name.startswith(("text/", "multipart/")):
         return "text/plain" if name.startswith("text/") else "multipart/form-data"
-    if name.startswith(("image/", "audio/", "video/")) or _is_file(schemas.read(schema)):
+    if name.startswith(("image/", "audio/", "video/")) or _is_binary(schemas.read(schema)):
         return "application/octet-stream"
     return "application/json"
 
@@ -127,13 +161,17 @@ def _fit_schema(body: Body, schemas: Schemas) -> None:
     is_structured = (
         bool(top.keys() & {"properties", "items", "anyOf"}) or top.get("type") == "object"
     )
-    if body.kind in ("multipart", "form"):
+    is_text = top.get("type") == "string" and not _is_binary(top)
+    is_written_out = "boundary=" in body.media_type or "form-data" not in body.media_type
+    if body.kind == "multipart" and is_written_out and is_text:
+        body.kind = "text"
+    elif body.kind in ("multipart", "form"):
         files: set[str] = set()
         with_files = _mark_files(body.schema, schemas, body, files)
-        if _is_file(top) and body.kind == "multipart":  # a form needs a field, so the usual one
+        if _is_binary(top) and body.kind == "multipart":  # a form needs a field, so the usual one
             body.schema = {"type": "object", "properties": {"file": FILE}, "required": ["file"]}
             body.files = frozenset({"file"})
-        elif _is_file(top):
+        elif _is_binary(top):
             body.kind, body.schema = "binary", FILE
         elif body.kind == "multipart" and not is_structured:
             body.schema = {"type": "object"}
@@ -168,7 +206,7 @@ def _mark_files(node: Any, schemas: Schemas, body: Body, files: set[str], depth:
         part_type = body.styles.get(name, Style()).media_type
         is_inline = body.kind == "form" and "contentMediaType" in field and "format" not in field
         if is_inline or "contentEncoding" in field:
-            continue  # it is sent as the text that it is
+            continue  # the field is text, whatever that text holds
         if body.kind == "multipart" and part_type and kind_of(part_type) == "binary":
             shape = {"items": FILE} if field.get("type") == "array" else FILE
         elif choices := field.get("anyOf"):
@@ -180,7 +218,7 @@ def _mark_files(node: Any, schemas: Schemas, body: Body, files: set[str], depth:
         if shape and "readOnly" not in field:
             files.add(name)
             fields[name] = shape | {key: field[key] for key in _KEPT_BESIDE_FILES if key in field}
-    if _is_file(schemas.read(form.get("additionalProperties"))):
+    if _is_binary(schemas.read(form.get("additionalProperties"))):
         files.add("*")
         form["additionalProperties"] = FILE
     return form
@@ -189,12 +227,12 @@ def _mark_files(node: Any, schemas: Schemas, body: Body, files: set[str], depth:
 def _as_file(schema: JsonObject, schemas: Schemas) -> JsonObject:
     """The schema for one file or a list of them, or an empty one for anything else."""
     if "items" in schema:
-        is_list = _is_file(schema) or _is_file(schemas.read(schema["items"]))
+        is_list = _is_binary(schema) or _is_binary(schemas.read(schema["items"]))
         return {"type": "array", "items": FILE} if is_list else {}
-    return FILE if _is_file(schema) else {}
+    return FILE if _is_binary(schema) else {}
 
 
-def _is_file(schema: JsonObject) -> bool:
+def _is_binary(schema: JsonObject) -> bool:
     if schema.get("format") in ("binary", "file"):
         return True
     media_type = schema.get("contentMediaType", "application/json")

@@ -1,4 +1,4 @@
-"""Reads what a request for an operation can carry, and mends what does not fit its path."""
+"""Reads what a request for an operation can carry, and repairs what does not fit its path."""
 
 import re
 from collections.abc import Callable
@@ -27,8 +27,9 @@ _OWNED_HEADERS = frozenset(
 _ABOUT_KEYS = re.compile(r"(api|app|access|your)[ _-]?(key|id)|token|authent|credential", re.I)
 _MEDIA_HEADERS = (("header", "accept"), ("header", "content-type"))
 
-Place = tuple[str, str]
-Placed = tuple[Place, Parameter | JsonObject]
+ParameterKey = tuple[str, str]
+"""A location and a name, which together identify a parameter."""
+Keyed = tuple[ParameterKey, Parameter | JsonObject]
 """A parameter, or the node itself where 2.0 describes the body that way."""
 
 
@@ -43,18 +44,16 @@ class Variable(Struct):
 
 
 class InputReader:
-    """Documents repeat themselves, so what is written alike is read once."""
+    """Reads the inputs of one document's operations. What is written alike is read only once."""
 
     def __init__(self, schemas: Schemas, schemes: dict[str, Scheme]) -> None:
         self._schemas = schemas
         self._follow = schemas.references.follow
         self._note = schemas.references.note
-        self._credentials = {
-            _place(each.location, each.parameter): each for each in schemes.values()
-        }
-        self._lists: dict[bytes, list[Placed]] = {}
-        self._parameters: dict[bytes, Placed] = {}
-        self._usable: set[Place] = set()
+        self._credentials = {_key(each.location, each.parameter): each for each in schemes.values()}
+        self._lists: dict[bytes, list[Keyed]] = {}
+        self._parameters: dict[bytes, Keyed] = {}
+        self._usable: set[ParameterKey] = set()
         self._bodies: dict[bytes, Body | None] = {}
 
     def read(
@@ -65,24 +64,24 @@ class InputReader:
         consumes: list[str],
         may_use: Callable[[Scheme], bool],
     ) -> Inputs:
-        declared: dict[Place, Parameter] = {}
-        body_parts: dict[Place, JsonObject] = {}
+        declared: dict[ParameterKey, Parameter] = {}
+        body_parts: dict[ParameterKey, JsonObject] = {}
         for holder in (item, node):
-            for place, found in self._list(holder["parameters"]) if "parameters" in holder else ():
+            for key, found in self._list(holder["parameters"]) if "parameters" in holder else ():
                 if isinstance(found, Parameter):
-                    declared[place] = found
+                    declared[key] = found
                 elif found:
-                    body_parts[place] = found
+                    body_parts[key] = found
         inputs = Inputs(self._in_path(variables, declared, node), None)
-        for place, parameter in declared.items():
-            if (scheme := self._credentials.get(place)) and (
+        for key, parameter in declared.items():
+            if (scheme := self._credentials.get(key)) and (
                 _is_plainly_a_key(parameter) or may_use(scheme)
             ):
                 inputs.credentials += [scheme] * parameter.required
-            elif place in self._usable or self._is_usable(place, node):
-                self._usable.add(place)
+            elif key in self._usable or self._is_usable(key, node):
+                self._usable.add(key)
                 inputs.parameters.append(parameter)
-            elif parameter.required and place in _MEDIA_HEADERS:
+            elif parameter.required and key in _MEDIA_HEADERS:
                 self._note_media_type(parameter, inputs)
         if "requestBody" in node:
             inputs.body = self._body(node["requestBody"])
@@ -97,25 +96,25 @@ class InputReader:
         if kind_of(value) == "json" and value.isprintable():
             inputs.media_types[header.name.lower()] = value
 
-    def _list(self, written: Any) -> list[Placed]:
+    def _list(self, written: Any) -> list[Keyed]:
         text = json.encode(written)
         if text not in self._lists:
             self._lists[text] = list(map(self._parameter, as_list(self._follow(elements(written)))))
         return self._lists[text]
 
-    def _parameter(self, written: Any) -> Placed:
+    def _parameter(self, written: Any) -> Keyed:
         text = json.encode(written)
         if text not in self._parameters:
-            self._parameters[text] = self._placed(as_object(self._follow(decoded(written))))
+            self._parameters[text] = self._keyed(as_object(self._follow(decoded(written))))
         return self._parameters[text]
 
-    def _placed(self, node: JsonObject) -> Placed:
+    def _keyed(self, node: JsonObject) -> Keyed:
         if node.get("in") == "formData":
             return ("formData", str(node.get("name"))), node
         if node.get("in") == "body" or not node:
             return ("body", ""), node
         parameter = read_parameter(node, self._schemas.references)
-        return _place(parameter.location, parameter.name), parameter
+        return _key(parameter.location, parameter.name), parameter
 
     def _body(self, written: Any) -> Body | None:
         text = json.encode(written)
@@ -124,7 +123,7 @@ class InputReader:
         return self._bodies[text]
 
     def _in_path(
-        self, variables: list[Variable], declared: dict[Place, Parameter], node: JsonObject
+        self, variables: list[Variable], declared: dict[ParameterKey, Parameter], node: JsonObject
     ) -> list[Parameter]:
         """One parameter for each variable. They are taken out of `declared`."""
         found: dict[str, Parameter] = {}
@@ -144,8 +143,8 @@ class InputReader:
             found[name] = parameter
         return list(found.values())
 
-    def _is_usable(self, place: Place, node: JsonObject) -> bool:
-        location, name = place
+    def _is_usable(self, key: ParameterKey, node: JsonObject) -> bool:
+        location, name = key
         if location == "path":
             self._note(node, f"the path parameter {name} is not in the path and was dropped")
             return False
@@ -163,5 +162,5 @@ def _is_plainly_a_key(parameter: Parameter) -> bool:
     return _ABOUT_KEYS.search(said) is not None if said else not parameter.required
 
 
-def _place(location: str, name: str) -> Place:
+def _key(location: str, name: str) -> ParameterKey:
     return location, name.lower() if location == "header" else name

@@ -16,6 +16,8 @@ class Style(Struct):
     name: str = "form"
     explode: bool = True
     allow_reserved: bool = False
+    keeps_escapes: bool = False
+    """Whether `%2F` in a path value is already encoded, as under 3.2's `allowReserved`."""
     media_type: str | None = None
     """Set when the value is sent as a document of this type rather than by a style."""
     inner: str = "form"
@@ -23,6 +25,8 @@ class Style(Struct):
 
 
 class Parameter(Struct, eq=False):
+    """One value that a request carries in its URL, a header or a cookie."""
+
     name: str
     location: Location
     required: bool
@@ -40,6 +44,8 @@ class Parameter(Struct, eq=False):
 
 
 class Body(Struct):
+    """A request's body, in the media type that suits a model best."""
+
     media_type: str
     kind: Kind
     required: bool
@@ -51,8 +57,10 @@ class Body(Struct):
     """The fields of a multipart form that take files; `*` for all undeclared ones."""
     offered_types: tuple[str, ...] = ()
     """Every declared media type or range, of which a file may name any."""
+    upload: "Body | None" = None
+    """The multipart form that is sent instead when a call gives one of that form's files."""
     described: dict[str, Any] | None = None
-    """As for a parameter."""
+    """The schema as an argument, kept because many operations share one body."""
 
 
 class Inputs(Struct):

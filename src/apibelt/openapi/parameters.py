@@ -1,10 +1,12 @@
 """Reads parameters, whether they are written the 2.0 way or the 3.x way."""
 
+import re
 from typing import Any
 
 from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject, as_object, as_text
 from apibelt.openapi.model import Location, Parameter, Style
+from apibelt.openapi.parse import as_bool
 from apibelt.openapi.references import References
 
 _LOCATIONS: dict[str, Location] = {
@@ -24,6 +26,9 @@ _COLLECTION_FORMATS = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": 
 _TOKEN_NAMES = ("access_token", "oauth_token")
 _TOKEN_DESCRIPTIONS = ("authentication token", "auth token")
 _KEEPS_SLASHES = frozenset({"allowReserved", "x-multi-segment", "x-ms-skip-url-encoding"})
+# A resource's name, as a pattern (`shelves/[^/]+`) or in prose (`shelves/{shelf}/books/{book}`).
+_RESOURCE_PATTERN = re.compile(r"[\^(?:]*[\w|)-]+\\?/|[^:]*\[\^\\?/\][+*]\)?\(?(\?:)?\\?/")
+_RESOURCE_FORMAT = re.compile(r"(?<![\w/])\w+/(\{\w+\}|\*)")
 
 
 def read_parameter(node: JsonObject, references: References) -> Parameter:
@@ -41,9 +46,12 @@ def read_parameter(node: JsonObject, references: References) -> Parameter:
         style.media_type = next(iter(content))
         media = as_object(references.follow(content[style.media_type]))
         schema, field_styles = media.get("schema", {}), read_field_styles(media)
-    references.follow(schema)  # raises if the reference leads nowhere
+    target = as_object(references.follow(schema))  # raises if the reference leads nowhere
     description = as_text(node.get("description"))
-    required = location == "path" or node.get("required") in (True, "true")
+    if location == "path":
+        style.keeps_escapes = bool(as_bool(node.get("allowReserved")))
+        style.allow_reserved |= _is_resource_name(name, as_text(target.get("pattern")), description)
+    required = location == "path" or bool(as_bool(node.get("required")))
     is_token = name in _TOKEN_NAMES and not required
     is_token |= name == "token" and description.lower().startswith(_TOKEN_DESCRIPTIONS)
     return Parameter(
@@ -57,6 +65,13 @@ def read_parameter(node: JsonObject, references: References) -> Parameter:
         field_styles=field_styles,
         carries_token=is_token and location != "path",
     )
+
+
+def _is_resource_name(name: object, pattern: str, description: str) -> bool:
+    """Whether a path value spans several segments. An ARN or a URL is one, and has a colon."""
+    if "/" in pattern:
+        return _RESOURCE_PATTERN.match(pattern) is not None and "arn:" not in pattern
+    return name in ("name", "parent", "resource") and bool(_RESOURCE_FORMAT.search(description))
 
 
 def read_field_styles(media: JsonObject) -> dict[str, Style]:
@@ -75,7 +90,7 @@ def read_field_styles(media: JsonObject) -> dict[str, Style]:
 def _read_style(node: JsonObject, location: str) -> Style:
     known = _STYLES.get(location, _STYLES["query"])
     allow_reserved = not _KEEPS_SLASHES.isdisjoint(node) and any(
-        node.get(key) is True for key in _KEEPS_SLASHES
+        as_bool(node.get(key)) for key in _KEEPS_SLASHES
     )
     if "collectionFormat" in node or ("type" in node and "style" not in node):
         written = as_text(node.get("collectionFormat"))
@@ -89,7 +104,7 @@ def _read_style(node: JsonObject, location: str) -> Style:
             _COLLECTION_FORMATS.get(written, known[0]), explode, allow_reserved, inner=inner
         )
     name = node["style"] if node.get("style") in known else known[0]
-    explode = node.get("explode", name in ("form", "cookie")) in (True, "true")
+    explode = bool(as_bool(node.get("explode", name in ("form", "cookie"))))
     return Style(name, explode, allow_reserved)
 
 

@@ -4,21 +4,40 @@ import re
 from collections.abc import Callable, Collection
 from typing import Any
 
+from propcache.api import cached_property
+
 from apibelt.converters.tools.names import name_parameters
-from apibelt.core.json import JsonObject
+from apibelt.converters.tools.risk import risk_of
+from apibelt.core.json import JsonObject, JsonPath, as_object
 from apibelt.core.rules import Rule
+from apibelt.core.text import words
+from apibelt.core.types import Risk
 from apibelt.openapi.document import Operation
-from apibelt.openapi.model import Parameter, Scheme
-from apibelt.openapi.schemas.keywords import convert, is_sample_of, types_of
+from apibelt.openapi.model import Body, Parameter, Scheme
+from apibelt.openapi.schemas.keywords import convert, is_sample_of, says_null_clears, types_of
+from apibelt.openapi.schemas.navigate import Shape
 from apibelt.openapi.schemas.reader import AlreadyRead
 
+TYPE_FIELDS = ("$type", "@type", "__type", "@odata.type")
+"""The fields in which serializers name an object's type."""
+
 _IDEMPOTENCY_KEY = re.compile(r"idempoten|^paypal-request-id$", re.IGNORECASE)
+_MERGE_PATCH = re.compile(r"merge[ -]?patch|patch semantics|rfc ?73[89]6", re.IGNORECASE)
+_MADE_FOR_PATCHES = re.compile(r"patch|update|(?<![a-z])edit|modif", re.IGNORECASE)
+# The last word of a name tells whether it picks what a write acts on, or only how to speak.
+_TARGET_WORDS = frozenset(
+    {"id", "ids", "uuid", "guid", "sid", "arn", "sku", "key", "name", "slug", "number", "email"}
+    | {"path", "file", "filename", "url", "uri", "user", "username", "account", "to", "target"}
+)
+_PROTOCOL_WORDS = frozenset({"version", "apiversion", "v", "format", "ext", "extension"})
 
 
 class Signature:
-    """Raises `Error` if the operation is too broken to call."""
+    """The arguments that a tool takes. Raises `Error` if the operation is too broken to call."""
 
     def __init__(self, operation: Operation, rule: Rule, given_headers: Collection[str]) -> None:
+        self.rule = rule
+        self.method = operation.method
         self.document = operation.document
         self.schemas = operation.document.schemas
         self.body = operation.inputs.body
@@ -31,17 +50,29 @@ class Signature:
         self.defaults: JsonObject = {}
         """For required parameters that a model may leave out."""
         self.fixed: dict[tuple[str, ...], Any] = {}
+        self.nullable: set[str] = set()
+        """A function's optional parameters for which null is not the same as leaving them out."""
+        self.is_partial = self.null_clears = False
+        """Whether the body may lack required fields, and whether a null in it clears a field."""
         self.idempotency_header = rule.idempotency_header
         for name, parameter in self.parameters.items():
             if not (parameter.carries_token and _takes_bearer(operation)):
                 self._offer(name, parameter, given_headers)
         if self.body:
-            if self.body.described is None:
-                self.body.described = self._described(self.body.schema, self.body.description)
-            self.offered["body"] = self.body.described
+            self.offered["body"] = self._describe_body(self.body)
             self.required += ["body"] * self.body.required
         if rule.fixed or rule.allowed:
             self._apply(rule)
+
+    @cached_property
+    def risk(self) -> Risk:
+        return self.rule.risk or risk_of(self._operation)
+
+    @cached_property
+    def shape(self) -> Shape:
+        """All the arguments as one object."""
+        root = AlreadyRead(type="object", properties=self.offered, required=self.required)
+        return Shape([root], self.schemas)
 
     @property
     def security(self) -> list[tuple[Scheme, ...]] | None:
@@ -66,11 +97,22 @@ class Signature:
         for argument, parameter in self.parameters.items():
             if parameter.name == name:
                 return (argument,)
-        arguments = AlreadyRead(properties=self.offered)
+        arguments = Shape([AlreadyRead(properties=self.offered)], self.schemas)
         for path in (tuple(name.split(".")), ("body", name)):
-            if path in self.fixed or self._holds(arguments, path):
+            if path in self.fixed or _holds(arguments, path):
                 return path
         return None
+
+    def clears(self, path: JsonPath) -> bool:
+        """Whether a null clears this field of a nested object, although its schema takes none."""
+        if not (self.null_clears and len(path) > 2 and path[0] == "body"):
+            return False
+        is_limited = any(self.path_to(name) == path for name in self.rule.allowed)
+        return not is_limited and all(type(step) is str for step in path)
+
+    def may_fill(self, name: str) -> bool:
+        """Whether a default may stand in for a value. It may not pick what a write acts on."""
+        return _last_word(name) not in _TARGET_WORDS or self.risk == "read"
 
     def _offer(self, name: str, parameter: Parameter, given_headers: Collection[str]) -> None:
         is_required = parameter.required
@@ -88,13 +130,59 @@ class Signature:
                 schema["description"] = f"{parameter.name}: {schema.get('description', '')}"
         self.offered[name] = parameter.described = schema
         if not is_required:
-            return
-        if schema.get("default", "") != "":
-            self.defaults[name] = schema["default"]
+            if (
+                self.method == "CALL"
+                and as_object(parameter.schema).get("default", ...) is not None
+            ):
+                self.nullable.update([name] * Shape([schema], self.schemas).takes_null)
         elif len(schema.get("enum", ())) == 1:
             self.defaults[name] = schema["enum"][0]
-        else:
+        elif schema.get("default", "") == "":
             self.required.append(name)
+        elif self._is_target(parameter, schema):
+            self.required.append(name)
+            self.offered[name] = AlreadyRead({"examples": [schema["default"]]} | schema)
+            del self.offered[name]["default"]
+        else:
+            self.defaults[name] = schema["default"]
+
+    def _is_target(self, parameter: Parameter, schema: JsonObject) -> bool:
+        if _last_word(parameter.name) in _PROTOCOL_WORDS or type(schema["default"]) is bool:
+            return False
+        if parameter.location == "path":
+            return self.risk != "read"
+        is_harmful = parameter.location == "query" and self.risk == "destructive"
+        return is_harmful or not self.may_fill(parameter.name)
+
+    def _describe_body(self, body: Body) -> JsonObject:
+        is_patch, said = self.method == "PATCH", self._operation.description
+        schema = body.described = body.described or self._described(body.schema, body.description)
+        is_merge = "merge-patch" in body.media_type or (
+            is_patch and bool(_MERGE_PATCH.search(said))
+        )
+        self.is_partial = is_patch and (is_merge or is_shared(schema))
+        said = f"{said}\n{schema.get('description', '')}"
+        clears = is_merge or ("null" in said.lower() and says_null_clears(said))
+        if self.is_partial and "required" in schema:
+            kept = {*TYPE_FIELDS, "tagged_by" in schema and schema["tagged_by"].field}
+            schema = _without_identity(schema)
+            schema["required"] = [name for name in schema["required"] if name in kept]
+        if clears and body.kind == "json":
+            return self._with_nulls(schema)
+        return schema
+
+    def _with_nulls(self, schema: JsonObject) -> JsonObject:
+        """Shows that optional fields take null, which also keeps the tool out of strict mode."""
+        optional = schema.get("properties", {}).keys() - schema.get("required", ())
+        if not optional:
+            return schema
+        self.null_clears = True
+        schema = _without_identity(schema)
+        schema["properties"] = {
+            name: AlreadyRead(self.schemas.read(node), nullable=True) if name in optional else node
+            for name, node in schema["properties"].items()
+        }
+        return schema
 
     def _described(self, node: Any, description: str) -> JsonObject:
         schema = AlreadyRead(self.schemas.read(node))
@@ -134,8 +222,7 @@ class Signature:
         self, node: Any, path: tuple[str, ...], change: Callable[..., Any], depth: int = 0
     ) -> JsonObject:
         """A copy of a schema in which `change` has replaced the field at `path`, or removed it."""
-        schema = AlreadyRead(self.schemas.read(node))
-        schema.pop("identity", None)
+        schema = _without_identity(self.schemas.read(node))
         if "anyOf" in schema and depth < 3:
             schema["anyOf"] = [
                 self._changed(part, path, change, depth + 1) for part in schema["anyOf"]
@@ -153,14 +240,27 @@ class Signature:
                 ]
         return schema
 
-    def _holds(self, node: Any, path: tuple[str, ...], depth: int = 0) -> bool:
-        if not path:
-            return True
-        schema = self.schemas.read(node)
-        if path[0] in schema.get("properties", ()):
-            return self._holds(schema["properties"][path[0]], path[1:])
-        inner = [*schema.get("anyOf", ()), schema.get("items")] if depth < 3 else []
-        return any(self._holds(part, path, depth + 1) for part in filter(None, inner))
+
+def is_shared(schema: JsonObject) -> bool:
+    """Whether a schema is a named one that requests other than patches are likely to use too."""
+    return "identity" in schema and not _MADE_FOR_PATCHES.search(schema["identity"].name)
+
+
+def _without_identity(schema: JsonObject) -> JsonObject:
+    """A copy to change, which will no longer be taken for the original."""
+    return AlreadyRead({key: value for key, value in schema.items() if key != "identity"})
+
+
+def _holds(shape: Shape, path: tuple[str, ...]) -> bool:
+    """Whether the schema lists this field. A rule's path names no list on the way."""
+    if not path:
+        return True
+    holders = (each for each in (shape, shape.items, shape.items.items) if path[0] in each.fields)
+    return any(_holds(each.field(path[0]), path[1:]) for each in holders)
+
+
+def _last_word(name: str) -> str:
+    return "".join(words(name)[-1:])
 
 
 def _takes_bearer(operation: Operation) -> bool:

@@ -10,6 +10,7 @@ from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject, as_list, as_object
 from apibelt.net.urls import origin_of
 from apibelt.openapi.document import PATH_VARIABLE, Document
+from apibelt.openapi.parse import as_bool
 from apibelt.openapi.references import References
 
 _BODY_METHODS = ("POST", "PUT", "PATCH", "QUERY")
@@ -85,7 +86,7 @@ def _document(
     places: dict[str, str],
 ) -> Document:
     fields, required = schema["properties"], as_list(schema.get("required"))
-    required = required + [key for key in fields if as_object(fields[key]).get("required") is True]
+    required = required + [key for key in fields if as_bool(as_object(fields[key]).get("required"))]
     operation: JsonObject = {"operationId": name, "description": description}
     operation["parameters"] = [
         {"name": key, "in": place, "required": key in required, "schema": fields[key]}

@@ -3,23 +3,25 @@
 import inspect
 import sys
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from types import SimpleNamespace
 from typing import Annotated, Any, get_type_hints
 
 import docstring_parser
+import msgspec
 import pydantic
+from propcache.api import cached_property
 from pydantic_core import to_jsonable_python
 
 from apibelt.core import json
 from apibelt.core.concurrency import in_thread
 from apibelt.core.errors import Error, Refusal
-from apibelt.core.json import JsonObject
+from apibelt.core.json import JsonObject, as_object
 from apibelt.discovery.registered.endpoint import schema_of
 
 
 class Function:
-    """`parameters`, a pydantic model or a JSON Schema, stands in for the signature."""
+    """A Python function as a tool. A pydantic model or JSON Schema may replace its signature."""
 
     def __init__(self, function: Callable[..., Any], parameters: Any) -> None:
         inner = function.func if isinstance(function, partial) else function
@@ -38,6 +40,11 @@ class Function:
         except (NameError, ValueError, pydantic.PydanticUserError) as error:
             cause = str(error).partition("\n")[0][:200]
             raise Error(f"Cannot describe {self.name} ({cause}). Pass parameters=.") from None
+        if isinstance(self.model, type) and self._model_parameter:
+            # The function can tell a null from a field that is not set, so both must reach it.
+            for field in self.schema["properties"].values():
+                if as_object(field).get("default", ...) is None:
+                    del field["default"]
         for each in docstring.params:
             field = self.schema["properties"].get(each.arg_name)
             if isinstance(field, dict) and each.description:
@@ -90,7 +97,11 @@ class Function:
 def as_model(model: Any, arguments: JsonObject) -> Any:
     """Runs a pydantic model's own validators, which no JSON Schema can express."""
     try:
-        return model.model_validate_json(json.encode(arguments))
+        text = json.encode(arguments)
+        # pydantic would round a long number as it reads JSON. Plain msgspec quotes such a number.
+        if text != msgspec.json.encode(arguments):
+            return model.model_validate(arguments)
+        return model.model_validate_json(text)
     except pydantic.ValidationError as error:
         lines = [
             f"- {'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}"

@@ -31,7 +31,7 @@ def by_role(what: tuple[Any, ...], options: JsonObject) -> JsonObject:
 
 
 def registered_service(given: JsonObject, http: Http) -> Service:
-    """Options that do not describe the tool or its access are the settings of its rule."""
+    """Options that do not describe the tool or its connection are the settings of its rule."""
     name, description, parameters = (given.pop(key, None) for key in _ABOUT)
     function = Function(given.pop("function"), parameters) if "function" in given else None
     if function:
@@ -58,7 +58,10 @@ def registered_service(given: JsonObject, http: Http) -> Service:
         raise Error(f"Cannot register {tool.name}: {tool.problem}.")
     check_patterns([service], selection)
     service.rename(tool.name)
-    service.check = lambda arguments: _check_whole(_whole(arguments, tool), parameters, schema)
+    if tool.rule.validate:
+        service.check = lambda arguments: _check_together(
+            _given(arguments, tool), parameters, schema
+        )
     if function:
         service.is_local = True
         service.function = lambda arguments: function.call(_fields(arguments, tool))
@@ -78,7 +81,8 @@ def _endpoint(
     return document, connection
 
 
-def _whole(arguments: JsonObject, tool: Tool) -> Any:
+def _given(arguments: JsonObject, tool: Tool) -> Any:
+    """The value that the user's schema describes: the fields, or a body that is a list."""
     is_list = tool.signature.body and isinstance(arguments.get("body"), list)
     return arguments["body"] if is_list else _fields(arguments, tool)
 
@@ -90,13 +94,13 @@ def _fields(arguments: JsonObject, tool: Tool) -> JsonObject:
     return fields | (as_object(arguments.get("body")) if tool.signature.body else {})
 
 
-def _check_whole(fields: JsonObject, parameters: Any, schema: JsonObject) -> None:
-    """What holds between arguments, which a check of each by itself cannot see."""
+def _check_together(fields: JsonObject, parameters: Any, schema: JsonObject) -> None:
+    """Checks what must hold between arguments, which a check of each by itself cannot see."""
     if isinstance(parameters, type):
         as_model(parameters, fields)
     elif choices := schema.get("anyOf") or schema.get("oneOf"):
-        whole = {"anyOf": choices, "$defs": schema.get("$defs", {})}
-        if not jsonschema_rs.Draft202012Validator(whole, offline=True).is_valid(fields):
+        union = {"anyOf": choices, "$defs": schema.get("$defs", {})}
+        if not jsonschema_rs.Draft202012Validator(union, offline=True).is_valid(fields):
             raise Refusal(f"Nothing was sent: the arguments must fit one of {dumps(choices)}.")
 
 

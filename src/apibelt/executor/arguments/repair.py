@@ -1,136 +1,162 @@
-"""Mends a model's sloppy arguments, but only where there is one way to read them."""
+"""Repairs a model's arguments where they have only one reading, and notes what it cannot send."""
 
 from collections.abc import Callable, Mapping
-from itertools import chain, islice
+from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
-from apibelt.converters.tools.signature import Signature
+from apibelt.converters.tools.signature import TYPE_FIELDS, Signature
+from apibelt.core import json
 from apibelt.core.errors import Refusal
-from apibelt.core.json import JsonObject
-from apibelt.executor.arguments.parse import (
-    _refuse_if_deep,
-)
-from apibelt.openapi.schemas.keywords import convert, has_type, types_of
-from apibelt.openapi.schemas.navigate import MAX_BRANCHES, choices_of, fields_of, member_schemas
-from apibelt.openapi.schemas.reader import Schemas
+from apibelt.core.json import JsonObject, JsonPath
+from apibelt.executor.arguments.parse import MAX_ARGUMENT_NESTING, TOO_DEEP, read_json
+from apibelt.openapi.schemas.keywords import convert, has_type
+from apibelt.openapi.schemas.navigate import FILE, Shape
+
+_SHOWN_OF_A_FILE = frozenset({*FILE["properties"], "size", "sha256"})
 
 
-def mend(arguments: JsonObject, signature: Signature) -> JsonObject:
-    mender, offered = _Mender(signature.schemas), signature.offered
-    required = set(signature.required)
-    mended = {
-        name: mender.mend(value, mender.choices([offered.get(name)]))
-        for name, value in arguments.items()
-        if value is not None or name in required
-    }
-    unknown = [name for name in arguments if name not in offered]
-    body = mended.get("body", {})
-    if unknown and signature.body and "body" in offered and isinstance(body, dict):
-        fields = fields_of(offered["body"], signature.schemas)
-        if strays := [name for name in unknown if name in fields and name not in body]:
-            body |= {name: mended.pop(name, None) for name in strays}
-            mended["body"] = mender.mend(body, mender.choices([offered["body"]]))
-    _refuse_if_deep(mended)
-    return mended
+class Repair:
+    """The repairs of one call. A value changes only in ways that suit all it may be meant for."""
 
+    def __init__(self, signature: Signature) -> None:
+        self._signature = signature
+        self._trusts_schema = signature.rule.validate
+        self.left_out: dict[JsonPath, None] = {}
+        """Where a null was given that cannot be sent."""
+        self.unknown: dict[JsonPath, None] = {}
+        """The fields that are sent although the document does not take them."""
+        self.filled: dict[JsonPath, Any] = {}
 
-class _Mender:
-    """Changes a value only in ways that suit every schema it may be meant for."""
+    def apply(self, arguments: JsonObject) -> JsonObject:
+        signature, repaired = self._signature, {}
+        for name, value in self._with_fields_in_body(arguments).items():
+            shape = signature.shape.field(name)
+            if value is not None or name in signature.required or name in signature.nullable:
+                repaired[name] = self._value(value, shape, (name,))
+            elif name in signature.parameters and not (
+                signature.method == "CALL" and shape.takes_null  # Its default is None.
+            ):
+                self.left_out[name,] = None
+        return repaired
 
-    def __init__(self, schemas: Schemas) -> None:
-        self._schemas = schemas
+    def _with_fields_in_body(self, arguments: JsonObject) -> JsonObject:
+        """Models often give a body's fields at the top level."""
+        offered = self._signature.offered
+        if not self._signature.body or arguments.keys() <= offered.keys():
+            return arguments
+        shape, body = self._signature.shape.field("body"), arguments.get("body")
+        body = {} if body is None else _convert(body, ["object"])
+        if not isinstance(body, dict):
+            return arguments
+        strays = (arguments.keys() & shape.fields.keys()) - offered.keys() - body.keys()
+        moved = {name: value for name, value in arguments.items() if name in strays}
+        rest = {name: value for name, value in arguments.items() if name not in strays}
+        return rest | {"body": body | moved} if moved else arguments
 
-    def choices(self, nodes: list[Any]) -> list[JsonObject]:
-        distinct = {id(node): node for node in nodes}.values()
-        found = (choices_of(self._schemas.read(node), self._schemas) for node in distinct)
-        return list(islice(chain.from_iterable(found), MAX_BRANCHES))
-
-    def mend(self, value: Any, choices: list[JsonObject]) -> Any:
-        if not any(has_type(value, types_of(choice)) for choice in choices):
-            value = _convert(value, [name for choice in choices for name in types_of(choice)])
-        choices = [choice for choice in choices if has_type(value, types_of(choice))]
-        if not choices:
-            return value
+    def _value(self, value: Any, shape: Shape, path: JsonPath) -> Any:
+        if shape.takes_file and (file := _as_file(value)):
+            return file
+        if not has_type(value, shape.types):
+            converted = _convert(value, shape.types)
+            if self._trusts_schema or isinstance(converted, dict | list):
+                value = converted
+            if self._trusts_schema and not has_type(value, shape.types):
+                return value
         if isinstance(value, str):
-            return _mend_case(value, choices)
-        if isinstance(value, list) and not any("prefixItems" in choice for choice in choices):
-            items = self.choices([choice.get("items") for choice in choices])
-            return [self.mend(item, items) for item in value]
+            return _declared_spelling(value, shape) if self._trusts_schema else value
+        if isinstance(value, Decimal):
+            return value if self._is_sent_as_text(path) else json.exact_number(str(value))
+        if not isinstance(value, list | dict):
+            return value
+        if len(path) > MAX_ARGUMENT_NESTING:
+            raise Refusal(TOO_DEEP)
         if isinstance(value, dict):
-            return self._mend_object(value, self._narrow(value, choices))
-        return value
+            return self._object(value, shape, path)
+        return [self._value(item, shape.items, (*path, at)) for at, item in enumerate(value)]
 
-    def _mend_object(self, value: JsonObject, choices: list[JsonObject]) -> JsonObject:
-        mended = {}
-        required = [set(choice.get("required", ())) for choice in choices]
-        for name, member in value.items():
-            declared = [
-                each["properties"][name] for each in choices if name in each.get("properties", ())
-            ]
-            others = (
-                node for each in choices for node in member_schemas(each, name, self._schemas)
-            )
-            field = self.choices(declared or list(others))
-            is_absent = member is None and declared and not any(map(_takes_null, field))
-            if not is_absent or all(name in names for names in required):
-                mended[name] = self.mend(member, field)
-        return mended
+    def _object(self, value: JsonObject, whole: Shape, path: JsonPath) -> JsonObject:
+        shape, repaired = whole.fitting(value), {}
+        for name, given in value.items():
+            field, where = shape.field(name), (*path, name)
+            if given is None and self._is_absent(shape, name, where):
+                self.left_out[where] = None
+                continue
+            if "readOnly" in field.schema or (whole.lists_all_fields and name not in whole.fields):
+                self.unknown[where] = None
+            repaired[name] = self._value(given, field, where)
+        for name in shape.required:
+            if name not in value and (default := self._default(shape, name, path)) is not None:
+                repaired[name] = self.filled[*path, name] = json.copy(default)
+        # .NET's reader takes an object's type only from its first field.
+        first = [name for name in ("$id", *shape.tags, *TYPE_FIELDS) if name in repaired]
+        return dict.fromkeys(first) | repaired if first else repaired
 
-    def _narrow(self, value: JsonObject, choices: list[JsonObject]) -> list[JsonObject]:
-        def has_tags(choice: JsonObject) -> bool:
-            fields = choice.get("properties", {})
-            return all(
-                member in self._schemas.read(fields[name]).get("enum", [member])
-                for name, member in value.items()
-                if name in fields and isinstance(member, str)
-            )
+    def _is_absent(self, shape: Shape, name: str, path: JsonPath) -> bool:
+        """Whether a null stands for a field that was left out, as it does in strict mode."""
+        body = self._signature.body
+        if name in shape.required or self._signature.clears(path):
+            return False
+        if body and body.kind in ("form", "multipart", "xml") and path[:-1] == ("body",):
+            return True
+        return name in shape.fields and not shape.field(name).takes_null
 
-        def has_required(choice: JsonObject) -> bool:
-            return all(name in value for name in choice.get("required", ()))
+    def _default(self, shape: Shape, name: str, path: JsonPath) -> Any:
+        """The value to fill in for a required field, if all its alternatives agree on one."""
+        first, *rest = (each.get("default") for each in shape.field(name).choices)
+        if first in (None, "") or any(each != first for each in rest):
+            return None
+        if name in TYPE_FIELDS or name in shape.tags:
+            return first
+        # In a patch, a default would overwrite what is there.
+        is_patched = self._signature.method == "PATCH" and all(type(step) is str for step in path)
+        is_writable = self._trusts_schema and "readOnly" not in shape.field(name).schema
+        return first if is_writable and not is_patched and self._signature.may_fill(name) else None
 
-        def knows_all(choice: JsonObject) -> bool:
-            return all(name in choice.get("properties", ()) for name in value)
-
-        def has_types(choice: JsonObject) -> bool:
-            fields = choice.get("properties", {})
-            given = (each for each in value.items() if each[0] in fields and each[1] is not None)
-            return all(
-                has_type(member, types_of(self._schemas.read(fields[name])))
-                for name, member in given
-            )
-
-        for test in (has_tags, has_required, knows_all, has_types):
-            if len(choices) > 1:
-                choices = list(filter(test, choices)) or choices
-        return choices
+    def _is_sent_as_text(self, path: JsonPath) -> bool:
+        """In a URL or form, a server may tell 1.50 from 1.5, as Slack does with its timestamps."""
+        body = self._signature.body
+        is_json = body and path[0] == "body" and body.kind == "json"
+        return not is_json and self._signature.method != "CALL"
 
 
 def _convert(value: Any, types: list[str]) -> Any:
-    # A number given for text may have lost digits already, as 1.10 and 007 do.
-    if not isinstance(value, str):
-        types = [name for name in types if name != "string"] or ["null"]
-    converted = convert(value, types)
-    is_inexact = type(converted) is float and abs(converted) >= 2**53
-    if is_inexact and "integer" in types and "number" not in types:
-        raise Refusal(
-            f"Nothing was sent: {converted} may have lost digits. "
-            "Write a large integer in full, with no point or exponent."
-        )
-    _refuse_if_deep(converted)
-    return converted
+    """`value` as one of `types`, or unchanged. No number is made text, as 007 has lost digits."""
+    converted = value
+    if isinstance(value, str):
+        with suppress(*json.NOT_JSON):
+            converted = read_json((value.lower() if value.isalpha() else value).encode())
+        if isinstance(converted, float) and value.endswith(".0"):
+            converted = Decimal(value)
+    if isinstance(converted, float | Decimal) and "integer" in types and "number" not in types:
+        if abs(float(converted)) >= 2**53:
+            raise Refusal(
+                f"Nothing was sent: {converted} may have lost digits. "
+                "Write a large integer in full, with no point or exponent."
+            )
+        converted = convert(json.exact_number(str(converted)), ["integer"])
+    return converted if converted is not None and has_type(converted, types) else value
 
 
-def _mend_case(value: str, choices: list[JsonObject]) -> str:
+def _as_file(value: Any) -> JsonObject | None:
+    """A file object, also where it was copied from a result along with its size and digest."""
+    value = _convert(value, ["object"]) if isinstance(value, str) and value[:1] == "{" else value
+    if isinstance(value, dict) and value.keys() == {"file"}:
+        value = value["file"]
+    if not isinstance(value, dict) or not value.keys() <= _SHOWN_OF_A_FILE:
+        return None
+    return {name: value[name] for name in FILE["properties"] if value.get(name) is not None}
+
+
+def _declared_spelling(value: str, shape: Shape) -> str:
+    choices = shape.fitting(value).choices
     if not all("enum" in choice for choice in choices):
         return value
     allowed = [each for choice in choices for each in choice["enum"] if isinstance(each, str)]
+    if value in allowed:
+        return value
     alike = {each for each in allowed if each.casefold() == value.casefold()}
     return alike.pop() if len(alike) == 1 else value
-
-
-def _takes_null(choice: JsonObject) -> bool:
-    is_typed_so = has_type(None, types_of(choice)) and None in choice.get("enum", [None])
-    return "nullable" in choice or is_typed_so
 
 
 def apply_alias(
@@ -144,7 +170,7 @@ def apply_alias(
             return value
         return value | {path[0]: apply_alias(value[path[0]], path[1:], alias)}
     if callable(alias):
-        return alias(value)
+        return alias(float(value) if isinstance(value, Decimal) else value)
     if isinstance(value, dict):
         return value
     if value in alias:

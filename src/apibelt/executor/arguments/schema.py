@@ -1,22 +1,54 @@
-"""The validator's view of a tool's arguments: every constraint, and no annotations."""
+"""The schema that a tool's arguments are checked against: every constraint, and no annotations."""
 
 import heapq
+import re
+import threading
+import time
+from collections.abc import Iterator
 from typing import Any
 
+import jsonschema_rs
+
 from apibelt.converters.tools.signature import Signature
-from apibelt.core.json import JsonObject
+from apibelt.core import json
+from apibelt.core.json import JsonObject, as_object
 from apibelt.openapi.schemas.expand import NESTING, Expansion, beside, or_null
-from apibelt.openapi.schemas.navigate import tags_of
+from apibelt.openapi.schemas.navigate import FILE, base64_alphabet, tags_of
 from apibelt.openapi.schemas.reader import SchemaId
 
 MAX_SCHEMAS = 200_000
 MAX_STEPS_DOWN = 200
 
 _MAX_INLINE_NESTING = 30
+_MAX_READINGS = 2000
+# Only a pattern that looks around or refers back can take more than linear time.
+_BACKTRACKS = re.compile(r"\(\?<?[=!>]|\\[1-9k]")
+_MAX_BACKTRACKED_CHARS = 2000
+_MAX_BACKTRACKING_SECONDS = 0.05
+
+_backtracking = threading.local()
 
 
-class WholeSchema(Expansion):
-    """Covers the values that lie in at most `levels` objects below an argument.
+class _BacktrackingPattern:
+    """The `pattern` keyword within a budget. What lies beyond the budget is left to the server."""
+
+    def __init__(self, schema: JsonObject, pattern: str, path: object) -> None:
+        self._pattern = pattern
+        self._matches = jsonschema_rs.Draft202012Validator({"pattern": pattern}).is_valid
+
+    def validate(self, value: Any) -> None:
+        if isinstance(value, str) and len(value) <= _MAX_BACKTRACKED_CHARS:
+            if _backtracking.seconds > _MAX_BACKTRACKING_SECONDS:
+                return
+            start = time.thread_time()
+            matches = self._matches(value)
+            _backtracking.seconds += time.thread_time() - start
+            if not matches:
+                raise ValueError(f"it does not match {json.dumps(self._pattern)}")
+
+
+class ValidationSchema(Expansion):
+    """Checks the values that lie in at most `levels` objects below an argument.
 
     In a large document one body can lead to thousands of schemas, of which a call meets a few.
     """
@@ -25,20 +57,50 @@ class WholeSchema(Expansion):
         super().__init__(signature.schemas)
         self.is_complete = True
         """Whether it covers every level."""
-        self._levels = levels
+        self.levels = levels
         self._count = self._nesting = self._steps = 0
         self._pending: list[tuple[int, int, int, SchemaId, JsonObject]] = []
         self._fitted: dict[tuple[Any, ...], SchemaId] = {}
         fields = {name: self.write(schema, 0, True) for name, schema in signature.offered.items()}
-        while self._pending:  # the shallowest use of each schema first
+        while self._pending:  # The shallowest use of each schema comes first.
             level, self._steps, _, identity, schema = heapq.heappop(self._pending)
             if (name := self.name_of(identity)) not in self.definitions:
                 self.definitions[name] = self.structure(schema, level, True)
         self.root = {"type": "object", "properties": fields, "additionalProperties": False}
         self.root |= {"required": signature.required, "$defs": self.definitions}
+        keywords: Any = {"backtrackingPattern": _BacktrackingPattern}
+        self._validator = jsonschema_rs.Draft202012Validator(
+            self.root, keywords=keywords, validate_formats=False, offline=True, mask="it"
+        )
+
+    def is_valid(self, arguments: JsonObject) -> bool:
+        _backtracking.seconds = 0
+        return self._validator.is_valid(arguments)
+
+    def errors(self, arguments: JsonObject) -> Iterator[Any]:
+        _backtracking.seconds = 0
+        return self._validator.iter_errors(arguments)
+
+    def has_too_many_readings(self, arguments: JsonObject) -> bool:
+        """Whether listing the errors would go over one part of the arguments in very many ways.
+
+        A failed union is explained by the errors of every branch, so nested unions multiply.
+        """
+        pending: list[tuple[list[Any], Any]] = [([self.root], arguments)]
+        while pending:
+            schemas, value = pending.pop()
+            for schema in schemas:  # The list grows as it is walked.
+                schemas += _alternatives(as_object(schema), value, self.definitions)
+                if len(schemas) > _MAX_READINGS:
+                    return True
+            for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+                if isinstance(part, dict | list):
+                    inner = (each for schema in schemas for each in _inside(as_object(schema), key))
+                    pending.append((list(filter(None, inner)), part))
+        return False
 
     def keeps_pattern(self, pattern: str) -> bool:
-        return self.schemas.compiles(pattern)
+        return not _BACKTRACKS.search(pattern) and self.schemas.compiles(pattern)
 
     def fit_branch(self, branch: JsonObject, parent: JsonObject) -> JsonObject:
         fitted = beside(parent, branch, self.schemas)
@@ -50,7 +112,7 @@ class WholeSchema(Expansion):
     def write(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
         self._count += 1
         steps = self._steps + self._nesting
-        if level > self._levels:
+        if level > self.levels:
             self.is_complete = False
             return {}
         if self._count > MAX_SCHEMAS or steps > MAX_STEPS_DOWN:
@@ -66,12 +128,19 @@ class WholeSchema(Expansion):
             self._nesting += 1
             written = self.structure(schema, level, required)
             self._nesting -= 1
+        if base64_alphabet(schema):
+            written = {"anyOf": [written, FILE]}
         return or_null(written) if "nullable" in schema else written
 
     def structure(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
         written = super().structure(schema, level, required)
+        if "pattern" in schema.keys() - written.keys() and self.schemas.compiles(schema["pattern"]):
+            written["backtrackingPattern"] = schema["pattern"]
+        if "@odata.type" in written.get("required", ()):
+            # Microsoft Graph's document requires it everywhere, but its server only of subtypes.
+            written["required"] = [name for name in written["required"] if name != "@odata.type"]
         if len(written.get("anyOf", ())) > 1:
-            # So that no faults are listed from deep inside a branch that was not meant.
+            # A branch is entered only with its tags, so no errors come from one that was not meant.
             tagged = zip(written["anyOf"], tags_of(schema, self.schemas), strict=True)
             written["anyOf"] = [
                 {"if": {"properties": tags}, "then": branch, "else": {"properties": tags}}
@@ -80,3 +149,30 @@ class WholeSchema(Expansion):
                 for branch, tags in tagged
             ]
         return written
+
+
+def _alternatives(schema: JsonObject, value: Any, definitions: JsonObject) -> Iterator[Any]:
+    if "$ref" in schema:
+        yield definitions[schema["$ref"].rpartition("/")[2]]
+    yield from schema.get("anyOf", ())
+    yield from schema.get("allOf", ())
+    yield from schema.get("dependentSchemas", {}).values()
+    if "else" in schema:
+        yield schema["else"]
+    if "then" in schema and not _has_wrong_tag(as_object(schema.get("if")), as_object(value)):
+        yield schema["then"]
+
+
+def _has_wrong_tag(condition: JsonObject, value: JsonObject) -> bool:
+    tags = condition.get("properties", {}).items()
+    return any(
+        name in value and value[name] not in tag.get("enum", [value[name]]) for name, tag in tags
+    )
+
+
+def _inside(schema: JsonObject, key: str | int) -> list[Any]:
+    """Each schema that may apply to a field or an item."""
+    if isinstance(key, int):
+        return [*schema.get("prefixItems", ())[key : key + 1], schema.get("items")]
+    own = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
+    return [own, *schema.get("patternProperties", {}).values()]

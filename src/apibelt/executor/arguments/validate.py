@@ -1,89 +1,176 @@
-"""Checks arguments against the whole schema."""
+"""Repairs a call's arguments, applies the tool's rule, and checks them against its schema."""
 
-import re
+from collections.abc import Iterator
+from copy import deepcopy
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-import jsonschema_rs
-
-from apibelt.converters.tools.signature import Signature
+from apibelt.converters.tools.signature import TYPE_FIELDS, Signature
 from apibelt.core import json
-from apibelt.core.json import JsonObject
+from apibelt.core.errors import Refusal, did_you_mean
+from apibelt.core.json import JsonObject, JsonPath, as_object, dotted, scalar_text, set_at
 from apibelt.core.secrets import Secrets
 from apibelt.core.text import clip
-from apibelt.executor.arguments.parse import MAX_ARGUMENT_NESTING
-from apibelt.executor.arguments.problems import Explainer, Invalid, has_too_many_readings
+from apibelt.executor.arguments.parse import MAX_ARGUMENT_NESTING, read_json
+from apibelt.executor.arguments.problems import Explainer, Invalid, Problem, wrong_value
 from apibelt.executor.arguments.redact import passwords_in
-from apibelt.executor.arguments.repair import apply_alias, mend
-from apibelt.executor.arguments.schema import WholeSchema
+from apibelt.executor.arguments.repair import Repair, apply_alias
+from apibelt.executor.arguments.schema import ValidationSchema
 from apibelt.openapi.schemas.keywords import depth_of
 
 _MAX_PROBLEMS = 12
-# Valid arguments may still hold a null to drop, or an integer that is written 5.0 or 5e3.
-_MAY_NEED_MENDING = re.compile(rb"null|\.0|\d[eE]|\d{16}\.")
 
 
-class _Compiled(NamedTuple):
-    check: jsonschema_rs.Validator
-    root: JsonObject
-    levels: int
+class Checked(NamedTuple):
+    """Arguments that may be sent."""
+
+    given: JsonObject
+    """The model's own, as repaired."""
+    arguments: JsonObject
+    """With aliases translated, and with defaults and fixed values added."""
+    notes: dict[str, str]
+    """What the model should know about how they were read."""
 
 
 class Validator:
-    def __init__(self, signature: Signature, aliases: dict[str, Any]) -> None:
+    """Checks the calls of one tool."""
+
+    def __init__(self, signature: Signature) -> None:
         self._signature = signature
-        places = ((signature.path_to(name), alias) for name, alias in aliases.items())
+        self._explainer = Explainer(signature)
+        aliases = signature.rule.aliases.items()
+        places = ((signature.path_to(name), alias) for name, alias in aliases)
         self._aliases = [(path, alias) for path, alias in places if path]
-        self._compiled: _Compiled | None = None
+        self._schema: ValidationSchema | None = None
 
-    def check(
-        self, arguments: JsonObject, text: bytes, with_aliases: bool
-    ) -> tuple[JsonObject, JsonObject]:
-        """The arguments as mended, and as translated by the aliases. Raises `Invalid`."""
-        is_clean = not self._aliases and not _MAY_NEED_MENDING.search(text)
-        if is_clean and self._covering(arguments).check.is_valid(arguments):
-            return arguments, arguments
-        mended = mend(arguments, self._signature)
-        translated = self._translate(mended) if with_aliases else mended
-        compiled = self._covering(translated)
-        if compiled.check.is_valid(translated):
-            return mended, translated
-        if not self._aliases and self._covering(arguments).check.is_valid(arguments):
-            return arguments, arguments
-        if has_too_many_readings(compiled.root, translated):
-            raise Invalid(
-                [((), "fit none of the nested alternatives. Check the innermost values.")]
-            )
-        errors = compiled.check.iter_errors(translated)
-        found = chain.from_iterable(map(Explainer(self._signature).explain, errors))
-        problems = list(dict.fromkeys(islice(found, _MAX_PROBLEMS)))
-        passwords = passwords_in(translated, self._signature)
-        # A word is masked only in its quotes, since "red" is also a part of "required".
-        hidden = Secrets((f'"{p}"' if p.isalpha() else p for p in passwords), least_length=3)
-        raise Invalid([(path, hidden.mask(problem)) for path, problem in problems])
+    def check(self, arguments: JsonObject, *, with_aliases: bool = True) -> Checked:
+        """Raises `Refusal`."""
+        repair = Repair(self._signature)
+        given = repair.apply(arguments)
+        translated = self._translate(given, repair) if with_aliases else given
+        if problems := self._problems(translated):
+            if self._aliases or arguments == translated or self._problems(arguments):
+                raise self._refusal(problems, translated)
+            # The repairs guessed the wrong alternative, and the arguments fit as they were.
+            return Checked(arguments, self._completed(arguments), {})
+        self._refuse_if_emptied(translated, repair)
+        return Checked(given, self._completed(translated), self._notes(repair))
 
-    def _covering(self, arguments: JsonObject) -> _Compiled:
-        """A validator that reaches as deep as these arguments do."""
-        known = self._compiled
-        if known and known.levels >= MAX_ARGUMENT_NESTING:
-            return known
-        levels = depth_of(arguments, MAX_ARGUMENT_NESTING, (dict,))
-        if not known or known.levels < levels:
-            whole = WholeSchema(self._signature, levels)
-            check = jsonschema_rs.Draft202012Validator(
-                whole.root, validate_formats=False, offline=True, mask="it"
-            )
-            levels = MAX_ARGUMENT_NESTING if whole.is_complete else levels
-            known = self._compiled = _Compiled(check, whole.root, levels)
-        return known
-
-    def _translate(self, arguments: JsonObject) -> JsonObject:
+    def _translate(self, arguments: JsonObject, repair: Repair) -> JsonObject:
         for path, alias in self._aliases:
             try:
-                translated = json.copy(apply_alias(arguments, path, alias))
+                translated = read_json(json.encode(apply_alias(arguments, path, alias)))
             except Exception as error:
                 raise Invalid(
                     [(path, f"could not be converted ({clip(str(error), 200)})")]
                 ) from None
-            arguments = mend(translated, self._signature)
+            arguments = repair.apply(translated)
         return arguments
+
+    def _completed(self, arguments: JsonObject) -> JsonObject:
+        signature = self._signature
+        if signature.fixed:
+            arguments = deepcopy(arguments)
+            for path, value in signature.fixed.items():
+                set_at(arguments, path, json.copy(value))
+        return json.copy(signature.defaults) | arguments if signature.defaults else arguments
+
+    def _problems(self, arguments: JsonObject) -> list[Problem]:
+        if not self._signature.rule.validate:
+            return list(islice(self._beyond_the_schema(arguments), _MAX_PROBLEMS))
+        schema = self._covering(arguments)
+        if schema.is_valid(arguments):
+            return []
+        if schema.has_too_many_readings(arguments):
+            return [((), "fit none of the nested alternatives. Check the innermost values.")]
+        found = chain.from_iterable(map(self._explainer.explain, schema.errors(arguments)))
+        return list(dict.fromkeys(islice(found, _MAX_PROBLEMS)))
+
+    def _covering(self, arguments: JsonObject) -> ValidationSchema:
+        """A schema that reaches as deep as these arguments do."""
+        schema = self._schema
+        if not (schema and schema.is_complete):
+            levels = depth_of(arguments, MAX_ARGUMENT_NESTING + 1, (dict,))
+            if not schema or schema.levels < levels:
+                schema = self._schema = ValidationSchema(self._signature, levels)
+        return schema
+
+    def _beyond_the_schema(self, arguments: JsonObject) -> Iterator[Problem]:
+        """The problems that `validate: false` does not get past."""
+        signature = self._signature
+        for name in arguments:
+            if name not in signature.offered:
+                yield (clip(name, 80),), self._explainer.why_unknown((), name)
+        for name in signature.required:
+            parameter = signature.parameters.get(name)
+            if parameter and parameter.location == "path" and arguments.get(name) is None:
+                yield (name,), "is required."
+        for name, values in signature.rule.allowed.items():
+            if path := signature.path_to(name):
+                for value in _not_allowed(arguments, path, set(map(scalar_text, values))):
+                    yield path, wrong_value(values, value)
+
+    def _refusal(self, problems: list[Problem], arguments: JsonObject) -> Invalid:
+        passwords = passwords_in(arguments, self._signature)
+        # A word is masked only in its quotes, since "red" is also a part of "required".
+        hidden = Secrets((f'"{p}"' if p.isalpha() else p for p in passwords), least_length=3)
+        is_by_document = self._signature.method != "CALL"
+        return Invalid(
+            [(path, hidden.mask(problem)) for path, problem in problems],
+            may_be_waived=is_by_document and not any(self._beyond_the_schema(arguments)),
+        )
+
+    def _refuse_if_emptied(self, arguments: JsonObject, repair: Repair) -> None:
+        """A write that only asked for nulls would otherwise succeed without doing anything."""
+        signature = self._signature
+        nulls = [path for path in repair.left_out if path[0] == "body" and signature.body]
+        if not nulls or signature.risk == "read" or not _is_empty(arguments.get("body")):
+            return
+        # In strict mode, a null for every field is how a model writes an empty body.
+        named = {path[1] for path in nulls}
+        if signature.method != "POST" or set(self._explainer.writable(("body",))) - named:
+            raise Refusal(
+                f"Nothing was sent: null cannot be sent for {_listed(nulls)}, "
+                "and the body has nothing else. To clear a field, try an empty value."
+            )
+
+    def _notes(self, repair: Repair) -> dict[str, str]:
+        notes = {}
+        if repair.left_out and self._signature.risk != "read":
+            names = _listed(list(repair.left_out))
+            notes["left_out"] = f"Null cannot be sent for {names}, so nothing was cleared."
+        if unknown := list(repair.unknown):
+            *holder, name = unknown[0]
+            near = did_you_mean(str(name)[:80], self._explainer.writable(tuple(holder)))
+            notes["unknown_fields"] = (
+                f"The API may have ignored {_listed(unknown)}, "
+                f"which its document does not list as writable.{near}"
+            )
+        if filled := [path for path in repair.filled if path[-1] not in TYPE_FIELDS]:
+            values = (f"{dotted(path)}={json.dumps(repair.filled[path])}" for path in filled[:10])
+            notes["filled_in"] = (
+                f"Required, and sent as the default: {clip(', '.join(values), 400)}"
+            )
+        return notes
+
+
+def _not_allowed(value: Any, path: tuple[str, ...], allowed: set[str]) -> Iterator[Any]:
+    """The values at `path` that are not allowed, and any text on the way that may hide one."""
+    if not path and scalar_text(value) in allowed:
+        return
+    if isinstance(value, list):
+        yield from (each for item in value for each in _not_allowed(item, path, allowed))
+    elif not path or not isinstance(value, dict):
+        yield value
+    elif path[0] in value:
+        yield from _not_allowed(value[path[0]], path[1:], allowed)
+
+
+def _is_empty(value: object) -> bool:
+    return isinstance(value, dict) and all(map(_is_empty, as_object(value).values()))
+
+
+def _listed(paths: list[JsonPath]) -> str:
+    names = ", ".join(clip(dotted(path), 80) for path in paths[:_MAX_PROBLEMS])
+    more = len(paths) - _MAX_PROBLEMS
+    return f"{names} and {more:,} more" if more > 0 else names

@@ -1,41 +1,46 @@
 """Writes a request's body in its media type."""
 
 import base64
-import binascii
 import os
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 from apibelt.core import json
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject, scalar_text
+from apibelt.core.types import File
 from apibelt.executor.requests import styles
 from apibelt.executor.requests.xml import to_xml
 from apibelt.net.media_types import charset_of, essence, kind_of
-from apibelt.net.models import checked_header
-from apibelt.openapi.bodies import FILE
+from apibelt.net.models import Upload, checked_header
 from apibelt.openapi.model import Body, Style
-from apibelt.openapi.schemas.reader import Schemas
+from apibelt.openapi.schemas.navigate import Shape
 
 # A part's name, file name, content type and content.
-Part = tuple[str, str | None, str | None, bytes]
+Part = tuple[str, str | None, str | None, bytes | Path]
+
+MAX_BASE64_FILE_BYTES = 100_000_000
 
 _OCTETS = "application/octet-stream"
 _JSON_FIELD = Style(media_type="application/json")
+_FIRST_BOUNDARY = re.compile(r"^--([\w'()+,./:=?-]{1,70})\s*$", re.MULTILINE | re.ASCII)
 
 
-def encode_body(value: Any, body: Body, schemas: Schemas) -> tuple[bytes, str]:
-    """The bytes and their Content-Type."""
+def encode_body(value: Any, body: Body, shape: Shape) -> tuple[bytes | Upload, str]:
+    """The content and its Content-Type."""
     if body.kind == "json":
         return json.encode(value), body.media_type
     if body.kind == "binary":
-        given = _checked_type(value.get("content_type") or "")
+        if not isinstance(value, File):
+            raise Refusal("Nothing was sent: body must be a file.")
+        given = _checked_type(value.content_type)
         is_offered = given and any(fnmatchcase(essence(given), each) for each in body.offered_types)
-        return _file_content("body", value), given if is_offered else body.media_type
+        return _joined([value.content]), given if is_offered else body.media_type
     if body.kind == "multipart":
-        return _multipart(_fields(value), body, schemas)
+        return _multipart(_fields(value), body, shape)
     if isinstance(value, str):
         text = value
     elif body.kind == "form":
@@ -45,15 +50,28 @@ def encode_body(value: Any, body: Body, schemas: Schemas) -> tuple[bytes, str]:
         items = value if isinstance(value, list) else [value]
         text = "".join(f"{start}{json.dumps(item)}\n" for item in items)
     elif body.kind == "xml":
-        text = to_xml(value, body.schema, schemas, charset_of(body.media_type) or "utf-8")
+        text = to_xml(value, shape, charset_of(body.media_type) or "utf-8")
     else:
         text = scalar_text(value)
     charset = charset_of(body.media_type)
     label = "; charset=utf-8" if not charset and body.media_type.startswith("text/") else ""
+    if body.media_type.startswith("multipart/") and "boundary=" not in body.media_type:
+        if not (boundary := _FIRST_BOUNDARY.search(text)):
+            raise Refusal("Nothing was sent: each part of body must start with a --boundary line.")
+        label = f'; boundary="{boundary[1]}"'
     try:
         return text.encode(charset or "utf-8"), body.media_type + label
     except (UnicodeError, LookupError):
         raise Refusal(f"Nothing was sent: this API takes only {charset} characters.") from None
+
+
+def base64_text(file: File, alphabet: bytes) -> str:
+    """A file for a field that the document calls base64."""
+    if file.size > MAX_BASE64_FILE_BYTES:
+        limit = MAX_BASE64_FILE_BYTES // 10**6
+        raise Refusal(f"Nothing was sent: a file that goes as base64 can have at most {limit} MB.")
+    content = file.content.read_bytes() if isinstance(file.content, Path) else file.content
+    return base64.b64encode(content, alphabet).decode()
 
 
 def form_pairs(fields: JsonObject, declared: dict[str, Style]) -> Iterator[tuple[str, str]]:
@@ -70,64 +88,48 @@ def _fields(value: Any) -> JsonObject:
     return value
 
 
-def _multipart(fields: JsonObject, body: Body, schemas: Schemas) -> tuple[bytes, str]:
+def _joined(pieces: list[Any]) -> bytes | Upload:
+    return Upload(pieces) if any(isinstance(each, Path) for each in pieces) else b"".join(pieces)
+
+
+def _multipart(fields: JsonObject, body: Body, shape: Shape) -> tuple[bytes | Upload, str]:
     boundary = os.urandom(16).hex()
     pieces = []
     for name, value in fields.items():
-        for part_name, filename, content_type, content in _parts(name, value, body, schemas):
+        for part_name, filename, content_type, content in _parts(name, value, body, shape):
             head = f'--{boundary}\r\nContent-Disposition: form-data; name="{_quoted(part_name)}"'
             head += f'; filename="{_quoted(filename)}"' if filename else ""
             head += f"\r\nContent-Type: {_checked_type(content_type)}" if content_type else ""
             pieces += [head.encode(), b"\r\n\r\n", content, b"\r\n"]
     media_type = re.sub(r";\s*boundary=[^;]*", "", body.media_type)
-    return b"".join([*pieces, f"--{boundary}--\r\n".encode()]), f"{media_type}; boundary={boundary}"
+    return _joined([*pieces, f"--{boundary}--\r\n".encode()]), f"{media_type}; boundary={boundary}"
 
 
-def _parts(name: str, value: Any, body: Body, schemas: Schemas) -> Iterator[Part]:
-    node = schemas.read(body.schema).get("properties", {}).get(name)
-    is_described = not schemas.read(node).keys().isdisjoint(("properties", "anyOf"))
-    style = body.styles.get(name)
+def _parts(name: str, value: Any, body: Body, shape: Shape) -> Iterator[Part]:
+    style, field = body.styles.get(name), shape.field(name)
     declared = style.media_type if style and "*" not in (style.media_type or "") else None
-    is_file = name in body.files or (node is None and "*" in body.files)
+    items = value if isinstance(value, list) else [value]
+    is_file = name in body.files or any(isinstance(item, File) for item in items)
     if style and not style.media_type and not is_file:
         fields = [] if value is None else styles.form_fields(name, value, style)
         yield from ((key, None, None, text.encode()) for key, text in fields)
         return
-    is_json = kind_of(declared or "") == "json" and not is_file
-    for item in value if isinstance(value, list) and not is_json else [value]:
-        if isinstance(item, dict) and (is_file or (not is_described and _looks_like_file(item))):
-            filename = item.get("filename") or name
-            content_type = item.get("content_type") or declared or _guess_type(filename)
-            yield name, filename, content_type, _file_content(name, item)
+    if kind_of(declared or "") == "json" and not is_file:
+        items = [value]
+    elif not items and not is_file:
+        raise styles.empty_list(name)
+    for item in items:
+        if isinstance(item, File):
+            filename = item.filename or name
+            own = item.content_type if item.content_type != _OCTETS else ""
+            content_type = own or declared or item.content_type or _guess_type(filename)
+            yield name, filename, content_type, item.content
         elif isinstance(item, dict) and kind_of(declared or "") == "xml":
-            yield name, None, declared, to_xml(item, node, schemas, "utf-8", name).encode()
+            yield name, None, declared, to_xml(item, field, "utf-8", name).encode()
         elif isinstance(item, dict | list):
             yield name, None, declared or "application/json", json.encode(item)
         elif item is not None:
             yield name, None, declared, scalar_text(item).encode()
-
-
-def _looks_like_file(value: JsonObject) -> bool:
-    """For forms whose document does not say which fields are files."""
-    is_shaped = value.keys() <= FILE["properties"].keys() and len(value.keys() & {"text", "base64"})
-    return (
-        bool(is_shaped)
-        and all(type(each) is str for each in value.values())
-        and "filename" in value
-    )
-
-
-def _file_content(name: str, file: JsonObject) -> bytes:
-    text, encoded = file.get("text"), file.get("base64")
-    if (text is None and encoded is None) or (text and encoded):
-        raise Refusal(f"Nothing was sent: give the content of {name} as either text or base64.")
-    if not encoded:
-        return str(text or "").encode()
-    digits = "".join(encoded.rpartition(";base64,")[2].split()).rstrip("=")
-    try:
-        return base64.b64decode(digits + "=" * (-len(digits) % 4), b"-_", validate=True)
-    except (binascii.Error, ValueError):
-        raise Refusal(f"Nothing was sent: {name}.base64 is not valid base64.") from None
 
 
 def _guess_type(filename: str) -> str:

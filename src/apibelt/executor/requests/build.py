@@ -1,4 +1,4 @@
-"""Checked arguments to the request they stand for, before credentials are added."""
+"""Builds the request that checked arguments stand for, before credentials are added."""
 
 import re
 from typing import Any
@@ -6,23 +6,30 @@ from urllib.parse import parse_qs, quote, unquote
 
 from apibelt.converters.tools.signature import Signature
 from apibelt.core.errors import Refusal
-from apibelt.core.json import JsonObject
+from apibelt.core.json import JsonObject, replace_at
+from apibelt.core.types import File
+from apibelt.executor.arguments.files import files_in, written_file
 from apibelt.executor.requests import styles
-from apibelt.executor.requests.bodies import encode_body, form_pairs
+from apibelt.executor.requests.bodies import base64_text, encode_body, form_pairs
 from apibelt.net.media_types import kind_of
 from apibelt.net.models import Request, with_headers
 from apibelt.openapi.document import PATH_VARIABLE, Operation
 from apibelt.openapi.model import Parameter
+from apibelt.openapi.schemas.navigate import Shape
 
 _PATH_SAFE = "%/:@!$&'()*+,;=~"
 
 
 class Encoder:
+    """Writes the requests of one tool."""
+
     def __init__(
         self, operation: Operation, signature: Signature, base_url: str, headers: dict[str, str]
     ) -> None:
         self._method = operation.method
         self._signature = signature
+        # The document's own schema, since XML also needs the hints of fields that a rule fixes.
+        self._body_shape = Shape([signature.body and signature.body.schema], signature.schemas)
         self._media_types = operation.inputs.media_types
         self._headers = headers | {"Accept": self._media_types.get("accept") or operation.accept}
         base, _, base_query = base_url.partition("?")
@@ -43,6 +50,16 @@ class Encoder:
         }
 
     def encode(self, arguments: JsonObject) -> Request:
+        """A file that was given by handle or path is a `File` by now."""
+        body = self._signature.body
+        for path, given in list(files_in(arguments, self._signature)):
+            file = given if isinstance(given, File) else written_file(given, path)
+            alphabet = self._signature.shape.at(path).base64_alphabet
+            arguments = replace_at(
+                arguments, path, base64_text(file, alphabet) if alphabet else file
+            )
+            if body and body.upload and not alphabet:
+                body = body.upload
         in_path: dict[str, str] = {}
         query: list[str] = []
         cookies: list[str] = []
@@ -68,10 +85,10 @@ class Encoder:
         request = Request(
             self._method, self._url(in_path, query), with_headers(self._headers, headers)
         )
-        if self._signature.body and "body" in arguments:
-            encoded = encode_body(arguments["body"], self._signature.body, self._signature.schemas)
+        if body and "body" in arguments:
+            encoded = encode_body(arguments["body"], body, self._body_shape)
             request.body, request.headers["Content-Type"] = encoded
-            if self._signature.body.kind == "json" and "content-type" in self._media_types:
+            if body.kind == "json" and "content-type" in self._media_types:
                 request.headers["Content-Type"] = self._media_types["content-type"]
         return request
 
@@ -115,6 +132,8 @@ def _fill(template: list[str], values: dict[str, str]) -> str:
     text = template[0]
     for place in range(1, len(template), 2):
         value = values[template[place]]
+        if text.endswith("'") and template[place + 1].startswith("'"):
+            value = re.sub("'|%27", r"\g<0>\g<0>", value)  # OData doubles a quote inside quotes.
         # A value that keeps its slashes often starts with one, as Azure's scopes do.
         text += (value.lstrip("/") if text.endswith("/") else value) + template[place + 1]
     return text

@@ -4,7 +4,7 @@ import json as std_json
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from apibelt.core import json
 from apibelt.core.errors import Refusal
@@ -18,23 +18,27 @@ Escape = Callable[[str], str]
 
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
 _DOT_SEGMENT = re.compile(r"(?:^|[/\\])\.\.?(?:$|[/\\;])")
+_NOT_ASCII = re.compile(r"[^ -~]+")
 _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
 def path_value(name: str, value: Any, style: Style) -> str:
     def escape_piece(text: str) -> str:
-        if not text.strip("/" * style.allow_reserved) or _DOT_SEGMENT.search(text):
+        plain = unquote(text) if style.keeps_escapes else text
+        if not plain.strip("/" * style.allow_reserved) or _DOT_SEGMENT.search(plain):
             raise Refusal(
                 f'Nothing was sent: {name} cannot be empty or have "." or ".." as a part.'
             )
+        if style.keeps_escapes:
+            return quote(_STRAY_PERCENT.sub("%25", text), safe="%/:@!$&'()*+,;=")
         return quote(text, safe="/:@!$&'()*+,;=") if style.allow_reserved else escape(text)
 
     value = _as_document(value, style)
-    members = (
+    parts = (
         value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
     )
-    if members is None or all(each is None for each in members):
-        value = escape_piece(scalar_text(value) if members is None else "")
+    if parts is None or all(each is None for each in parts):
+        value = escape_piece(scalar_text(value) if parts is None else "")
         return {"label": ".", "matrix": f";{escape(name)}="}.get(style.name, "") + str(value)
     if style.name == "matrix":
         return "".join(f";{key}={text}" for key, text in _pairs(name, value, style, escape_piece))
@@ -73,6 +77,14 @@ def cookie_pairs(name: str, value: Any, style: Style) -> list[tuple[str, str]]:
     return pairs
 
 
+def empty_list(name: str) -> Refusal:
+    """Sending nothing in its place would turn a filter that matches nothing into no filter."""
+    return Refusal(
+        f"Nothing was sent: {name} is an empty list, which a query or form cannot carry. "
+        f"Give it an item, or leave {name} out if you mean to set no {name} at all."
+    )
+
+
 def _escaped_delimiter(style: Style) -> str:
     return escape(_DELIMITERS[style.name]) if style.name in _DELIMITERS else ","
 
@@ -82,6 +94,10 @@ def _pairs(
 ) -> list[tuple[str, str]]:
     if not isinstance(value, list | dict):
         return [(escape_name(name), escape_value(scalar_text(value)))]
+    named = value.items() if isinstance(value, dict) else [(name, value)]
+    for key, items in named if style.name != "deepObject" else ():
+        if isinstance(items, list) and all(item is None for item in items):
+            raise empty_list(key)
     if style.name == "deepObject":
         found = list(_bracketed(name, value))
     elif not style.explode:
@@ -92,11 +108,10 @@ def _pairs(
             [(escape_name(name), _joined(value, style, escape_value, delimiter))] if value else []
         )
     else:
-        members = value.items() if isinstance(value, dict) else [(name, value)]
         found = [
             (key, item)
-            for key, member in members
-            for item in (member if isinstance(member, list) else [member])
+            for key, part in named
+            for item in (part if isinstance(part, list) else [part])
             if item is not None
         ]
     return [(escape_name(key), escape_value(scalar_text(item))) for key, item in found]
@@ -107,17 +122,17 @@ def _bracketed(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     if not isinstance(value, list | dict) or not value:
         yield name, None if value in ([], {}) else value
         return
-    for key, member in value.items() if isinstance(value, dict) else enumerate(value):
-        yield from _bracketed(f"{name}[{key}]", member)
+    for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+        yield from _bracketed(f"{name}[{key}]", part)
 
 
 def _joined(value: Any, style: Style, escape_value: Escape, delimiter: str) -> str:
     if isinstance(value, dict):
         glue = "=" if style.explode else delimiter
         return delimiter.join(
-            escape_value(key) + glue + escape_value(scalar_text(member))
-            for key, member in value.items()
-            if member is not None
+            escape_value(key) + glue + escape_value(scalar_text(part))
+            for key, part in value.items()
+            if part is not None
         )
     items = value if isinstance(value, list) else [value]
     inner = _DELIMITERS.get(style.inner, ",")
@@ -137,7 +152,8 @@ def _as_document(value: Any, style: Style, *, ascii: bool = False) -> Any:
         return value
     if kind_of(style.media_type) != "json":
         return value if isinstance(value, list) else scalar_text(value)
-    return std_json.dumps(value, separators=(",", ":")) if ascii else json.dumps(value)
+    text = json.dumps(value)
+    return _NOT_ASCII.sub(lambda found: std_json.dumps(found[0])[1:-1], text) if ascii else text
 
 
 def _escape_keeping_reserved(text: str) -> str:

@@ -1,17 +1,180 @@
-"""The branches of a schema, which all speak of one and the same value."""
+"""Finds a schema's fields, items and alternatives."""
 
+import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
+from propcache.api import cached_property
+
 from apibelt.core import json
-from apibelt.core.json import JsonObject
-from apibelt.openapi.schemas.reader import Schemas
+from apibelt.core.json import JsonObject, JsonPath, as_object, as_text
+from apibelt.openapi.schemas.keywords import has_type, types_of
+from apibelt.openapi.schemas.reader import AlreadyRead, SchemaId, Schemas
 
 MAX_BRANCHES = 1000
 MAX_BRANCH_DEPTH = 12
 
 BRANCHING = frozenset({"anyOf", "allOf", "not", "if", "then", "else", "dependentSchemas"})
+
+FILE: JsonObject = {
+    "type": "object",
+    "properties": {
+        "handle": {
+            "type": "string",
+            "description": "A file's handle, or else one of the next three.",
+        },
+        "path": {"type": "string"},
+        "text": {"type": "string"},
+        "base64": {"type": "string"},
+        "filename": {"type": "string"},
+        "content_type": {"type": "string"},
+    },
+    "additionalProperties": False,
+}
+
+_SAYS_BASE64 = re.compile(r"base[ -]?64.{0,6}encod|\b(in|as|be|using|with|to) (a )?base[ -]?64")
+_SAYS_MAYBE = re.compile(r"\b(if|or|either|unless|when|not|may|can|optionally|will)\b")
+_SAYS_URL_SAFE = re.compile(r"base[ -]?64[ -]?url|(url|web)[ -]?safe")
+
+
+class Shape:
+    """What a value may be at one place: every alternative of the schemas that apply there.
+
+    The shapes of its fields and items are worked out once, so a long value is cheap to walk.
+    """
+
+    def __init__(
+        self, nodes: list[Any], schemas: Schemas, known: dict[Any, "Shape"] | None = None
+    ) -> None:
+        self._nodes = nodes
+        self._schemas = schemas
+        self._known = {} if known is None else known
+        """The shapes reached from one root, by the ids of their nodes, so that recursion ends."""
+        self._children: dict[str, Shape] = {}
+
+    @cached_property
+    def schema(self) -> JsonObject:
+        """The first of the schemas, already read, with its alternatives still inside it."""
+        return self._schemas.read(self._nodes[0]) | _named(self._nodes[0])
+
+    @cached_property
+    def choices(self) -> list[JsonObject]:
+        found = (choices_of(self._schemas.read(node), self._schemas) for node in self._nodes)
+        return list(map(AlreadyRead, islice(chain.from_iterable(found), MAX_BRANCHES)))
+
+    @cached_property
+    def types(self) -> list[str]:
+        """Empty if a value may have any type."""
+        types = list(map(types_of, self.choices))
+        return list(dict.fromkeys(chain.from_iterable(types))) if all(types) else []
+
+    @cached_property
+    def takes_null(self) -> bool:
+        return any(
+            "nullable" in each
+            or (has_type(None, types_of(each)) and None in each.get("enum", [None]))
+            for each in self.choices
+        )
+
+    @cached_property
+    def base64_alphabet(self) -> bytes | None:
+        return next(filter(None, map(base64_alphabet, self.choices)), None)
+
+    @cached_property
+    def takes_file(self) -> bool:
+        return bool(self.base64_alphabet) or any(map(is_file, self.choices))
+
+    @cached_property
+    def tags(self) -> list[str]:
+        """The fields that a discriminator names."""
+        return [each["tagged_by"].field for each in self.choices if "tagged_by" in each]
+
+    @cached_property
+    def fields(self) -> dict[str, list[Any]]:
+        """Each field that an alternative lists, with its schemas as written."""
+        fields: dict[str, list[Any]] = {}
+        for choice in self.choices:
+            for name, node in choice.get("properties", {}).items():
+                fields.setdefault(name, []).append(node)
+        return fields
+
+    @cached_property
+    def required(self) -> list[str]:
+        """The fields that every alternative requires."""
+        first, *rest = (each.get("required", ()) for each in self.choices)
+        return [name for name in first if all(name in names for names in rest)]
+
+    @cached_property
+    def lists_all_fields(self) -> bool:
+        """Whether nothing suggests that an object here has fields besides those listed."""
+        return all(
+            "properties" in each
+            and each.get("additionalProperties", False) is False
+            and each.keys().isdisjoint(("patternProperties", "then", "else", "dependentSchemas"))
+            for each in self.choices
+            if has_type({}, types_of(each))
+        )
+
+    @cached_property
+    def items(self) -> "Shape":
+        lists = (each for each in self.choices if has_type([], types_of(each)))
+        return self._of([None if "prefixItems" in each else each.get("items") for each in lists])
+
+    def field(self, name: str) -> "Shape":
+        if name not in self.fields:
+            objects = (each for each in self.choices if has_type({}, types_of(each)))
+            found = (member_schemas(each, name, self._schemas) for each in objects)
+            return self._of(list(chain.from_iterable(found)))
+        if name not in self._children:
+            self._children[name] = self._of(self.fields[name])
+        return self._children[name]
+
+    def at(self, path: JsonPath) -> "Shape":
+        shape = self
+        for step in path:
+            shape = shape.items if isinstance(step, int) else shape.field(step)
+        return shape
+
+    def fitting(self, value: Any) -> "Shape":
+        """Only the alternatives that `value` is most likely meant for."""
+        choices = self.choices
+        if len(choices) == 1:
+            return self
+        choices = [each for each in choices if has_type(value, types_of(each))] or choices
+        if isinstance(value, dict):
+            for test in (_has_tags, _has_required, _has_only_listed, _has_types):
+                if len(choices) > 1:
+                    choices = [each for each in choices if test(value, self._of([each]))] or choices
+        return self._of(choices)
+
+    def _of(self, nodes: list[Any]) -> "Shape":
+        distinct = {id(node): node for node in nodes or [None]}
+        if (key := tuple(distinct)) not in self._known:
+            self._known[key] = Shape(list(distinct.values()), self._schemas, self._known)
+        return self._known[key]
+
+
+def _has_tags(value: JsonObject, shape: Shape) -> bool:
+    listed = ((name, each) for name, each in value.items() if name in shape.fields)
+    return all(
+        each in shape.field(name).schema.get("enum", [each])
+        for name, each in listed
+        if isinstance(each, str)
+    )
+
+
+def _has_required(value: JsonObject, shape: Shape) -> bool:
+    return all(name in value for name in shape.required)
+
+
+def _has_only_listed(value: JsonObject, shape: Shape) -> bool:
+    return value.keys() <= shape.fields.keys()
+
+
+def _has_types(value: JsonObject, shape: Shape) -> bool:
+    listed = ((name, each) for name, each in value.items() if name in shape.fields)
+    return all(each is None or has_type(each, shape.field(name).types) for name, each in listed)
 
 
 def choices_of(schema: JsonObject, schemas: Schemas) -> list[JsonObject]:
@@ -26,10 +189,16 @@ def choices_of(schema: JsonObject, schemas: Schemas) -> list[JsonObject]:
             choices.append(choice)
         else:
             shared = {name: value for name, value in choice.items() if name != key}
-            parts = list(map(schemas.read, choice[key]))
-            groups = [[part] for part in parts] if key == "anyOf" else [parts]
-            pending += [schemas.merge([shared, *group]) for group in groups]
+            for group in [[node] for node in choice[key]] if key == "anyOf" else [choice[key]]:
+                merged = schemas.merge([shared, *map(schemas.read, group)])
+                pending.append(merged | _named(group[0]) if key == "anyOf" else merged)
     return choices
+
+
+def _named(node: Any) -> JsonObject:
+    """The identity that a reference gives its schema, which merging would lose."""
+    reference = as_text(as_object(node).get("$ref"))
+    return {"identity": SchemaId(reference)} if reference else {}
 
 
 def implied_type(schema: JsonObject) -> str | None:
@@ -38,11 +207,29 @@ def implied_type(schema: JsonObject) -> str | None:
 
 def fields_of(schema: JsonObject, schemas: Schemas) -> dict[str, list[Any]]:
     """Each field of any alternative, with its schemas as written."""
-    fields: dict[str, list[Any]] = {}
-    for choice in choices_of(schema, schemas):
-        for name, node in choice.get("properties", {}).items():
-            fields.setdefault(name, []).append(node)
-    return fields
+    return Shape([AlreadyRead(schema)], schemas).fields
+
+
+def is_file(schema: JsonObject) -> bool:
+    """Whether this is the object in which a model gives a file."""
+    return schema.get("properties", {}).get("base64") is FILE["properties"]["base64"]
+
+
+def base64_alphabet(schema: JsonObject) -> bytes | None:
+    """The last two digits of the alphabet, for a string that the document calls base64."""
+    said = schema.get("description", "").lower()
+    encoding = schema.get("contentEncoding") or schema.get("format", "")
+    if encoding.lower() not in ("byte", "base64", "base64url") and not (
+        "64" in said
+        and any(
+            _SAYS_BASE64.search(sentence) and not _SAYS_MAYBE.search(sentence)
+            for sentence in re.split(r"\.\s|\n", said)
+        )
+    ):
+        return None
+    if "string" not in types_of(schema) or "enum" in schema:
+        return None
+    return b"-_" if _SAYS_URL_SAFE.search(f"{encoding} {said}") else b"+/"
 
 
 def tags_of(schema: JsonObject, schemas: Schemas) -> list[JsonObject]:
@@ -69,11 +256,15 @@ def _are_apart(sets: set[frozenset[bytes]]) -> bool:
 
 
 def member_schemas(schema: JsonObject, name: str, schemas: Schemas) -> list[Any]:
-    """What an object's schema says of its member `name`, as written."""
+    """What an object's schema says of its field `name`, as written."""
     if name in schema.get("properties", ()):
         return [schema["properties"][name]]
     by_pattern = schema.get("patternProperties", {})
-    matched = [node for each, node in by_pattern.items() if schemas.matches(each, name)]
+    matched = [
+        node
+        for each, node in by_pattern.items()
+        if len(name) < 1000 and schemas.matches(each, name)
+    ]
     return matched or [schema.get("additionalProperties")]
 
 
