@@ -150,7 +150,7 @@ def test_a_stream_that_stops_inside_a_character_is_not_called_undecodable():
 
 
 def test_a_stream_of_too_many_records_stays_text(monkeypatch):
-    monkeypatch.setattr(decoding, "MAX_RECORDS", 2)
+    monkeypatch.setitem(decoding.MAX_RECORDS, "events", 2)
     decoded = decode(b"data: 1\n\n" * 3, "text/event-stream")
     assert decoded.data == "data: 1\n\n" * 3 and "unparsed" in decoded.notes
 
@@ -246,3 +246,65 @@ def test_an_image_over_8000_pixels_a_side_is_only_described(image):
     for width, height in ((8001, 10), (10, 12000)):
         decoded = decode(image(width, height), "")
         assert not decoded.images and f"{width} x {height} pixels" in decoded.readable
+
+
+def test_declared_headers_reach_the_model_without_the_noise(post):
+    noise = ["X-RateLimit-Remaining", "X-Request-Id", "Set-Cookie", "Cache-Control", "traceparent"]
+    answers = {"ETag": '"v7"', "X-Message-Id": "9b2c", "X-Amz-Version-Id": "3"}
+    sent = answers | dict.fromkeys([*noise, "X-Undeclared"], "1")
+    result = post(Reply({"a": 1}, headers=sent), *answers, *noise, "X-Unsent", "Date")
+    assert json.loads(result.content) == {"headers": answers, "data": {"a": 1}}
+
+
+@pytest.mark.parametrize("status", ["202", "2XX", "200", "default"])
+def test_an_empty_response_shows_its_headers(status, post):
+    answer = Reply(b"", 202, {"Operation-Location": "/jobs/7", "Retry-After": "5"})
+    content = post(answer, "Operation-Location", status=status).content
+    assert content == "HTTP 202 Accepted\nRetry-After: 5\nOperation-Location: /jobs/7"
+
+
+def test_an_accepted_job_says_where_and_when_to_ask(post):
+    shown = json.loads(post(Reply({}, 202, {"Location": "/jobs/7", "Retry-After": "5"})).content)
+    assert shown == {"retry_after_seconds": 5, "location": "/jobs/7", "data": {}}
+
+
+def test_a_location_is_shown_unless_the_data_holds_it(post):
+    headers = {"Location": "/notes/7"}
+    assert json.loads(post(Reply({"ok": 1}, 201, headers)).content)["location"] == "/notes/7"
+    assert (
+        post(Reply({"url": "/notes/7"}, 201, headers), "location").content == '{"url":"/notes/7"}'
+    )
+
+
+def test_headers_are_masked_and_bounded(post):
+    sent = {f"X-{n}": "a-long-secret " + "x" * 2500 for n in range(20)}
+    result = post(Reply({}, headers=sent), *sent, auth="a-long-secret")
+    assert "a-long-secret" not in result.content and "***" in result.content
+    assert len(result.content) <= 16_000
+
+
+@pytest.mark.parametrize(
+    ("span", "is_part"), [("0-1/50", True), ("48-49/50", True), ("0-1/*", True), ("0-1/2", False)]
+)
+def test_a_range_of_bytes_does_not_pass_for_the_file(span, is_part, post):
+    headers = {"Content-Range": f"bytes {span}", "Content-Type": "text/plain"}
+    shown = json.loads(post(Reply("ab", 206, headers)).content)
+    assert ("incomplete" in shown) == is_part and span in shown["headers"]["Content-Range"]
+
+
+@pytest.mark.parametrize(
+    ("status", "declared", "description", "location", "is_error"),
+    [
+        (302, "302", "Started; redirects to the job", "/jobs/7", False),
+        (302, "200", "OK", "/jobs/7", True),
+        (302, "302", "Started", "/users/sign_in", True),
+        (302, "302", "Unauthorized", "/", True),
+        (301, "301", "Moved permanently", "/renamed", True),
+    ],
+)
+def test_a_write_succeeds_by_a_redirect_that_its_document_declares(
+    status, declared, description, location, is_error, post, server
+):
+    answer = Reply(b"", status, {"Location": location})
+    result = post(answer, status=declared, description=description)
+    assert (result.is_error, len(server.seen)) == (is_error, 1) and location in result.content

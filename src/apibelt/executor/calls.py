@@ -181,6 +181,8 @@ class Content(Struct, frozen=True):
     window: Window | None = None
     """Set if the data is only a part of `whole`, which is what a handle then stands for."""
     whole: Any = None
+    is_text: bool = False
+    """Whether `data` is bytes and `readable` is their text, not just a description."""
 
 
 class Answer(Struct, frozen=True):

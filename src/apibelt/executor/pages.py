@@ -3,40 +3,43 @@
 import math
 import re
 import time
-from dataclasses import replace
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from urllib.parse import urlsplit
 
 from msgspec import structs
 
-from apibelt.converters.pagination.join import Joined
 from apibelt.converters.pagination.next_page import Page, Pager
-from apibelt.converters.pagination.signals import NEXT_KEYS, Facts, find_items
+from apibelt.converters.pagination.signals import NEXT_KEYS, Facts, find_items, is_paging_header
+from apibelt.converters.pagination.walk import Walk
 from apibelt.converters.responses.decode import Decoded, decode
 from apibelt.converters.responses.notes import hint, masked, read_response
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.concurrency import off_loop
-from apibelt.core.json import JsonObject, as_list, get_at
+from apibelt.core.json import JsonObject
 from apibelt.core.types import ToolCall
 from apibelt.discovery.service import Service
 from apibelt.executor.calls import UNKNOWN_OUTCOME, Call, Content, Door, Outcome, PreparedCall
 from apibelt.executor.preparing import target_of
+from apibelt.executor.resolving import MAX_PAGES
 from apibelt.net.body import MAX_RESPONSE_BYTES
 from apibelt.net.models import Request, Response, status_text
 from apibelt.net.urls import origin_of, resolve_link
 
-# Filtered scans can give empty pages for a while. Guessed pages get one second chance.
-_FRUITLESS_PAGES = {True: 10, False: 2}
+_LIMITS = (
+    f"a call joins the pages of a read, up to {MAX_PAGES:,} or {MAX_RESPONSE_BYTES // 10**6} MB."
+)
 _PAGING_ARGUMENT = re.compile("cursor|page|limit|offset", re.IGNORECASE)
 
 
 async def read_pages(prepared: PreparedCall, outcome: Outcome, run: Door) -> Content:
+    """`run` takes each further page through the whole pipeline, as a call of its own."""
     size = len(outcome.response.body) if outcome.response else 0
     content = await off_loop(size, lambda: _read(prepared, outcome, size))
-    page = content.page
-    if prepared.call.pages > 1 and prepared.is_read and page and (page.has_more or page.untried):
-        return await _add_pages(prepared, content, page, run)
-    return content
+    if prepared.call.pages == 1 or content.page is None:
+        return content
+    return await _walk(prepared, content, content.page, run)
 
 
 def may_be_partial(content: Content, tool: Tool, count: int) -> bool:
@@ -57,14 +60,22 @@ def _read(prepared: PreparedCall, outcome: Outcome, size: int) -> Content:
             decoded.notes |= _hint(prepared, outcome, response)
         else:
             decoded.notes |= _contract_problems(prepared, outcome, request, response)
-            page = _page(prepared, outcome, request, response, decoded)
+            page = _page(prepared, outcome, response, decoded)
     elif isinstance(value := masked(outcome.value, outcome.secrets), bytes):
         decoded = decode(value, "application/octet-stream", is_error=False, is_complete=True)
     else:
         decoded = Decoded(value, "Done." if value is None else None)
     notes = decoded.notes if decoded.is_error else decoded.notes | _age(prepared.tool, outcome)
     return Content(
-        decoded.data, notes, decoded.readable, decoded.images, decoded.is_error, page, outcome, size
+        decoded.data,
+        notes,
+        decoded.readable,
+        decoded.images,
+        decoded.is_error,
+        page,
+        outcome,
+        size,
+        is_text=decoded.is_text,
     )
 
 
@@ -97,14 +108,29 @@ def _contract_problems(
     return {"contract_problems": outcome.secrets.mask_data(problems)} if problems else {}
 
 
-def _page(
-    prepared: PreparedCall, outcome: Outcome, request: Request, response: Response, decoded: Decoded
-) -> Page:
+def _page(prepared: PreparedCall, outcome: Outcome, response: Response, decoded: Decoded) -> Page:
+    # A call that fetches a stored link goes on with a walk that follows links.
+    walked = Page() if prepared.call.next_url else None
     pager, arguments = prepared.once(_pager), prepared.arguments.given
-    page = pager.read(arguments, response.url, response.headers, decoded.data)
-    page.url = page.url and _own_url(page.url, prepared, request, response)
-    page.arguments = masked(page.arguments, outcome.secrets)
+    page = pager.read(arguments, response.url, response.headers, decoded.data, walked)
+    _make_safe(page, prepared, outcome, response)
+    # The notes about pages say what these headers do, if they could be understood.
+    if page.arguments or page.url or (page.path is not None and not page.has_more):
+        _drop_headers(decoded.notes, is_paging_header)
     return page
+
+
+def _make_safe(page: Page, prepared: PreparedCall, outcome: Outcome, response: Response) -> None:
+    """Keeps the next call on the service's origin, and secrets out of its arguments."""
+    page.arguments = masked(page.arguments, outcome.secrets)
+    if page.url and prepared.request:
+        page.url = _own_url(page.url, prepared, prepared.request, response)
+
+
+def _drop_headers(notes: JsonObject, is_dropped: Callable[[str], bool]) -> None:
+    headers = notes.pop("headers", {})
+    if kept := {name: value for name, value in headers.items() if not is_dropped(name)}:
+        notes["headers"] = kept
 
 
 def _pager(tool: Tool, service: Service) -> Pager:
@@ -122,33 +148,36 @@ def _own_url(link: str, prepared: PreparedCall, request: Request, response: Resp
     return url if url and request.method == "GET" else None
 
 
-async def _add_pages(prepared: PreparedCall, first: Content, page: Page, run: Door) -> Content:
-    joined, notes, size, fruitless = Joined(first.data), dict(first.notes), first.size, 0
-    asked: set[str] = set()
-    is_from_the_start, given = page.is_first, prepared.arguments.given
-    for _ in range(prepared.call.pages - 1):
-        arguments = page.arguments or page.untried
-        target = repr((arguments, page.url))
-        if not (arguments or page.url) or target in asked or size > MAX_RESPONSE_BYTES:
+async def _walk(prepared: PreparedCall, first: Content, page: Page, run: Door) -> Content:
+    """Fetches and joins the further pages. The notes say if the rows may not be complete."""
+    walk = await off_loop(first.size, partial(Walk, prepared.once(_pager), first.data, page))
+    notes, size, failure = dict(first.notes), first.size, ""
+    arguments, limit = prepared.arguments.given, prepared.call.pages if prepared.is_read else 1
+    while walk.can_go_on and walk.pages < limit and size <= MAX_RESPONSE_BYTES:
+        arguments = walk.page.untried or walk.page.arguments or arguments
+        asked, caller = ToolCall(prepared.tool.name, arguments), prepared.call.caller
+        answer = await run(
+            Call(asked, caller, "", parent=prepared.record.id, next_url=walk.page.url)
+        )
+        result, content = answer.result, answer.content
+        if result.is_error or not (content and content.outcome and content.outcome.response):
+            if walk.is_past_the_end(result.status):
+                walk.end()
+            else:
+                cause = status_text(result.status) if result.status else result.content
+                failure = f"A later page failed: {cause}"
             break
-        asked.add(target)
-        given, caller = arguments or given, prepared.call.caller
-        call = ToolCall(prepared.tool.name, given)
-        answer = await run(Call(call, caller, "", parent=prepared.record.id, next_url=page.url))
-        result, following = answer.result, answer.content
-        if result.is_error or following is None or following.page is None:
-            cause = status_text(result.status) if result.status else result.content
-            notes["incomplete"] = f"A later page failed: {cause}"
-            break
-        joined.add(following.data, is_new=page.is_certain)
-        notes, size = following.notes | notes, size + following.size
-        page = replace(following.page, total=following.page.total or page.total)
-        fruitless = 0 if joined.has_grown else fruitless + 1
-        if fruitless >= _FRUITLESS_PAGES[page.is_certain]:
-            page = page if page.is_certain else Page(total=page.total)
-            break
-    count = len(as_list(get_at(joined.data, find_items(joined.data) or ())))
-    if is_from_the_start and not page.has_more and 0 < count < (page.total or 0):
-        notes.setdefault("incomplete", "The pages ended before the total was reached.")
-    page = replace(page, count=count)
-    return structs.replace(first, data=joined.data, notes=notes, page=page, size=size)
+        response = content.outcome.response
+        await off_loop(content.size, partial(walk.add, arguments, response, content.data))
+        _make_safe(walk.page, prepared, content.outcome, response)
+        notes, size = content.notes | notes, size + content.size
+    is_cut_short = walk.can_go_on and (walk.pages < limit or prepared.call.pages == MAX_PAGES)
+    stop = f"Stopped after {walk.pages:,} pages: {_LIMITS}" if is_cut_short else ""
+    if problem := failure or walk.problem() or stop:
+        notes["incomplete"] = problem
+    page = walk.as_one_page()
+    if walk.pages == 1:
+        return structs.replace(first, notes=notes, page=page)
+    _drop_headers(notes, "Content-Range".__eq__)
+    data, readable = walk.joined.data, first.readable if walk.joined.has_left_out else None
+    return structs.replace(first, data=data, readable=readable, notes=notes, page=page, size=size)

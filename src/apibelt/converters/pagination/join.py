@@ -1,69 +1,129 @@
-"""Joins pages into what one long page would have been."""
+"""Joins pages into what one long page would have been, with each row once."""
 
 from typing import Any
 
-from apibelt.converters.pagination.signals import LINK_KEYS, find_items, is_about_paging, is_sign
+from apibelt.converters.pagination.signals import (
+    LINK_FIELDS,
+    FieldPath,
+    as_rows,
+    is_about_paging,
+    is_pointer,
+    rows_at,
+)
+from apibelt.core import json
 from apibelt.core.json import JsonObject, as_object
 
 _MAX_DEPTH = 8
+_ID_FIELDS = ("id", "Id", "ID", "_id", "uuid", "guid", "sha", "@id", "url")
 
 
 class Joined:
-    """Every list grows, except one that each page merely repeats, such as a table's columns."""
+    """Pages as one. Every list grows, except one that each page repeats, such as column names."""
 
-    def __init__(self, first_page: Any) -> None:
-        self._main = find_items(first_page)
-        self._latest: dict[tuple[str, ...], Any] = {}
-        self._signs: dict[tuple[str, ...], set[str]] = {}
-        self._is_new = False
-        self.has_grown = False
-        """Whether the latest page brought anything new."""
+    def __init__(self, first_page: Any, path: FieldPath | None) -> None:
+        self.path = path
+        """Where the rows are. An empty first page may not show it."""
+        self.has_overlap = False
+        """Whether a row came again and was left out."""
+        self.has_equal_rows = False
+        """Whether one page had equal rows or ids, as a series of readings can."""
+        self.has_left_out = False
+        """Whether a page could not be joined, because it is binary or of another shape."""
+        self._has_grown = self._has_kept_a_repeat = False
+        self._row_hashes: set[int] = set()
+        self._row_keys: set[int] = set()
+        self._pages: set[int] = set()
+        self._latest: dict[FieldPath, Any] = {}
+        self._pointers: dict[FieldPath, set[str]] = {}
         self.data = self._join(None, first_page, ())
 
-    def add(self, page: Any, *, is_new: bool) -> None:
-        """`is_new` says that the server itself pointed here, so equal values are no repeat."""
-        self.has_grown, self._is_new = False, is_new
-        self.data = self._join(self.data, page, ())
+    @property
+    def count(self) -> int:
+        return len(rows_at(self.data, self.path))
 
-    def _join(self, old: Any, new: Any, path: tuple[str, ...]) -> Any:
-        if isinstance(old, list) or isinstance(new, list):
-            return self._join_lists(old, new, path)
+    @property
+    def has_doubles(self) -> bool:
+        """Whether a row may be in the data twice: it has no id, or changed between two pages."""
+        return self._has_kept_a_repeat and not self.has_equal_rows
+
+    def repeats(self, page: Any) -> bool:
+        """Whether an earlier page had the same rows, even if their fields have changed since."""
+        return hash(tuple(map(_key, rows_at(page, self.path)))) in self._pages
+
+    def add(self, page: Any) -> bool:
+        """Returns whether the page brought anything new."""
+        self._has_grown = False
+        if self.data is None or (
+            type(page) is type(self.data) and isinstance(page, list | dict | str)
+        ):
+            self.data = self._join(self.data, page, ())
+        else:
+            self.has_left_out |= bool(page)
+        return self._has_grown
+
+    def _join(self, old: Any, new: Any, path: FieldPath) -> Any:
+        if path == self.path or isinstance(old, list) or isinstance(new, list):
+            return self._join_lists(as_rows(old), as_rows(new), path)
         if isinstance(new, dict) and len(path) < _MAX_DEPTH:
             return self._join_objects(as_object(old), new, path)
-        if path or old is None:
+        if path or not isinstance(old, str):
             return old if new is None and isinstance(old, dict) else new
-        if not (isinstance(old, str) and isinstance(new, str)):
-            return old
-        heading = old.partition("\n")[0] + "\n"  # as each page of CSV has
-        self.has_grown = True
+        heading = old.partition("\n")[0] + "\n"  # Each page of CSV starts with it.
+        self._has_grown = True
         return old.removesuffix("\n") + "\n" + new.removeprefix(heading)
 
-    def _join_objects(self, old: JsonObject, new: JsonObject, path: tuple[str, ...]) -> JsonObject:
-        main = self._main or ()
+    def _join_objects(self, old: JsonObject, new: JsonObject, path: FieldPath) -> JsonObject:
+        main = self.path or ()
         if not path or path == main[:-1] or is_about_paging(path[-1]):
-            for key in self._signs.get(path, set()) - new.keys():
-                old.pop(key, None)  # no stale cursor may stay behind
-            self._signs[path] = {key for key in new if is_sign(key, new[key])} - {*main}
+            # An earlier page's cursor must not stay behind where the last page has none.
+            for key in self._pointers.get(path, set()) - new.keys():
+                old.pop(key, None)
+            self._pointers[path] = {key for key in new if is_pointer(key, new[key])} - {*main}
         for key, value in new.items():
-            self.has_grown |= key not in old and isinstance(value, dict)
-            old[key] = (
-                value if _is_links(key, value) else self._join(old.get(key), value, (*path, key))
-            )
+            self._has_grown |= key not in old and isinstance(value, dict)
+            is_replaced = _are_page_links(key, value) and (*path, key) != main
+            old[key] = value if is_replaced else self._join(old.get(key), value, (*path, key))
         return old
 
-    def _join_lists(self, old: Any, new: Any, path: tuple[str, ...]) -> list[Any]:
-        # In XML, a list of one looks like the item itself.
-        items, more = (
-            each if isinstance(each, list) else [each] * bool(each) for each in (old, new)
-        )
-        may_recur = self._is_new and path == self._main and not any(map(as_object, more))
-        if more and (may_recur or more != self._latest.get(path)):
-            self._latest[path], self.has_grown = more, True
-            items += more
-        return items
+    def _join_lists(self, old: list[Any], new: list[Any], path: FieldPath) -> list[Any]:
+        if path == self.path:
+            new = self._fresh_rows(new)
+        elif new == self._latest.get(path):
+            return old
+        if new:
+            self._latest[path], self._has_grown = new, True
+        old += new
+        return old
+
+    def _fresh_rows(self, rows: list[Any]) -> list[Any]:
+        """Leaves out a row only if it has an id and came before, unchanged."""
+        keys, hashes = list(map(_key, rows)), list(map(_hash, rows))
+        fresh = []
+        for row, key, hashed in zip(rows, keys, hashes, strict=True):
+            if key != hashed and hashed in self._row_hashes:
+                self.has_overlap = True
+            else:
+                self._has_kept_a_repeat |= key in self._row_keys
+                fresh.append(row)
+        self.has_equal_rows |= len(set(keys)) < len(keys)
+        self._row_keys.update(keys)
+        self._row_hashes.update(hashes)
+        if rows:
+            self._pages.add(hash(tuple(keys)))
+        return fresh
 
 
-def _is_links(key: str, value: Any) -> bool:
-    """Links to other pages, as opposed to items that are links."""
+def _key(row: Any) -> int:
+    """A hash of the row's id, or of the row itself if it has none."""
+    ids = (value for value in map(as_object(row).get, _ID_FIELDS) if value is not None)
+    return _hash(next(ids, row))
+
+
+def _hash(value: Any) -> int:
+    return hash(json.encode(value))
+
+
+def _are_page_links(key: str, value: Any) -> bool:
+    """Whether a field holds links to other pages, as opposed to rows that are links."""
     first = as_object(value[0]) if isinstance(value, list) and value else {"rel": ""}
-    return key in LINK_KEYS and not first.keys().isdisjoint(("rel", "relation"))
+    return key in LINK_FIELDS and not first.keys().isdisjoint(("rel", "relation"))

@@ -1,255 +1,256 @@
-"""Recognises paged responses and works out the call for the next page."""
+"""Works out from one response whether there is a next page, and which call fetches it."""
 
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import parse_qs, unquote, urljoin, urlsplit
+from urllib.parse import urljoin
 
-from apibelt.converters.pagination.signals import NEXT_KEYS, Facts, as_count, find_items, plain_name
-from apibelt.converters.tools.signature import Signature
-from apibelt.core import json
-from apibelt.core.json import JsonObject, as_object, get_at, set_at
-from apibelt.net.models import linked
-from apibelt.openapi.schemas.keywords import convert, types_of
-
-Path = tuple[str, ...]
-Place = tuple[Path, JsonObject]
-"""Where a paging argument goes, and its schema."""
-
-# By plain name.
-_ARGUMENT_ROLES = {
-    "page": "page pagenumber pagenum pageno pageindex currentpage current",
-    "offset": "offset skip start startindex startat pageoffset from",
-    "size": "limit perpage pagesize size count top maxresults pagelimit maxitems take first rows",
-    "cursor": "cursor pagetoken nexttoken nextpagetoken continuationtoken continue marker after "
-    "startingafter startcursor nextcursor pagecursor pageafter paginationtoken skiptoken afterid "
-    "scrollid next endingbefore",
-}
-_ROLE_OF = {name: role for role, names in _ARGUMENT_ROLES.items() for name in names.split()}
-_ZERO_BASED = re.compile(
-    r"\b(0|zero)[- ](based|indexed)|(start|begin)\w* (at|from|with) (0|zero)\b|从 ?0 ?开始",
-    re.IGNORECASE,
+from apibelt.converters.pagination.arguments import PagingArgument, PagingArguments
+from apibelt.converters.pagination.signals import (
+    NEXT_KEYS,
+    ROW_FIELDS,
+    Facts,
+    FieldPath,
+    as_count,
+    find_items,
+    rows_at,
 )
+from apibelt.converters.tools.signature import Signature
+from apibelt.core.json import JsonObject, as_object
+
+# An "offset" this large is a time.
+_MAX_OFFSET = 10**8
 
 
 @dataclass(slots=True)
 class Page:
+    """Where one response stands among the pages of a list."""
+
     total: int | None = None
     count: int = 0
+    seen: int | None = None
+    """How many rows the list has up to the end of this page, if that is known."""
+    path: FieldPath | None = None
+    """Where the rows are in the data."""
+    has_more: bool = False
+    is_certain: bool = True
+    """False if `has_more` is a guess, whichever way it went."""
+    is_counted: bool = False
+    """Whether we count our way to the next page, as opposed to following the server's pointer."""
+    may_be_page_0: bool = False
+    """Whether it was taken for page 1, though nothing says how the API numbers its pages."""
     arguments: JsonObject | None = None
     """For the same tool's call that fetches the next page."""
     url: str | None = None
     """The next page, where no arguments can express it."""
     untried: JsonObject | None = None
-    """Arguments for a page that nothing suggests, but that a caller who wants all should try."""
-    is_certain: bool = True
-    has_more: bool = False
-    is_first: bool = False
+    """Arguments for a page that probably holds nothing new, but that a walk must try next."""
 
 
 class Pager:
+    """Reads the paging of one tool's responses."""
+
     def __init__(self, signature: Signature, aliased: Iterable[str], *, is_read: bool) -> None:
-        self._signature = signature
-        self._aliased = set(map(signature.path_to, aliased))
-        sizes = (value for path, value in signature.fixed.items() if _role(path[-1]) == "size")
-        self._fixed_size = as_count(next(sizes, None))
-        self._places: dict[str, Place] = {}
-        for holder, schema in signature.offered.items():
-            is_body = holder == "body" and signature.body is not None
-            if is_body or plain_name(holder) in ("page", "pagination", "pageable"):
-                for choice in self._choices(schema):
-                    for name, node in choice.get("properties", {}).items():
-                        label = name if is_body or name == "page" else f"page{name}"
-                        self._note(label, (holder, name), signature.schemas.read(node))
-            if not is_body and "properties" not in schema:
-                self._note(signature.parameters[holder].name, (holder,), schema)
-        # With no page size beside them, `start` and `from` are times, and a write's `page` data.
-        if not (self._fixed_size or self._place("size")):
-            self._places = {
-                name: place
-                for name, place in self._places.items()
-                if name not in ("start", "from") and (is_read or _ROLE_OF[name] == "cursor")
-            }
-        self._positions = [place[0] for name, place in self._places.items() if _is_position(name)]
+        self._paging = PagingArguments(signature, aliased, is_read=is_read)
         self._is_read = is_read
 
-    def read(self, arguments: JsonObject, url: str, headers: dict[str, str], data: Any) -> Page:
-        path = find_items(data)
-        link = linked(headers["link"], "next") if "link" in headers else None
-        if not (self._places or (self._is_read and (link or path is not None))):
+    def read(
+        self,
+        arguments: JsonObject,
+        url: str,
+        headers: dict[str, str],
+        data: Any,
+        walked: Page | None = None,
+    ) -> Page:
+        """`walked` says how a walk got here, and its `seen` already includes this page's rows."""
+        path = walked.path if walked and walked.path is not None else find_items(data)
+        has_list = path is not None or "link" in headers
+        if not (self._paging.by_name or (self._is_read and has_list)):
             return Page()
         facts = Facts(data, path or (), headers)
-        # An empty page may leave out its list, and hold only a cursor.
-        if not (link or facts.has_signs or (self._places and path is not None)):
-            return Page()
-        items = get_at(data, path) if path is not None else []
-        page = Page(facts.total(len(items)), len(items))
-        page.is_first = not any(get_at(arguments, each) for each in self._positions)
-        if link:
-            self._follow(page, link, arguments, url)
-        elif facts.has_more is not False:
-            self._read_signs(page, facts, items, arguments, url)
-            if not (page.has_more or facts.is_last or "rel=" in headers.get("link", "")):
-                self._count_on(page, facts, arguments)
+        finder = _Finder(self._paging, arguments, url, facts, rows_at(data, path), walked)
+        page = finder.find(path)
+        # A pointer to this very page usually marks the end, but a scroll id also stays the same.
         if page.arguments == arguments or page.url == url:
-            page.arguments, page.url, page.has_more = None, None, False
+            page.untried = page.arguments if page.count else None
+            page.arguments, page.url, page.has_more = None, None, facts.has_more is True
         return page
 
-    def _note(self, name: str, path: Path, schema: JsonObject) -> None:
-        plain = plain_name(name)
-        is_number = any({"integer", "number"} & {*types_of(each)} for each in self._choices(schema))
-        is_time = "date" in schema.get("format", "") or (
-            plain in ("start", "from") and not is_number
-        )
-        if plain in _ROLE_OF and not is_time:
-            self._places[plain] = path, schema
 
-    def _read_signs(
-        self, page: Page, facts: Facts, items: list[Any], arguments: JsonObject, url: str
-    ) -> None:
-        """A link, cursor or number that the response itself gives for the next page."""
-        for key in NEXT_KEYS:
-            value = facts.values.get(key)
+@dataclass(slots=True)
+class _Finder:
+    """Finds the page after one response, by the first style of paging that fits."""
+
+    paging: PagingArguments
+    arguments: JsonObject
+    url: str
+    facts: Facts
+    rows: list[Any]
+    walked: Page | None
+    page: Page = field(default_factory=Page)
+
+    def find(self, path: FieldPath | None) -> Page:
+        page, facts, walked = self.page, self.facts, self.walked
+        in_use = self.paging.in_use(self.arguments)
+        page.path, page.count, page.total = path, len(self.rows), facts.total(len(self.rows))
+        if walked:
+            page.seen = walked.seen
+        elif not (in_use or facts.pages_before):
+            page.seen = page.count
+        number, offset = self.paging.find("page"), self.paging.find("offset")
+        by_row = in_use.get("first row") or self.paging.find("last row")
+        by_row = by_row or (self.paging.find("after") if facts.has_more else None)
+        if not (walked and walked.is_counted):
+            self._follow_pointer(is_counting="page" in in_use or "offset" in in_use)
+            # Where pointers led here, no count goes on from a page that has none.
+            if page.has_more or walked or ("cursor" in in_use and not by_row):
+                page.has_more = page.has_more or facts.promises_more
+                return page
+        page.is_counted = True
+        if path is None and not (facts.promises_more or facts.page_count):
+            # Rows that are not in a list cannot be counted, so nothing shows where they end.
+            is_end = facts.has_more is False or facts.denies_more or page.total == 0
+            return Page(is_certain=is_end or not (number or offset))
+        if by_row and (by_row.role in in_use or not (number or offset)):
+            self._count_by_row(by_row)
+        elif number and "offset" not in in_use:
+            self._count_pages(number)
+        elif offset:
+            self._count_offset(offset)
+        else:
+            self._judge_without_arguments()
+        return page
+
+    def _follow_pointer(self, *, is_counting: bool) -> None:
+        """Takes the link, cursor or number that the response gives for the next page."""
+        if self.facts.next_link:
+            self._follow_link(self.facts.next_link)
+            return
+        for key in NEXT_KEYS if self.facts.has_more is not False else ():
+            value = self.facts.values.get(key)
             is_number = as_count(value) is not None
-            # A number under `offset` is this page's own; text is a cursor.
-            if type(value) not in (str, int) or not value or (key == "offset" and is_number):
+            is_usable = type(value) in (str, int) or key == "lastevaluatedkey"
+            # A number under `offset` is this page's own, while text there is a cursor.
+            if not (value and is_usable) or (key == "offset" and is_number):
                 continue
             roles = ("page", "offset") if is_number and key in ("next", "nextpage") else ()
-            place = self._place(key, key.removeprefix("next"), *roles, "cursor")
-            if _is_link(str(value), has_cursor=place is not None):
-                self._follow(page, str(value), arguments, url)
-            elif place:
-                self._advance(page, arguments, place, value)
-            if page.has_more:
+            argument = self.paging.find(key, key.removeprefix("next"), *roles, "cursor")
+            if _is_link(str(value), has_cursor=argument is not None):
+                self._follow_link(str(value))
+            # A cursor beside the caller's own offset could skip those rows a second time.
+            elif argument and (self.walked or not (is_counting and argument.role == "cursor")):
+                self.page.has_more = True
+                self.page.arguments = argument.set_to(value, self.arguments)
+            if self.page.has_more:
                 return
-        # A walk that was started backwards goes on that way.
-        before = self._places.get("endingbefore")
-        is_backwards = before is not None and get_at(arguments, before[0]) is not None
-        place = before if is_backwards else self._place("startingafter", "after", "afterid")
-        edge = as_object(items[0 if is_backwards else -1] if items else None).get("id")
-        if facts.has_more and edge is not None and place:
-            self._advance(page, arguments, place, edge)
 
-    def _count_on(self, page: Page, facts: Facts, arguments: JsonObject) -> None:
-        """Page numbers and offsets, which the response leaves to the caller."""
-        size = self._value("size", arguments) or self._fixed_size or facts.page_size
-        offset_place, page_place = self._place("offset"), self._place("page")
-        if page_place and not (offset_place and get_at(arguments, offset_place[0])):
-            place = page_place
-            following, has_more = _next_number(
-                page, facts, place[1], get_at(arguments, place[0]), size
-            )
-        elif offset_place:
-            place = offset_place
-            sent = self._value("offset", arguments) or 0
-            is_next = facts.offset == sent + page.count and "startindex" not in facts.values
-            following = (sent if facts.offset is None or is_next else facts.offset) + page.count
-            seen = following - ("startindex" in facts.values)  # SCIM counts from 1
-            has_more = None if page.total is None else seen < page.total
+    def _follow_link(self, link: str) -> None:
+        """Prefers arguments to the URL, since a model can read and repeat those."""
+        self.page.has_more = True
+        with suppress(ValueError):
+            url = urljoin(self.url, link)
+            self.page.arguments = self.paging.for_link(url, self.arguments, self.url)
+            self.page.url = url if self.page.arguments is None else None
+
+    def _count_by_row(self, argument: PagingArgument) -> None:
+        """Goes on from the id of the last row, or of the first if the caller pages backwards."""
+        edge = self.rows[0 if argument.role == "first row" else -1] if self.rows else None
+        self._go_on(argument, as_object(edge).get("id"))
+
+    def _count_pages(self, argument: PagingArgument) -> None:
+        page, facts, size = self.page, self.facts, self._size
+        first = 0 if facts.is_zero_based else argument.first_number
+        # `minimum: 0` is a weak sign. Taking it can repeat a page; ignoring it could lose one.
+        guess = int(argument.schema.get("minimum") != 0) if first is None else first
+        given = as_count(argument.given(self.arguments))
+        stated = facts.page_number if given is None else given
+        current = guess if stated is None else stated
+        done = max(current + (first == 0), 1)
+        if page.seen is None and page.count == size:
+            page.seen = done * page.count
+        has_more = done < facts.page_count if facts.page_count else None
+        if has_more is None and page.seen is None and page.total and not facts.denies_more:
+            # Servers cap the size silently, so a short page need not be the last.
+            most_seen = (done - 1) * (size or page.count) + page.count
+            has_more = 0 < done * page.count < page.total != most_seen
+            page.is_certain = not has_more
+        self._go_on(argument, current + 1, has_more)
+        page.may_be_page_0 = first is None and stated is None and guess == 1
+        # If it was page 0, going on with 2 loses a page, and only a total would show that.
+        if page.may_be_page_0 and page.total is None and (page.arguments or page.untried):
+            page.untried = argument.set_to(1, self.arguments)
+
+    def _count_offset(self, argument: PagingArgument) -> None:
+        page, echoed = self.page, self.facts.offset
+        sent = argument.number(self.arguments) or 0
+        is_scim = "startindex" in self.facts.values and echoed != 0
+        # Some servers put the next page's offset where others repeat this page's.
+        is_next = echoed == sent + page.count and not is_scim
+        following = (sent if is_next else max(sent, echoed or 0)) + page.count
+        if page.seen is None:
+            page.seen = following - (is_scim or argument.first_number == 1)
+        if following < _MAX_OFFSET or page.total is not None:
+            self._go_on(argument, following if page.count else None)
         else:
-            page.has_more = facts.implies_more
+            page.is_certain = False
+
+    def _go_on(self, argument: PagingArgument, value: Any, by_pages: bool | None = None) -> None:
+        """Decides whether there is a next page, which `value` would fetch."""
+        page, facts = self.page, self.facts
+        by_total = self._is_short_of_total()
+        if facts.has_more is False:
             return
-        has_more = facts.has_more or has_more
-        if has_more is None:  # nothing is said, but a full page is seldom the last
-            is_full = page.count == size or (page.count >= 10 and page.count % 5 == 0)
-            has_more, page.is_certain = is_full and following < 10**8, False
-            if page.count and not (has_more or size or following >= 10**8):
-                page.untried = self._moved(arguments, place, following)
-        if has_more and page.count:
-            self._advance(page, arguments, place, following)
-
-    def _follow(self, page: Page, link: str, arguments: JsonObject, url: str) -> None:
-        """As arguments where they can say the same: a model can read and repeat those."""
-        page.has_more = True
-        try:
-            page.url = urljoin(url, link)
-            old, new = urlsplit(url), urlsplit(page.url)
-        except ValueError:
+        # A total is not believed past a second empty page.
+        has_rows = page.count or (self.walked and self.walked.count)
+        if facts.promises_more or by_pages or (by_total and has_rows):
+            page.has_more = True
+        elif by_pages is False or facts.denies_more or not page.count:
             return
-        before, after = (parse_qs(each.query, keep_blank_values=True) for each in (old, new))
-        for name in self._signature.credential_names("query"):
-            before.pop(name, None)
-            after.pop(name, None)
-        changed = {name: values for name, values in after.items() if before.get(name) != values}
-        dropped = before.keys() - after.keys()
-        # Under another path, the position must be seen to lie in the query.
-        is_same = unquote(old.path) == unquote(new.path) or any(map(_is_position, changed))
-        if not (changed and is_same and all(map(_is_position, dropped))):
+        elif by_total is None:
+            page.has_more, page.is_certain = self._looks_full(), False
+        # A total that equals a full first page may only be counting that page.
+        elif page.seen != page.count or not self._looks_full():
             return
-        in_query = (
-            each for each in self._signature.parameters.items() if each[1].location == "query"
-        )
-        by_name = {parameter.name: name for name, parameter in in_query}
-        gone = {by_name.get(name) for name in dropped}
-        following = {name: value for name, value in arguments.items() if name not in gone}
-        for name, values in changed.items():
-            schema = self._signature.offered.get(by_name.get(name, ""))
-            if schema is None or len(values) > 1 or "items" in schema:
-                return
-            if (by_name[name],) in self._aliased:  # the link holds what the alias has made of it
-                return
-            following[by_name[name]] = self._typed(values[0], schema)
-        page.arguments, page.url = following, None
+        following = None if value is None else argument.set_to(value, self.arguments)
+        page.arguments, page.untried = (following, None) if page.has_more else (None, following)
 
-    def _advance(self, page: Page, arguments: JsonObject, place: Place, value: Any) -> None:
-        page.arguments, page.has_more = self._moved(arguments, place, value), True
+    def _judge_without_arguments(self) -> None:
+        """There may be more rows even if no argument is known that fetches them."""
+        page, facts = self.page, self.facts
+        if facts.has_more is not None or facts.promises_more:
+            page.has_more = facts.promises_more
+        elif facts.page_count and facts.page_number is not None:
+            page.has_more = facts.pages_before + 1 < facts.page_count
+        elif page.total is not None:
+            is_sure = facts.has_sure_total or facts.speaks_of_pages or bool(self.paging.by_name)
+            if not (is_sure or self._is_only_a_list()):
+                page.total = None
+            before = facts.offset or facts.pages_before * (facts.page_size or page.count)
+            is_short = page.count < (facts.page_size or 0)
+            page.has_more = not is_short and before + page.count < (page.total or 0)
+            page.is_certain = is_sure or not page.has_more
+        elif self.paging.may_cut_silently and not facts.empty_pointers and self._looks_full():
+            page.has_more, page.is_certain = page.count == self._size, False
 
-    def _moved(self, arguments: JsonObject, place: Place, value: Any) -> JsonObject:
-        moved: JsonObject = json.copy(arguments)
-        set_at(moved, place[0], self._typed(value, place[1]))
-        return moved
+    def _is_short_of_total(self) -> bool | None:
+        """`None` if that is not known, or if more rows have come than the total allows."""
+        seen, total = self.page.seen, self.page.total
+        return None if seen is None or total is None or seen > total else seen < total
 
-    def _typed(self, value: Any, schema: JsonObject) -> Any:
-        return convert(value, [name for each in self._choices(schema) for name in types_of(each)])
+    def _is_only_a_list(self) -> bool:
+        """Whether `total` counts the rows. In a record such as an invoice, it is a sum."""
+        is_rows = (self.page.path or ("",))[-1] in ROW_FIELDS or any(map(as_object, self.rows))
+        return is_rows and self.facts.values.keys().isdisjoint(("id", "currency", "subtotal"))
 
-    def _choices(self, schema: JsonObject) -> list[JsonObject]:
-        return [schema, *map(self._signature.schemas.read, schema.get("anyOf", ()))]
+    def _looks_full(self) -> bool:
+        count = self.page.count
+        is_as_before = self.walked is not None and 0 < count == self.walked.count
+        return count == self._size or is_as_before or (count >= 10 and count % 5 == 0)
 
-    def _place(self, *wanted: str) -> Place | None:
-        """The argument with the first of these names or roles."""
-        for want in wanted:
-            by_role = (
-                place
-                for name, place in self._places.items()
-                if _ROLE_OF[name] == want and name != "endingbefore"
-            )
-            if place := self._places.get(want) or next(by_role, None):
-                return place
-        return None
-
-    def _value(self, role: str, arguments: JsonObject) -> int | None:
-        place = self._place(role)
-        given = get_at(arguments, place[0]) if place else None
-        return as_count(place[1].get("default") if place and given is None else given)
-
-
-def _next_number(
-    page: Page, facts: Facts, schema: JsonObject, given: Any, size: int | None
-) -> tuple[int, bool | None]:
-    """The next page's number, and whether there is one, where that can be told."""
-    is_said = schema.get("default") == 0 or _ZERO_BASED.search(schema.get("description", ""))
-    first = 0 if is_said or facts.is_zero_based else 1
-    # `minimum: 0` is a weak sign. Taking it can repeat a page; ignoring it could lose one.
-    guess = 0 if schema.get("default", schema.get("minimum")) == 0 else first
-    current = next(each for each in (as_count(given), facts.page_number, guess) if each is not None)
-    pages_done = max(current + 1 - first, 1)
-    if facts.page_count:
-        return current + 1, pages_done < facts.page_count
-    if page.total is None:
-        return current + 1, None
-    # Servers cap the size silently, so a short page need not be the last.
-    page.is_certain = pages_done == 1 or page.count == size
-    is_last_by_size = (pages_done - 1) * (size or page.count) + page.count == page.total
-    return current + 1, pages_done * page.count < page.total and not is_last_by_size
-
-
-def _role(name: str) -> str | None:
-    return _ROLE_OF.get(plain_name(name))
-
-
-def _is_position(name: str) -> bool:
-    return _role(name) not in (None, "size")
+    @property
+    def _size(self) -> int | None:
+        return self.facts.page_size or self.paging.size(self.arguments)
 
 
 def _is_link(text: str, *, has_cursor: bool) -> bool:

@@ -1,69 +1,111 @@
-"""What a response says about its paging, whatever words it uses and wherever it puts them."""
+"""Finds a response's rows, and what it says about other pages, whatever words it uses.
+
+Fields and headers are compared by their plain names: in lower case, with only the letters.
+"""
 
 import re
 from collections.abc import Iterable
 from typing import Any
 
-from apibelt.core.json import JsonObject, as_object, get_at
+from apibelt.core.json import JsonObject, as_list, as_object, get_at
+from apibelt.net.models import linked
 
-_LIST_KEYS = ("items", "data", "results", "value", "values", "records", "content", "list", "hits")
-LINK_KEYS = frozenset({"link", "links", "_links"})
-_ASIDE_KEYS = LINK_KEYS | {"errors", "warnings", "included", "meta", "columns", "schemas", "sort"}
+FieldPath = tuple[str, ...]
 
-# These are plain names, best first.
-NEXT_KEYS = (
+ROW_FIELDS = ("items", "data", "results", "value", "values", "records", "content", "list", "hits")
+LINK_FIELDS = frozenset({"link", "links", "_links"})
+_NOT_ROWS = LINK_FIELDS | {"errors", "warnings", "included", "meta", "columns", "schemas", "sort"}
+
+# A pointer is a link, cursor or number for the next page. Each list has the surest name first.
+_CURSORS = (
     "nextcursor nextpagetoken nexttoken nextpagecursor nextcontinuationtoken continuationtoken "
-    "nextmarker endcursor odatanextlink nextlink nexturl nextpageurl nextpageuri nextpagelink "
-    "nextrecordsurl nexthref nextpage nextoffset next continue continuation after scrollid cursor "
-    "offset"
+    "nextmarker nextpagemarker nextpagekey nextpageid paginationtoken lastevaluatedkey "
+    "mscontinuation opcnextpage"
 ).split()
-_TOTAL_KEYS = (
-    "totalcount total totalitems totalresults totalelements totalsize totalrecords totalentries "
-    "odatacount paginationtotalcount wptotal"
+NEXT_KEYS = (
+    _CURSORS
+    + (
+        "endcursor odatanextlink nextlink nexturl nextpageurl nextpageuri nextpagelink "
+        "nextrecordsurl nexthref nextpage nextoffset next continue continuation after scrollid "
+        "pagetoken bookmark marker cursor offset"
+    ).split()
+)
+_TOTALS = (
+    "totalcount totalitems totalresults totalelements totalrecords totalentries totalrows "
+    "totalrecordcount totalitemcount totalhits itemstotal recordstotal numfound nbhits odatacount "
+    "paginationtotalcount paginationtotal paginationitemcount wptotal"
 ).split()
-_PAGE_COUNT_KEYS = ("totalpages", "pagecount", "pages", "lastpage", "wptotalpages")
-_MORE_KEYS = ("hasmore", "hasnextpage", "hasnext", "more", "istruncated", "moreresults")
-_SIGN_KEYS = frozenset((*NEXT_KEYS, *_MORE_KEYS))
-_SURE_KEYS = [key for key in NEXT_KEYS if re.fullmatch("next.*(cursor|token|marker)", key)]
-_META_KEY = re.compile(r"meta|pag|link|cursor|info|^next$", re.IGNORECASE)
-_PAGING_HEADER = re.compile(r"total|next|cursor|continuation|page|more")
+# These can also be a sum of money or of bytes.
+_VAGUE_TOTALS = ("total", "totalsize")
+_PAGE_COUNTS = (
+    "totalpages pagecount pages lastpage numpages nbpages pagestotal paginationpagecount "
+    "wptotalpages"
+).split()
+_PAGE_NUMBERS = ("page", "currentpage", "pagenumber", "pageindex", "pageno")
+_PAGE_SIZES = ("perpage", "pagesize")
+_OFFSETS = ("offset", "startindex", "startat", "skip")
+_MORE_FLAGS = (
+    "hasmore hasnextpage hasnext more istruncated moreresults hasmoreitems hasmoreresults "
+    "moreitemsincollection"
+).split()
+_NEXT_OR_MORE = frozenset((*NEXT_KEYS, *_MORE_FLAGS))
+_PAGING_HEADERS = _NEXT_OR_MORE.union(
+    _TOTALS, _VAGUE_TOTALS, _PAGE_COUNTS, _PAGE_NUMBERS, _PAGE_SIZES, _OFFSETS, ["link", "prevpage"]
+)
+_MAY_BE_PAGING_HEADER = re.compile(r"total|next|cursor|continuation|pag|more")
+_PAGING_OBJECT = re.compile(r"meta|pag|link|cursor|info|^next$", re.IGNORECASE)
+_PAGING_LINK = re.compile(r"rel\s*=\s*\"?(first|prev|next|last)", re.IGNORECASE)
+_ROW_RANGE = re.compile(r"(?!bytes)(?:\w+[ =])?(\d+)-\d+/(\d+|\*)")
 
 
-def find_items(data: Any, depth: int = 0) -> tuple[str, ...] | None:
-    """The path to the list that a response is mainly about."""
+def find_items(data: Any, depth: int = 0) -> FieldPath | None:
+    """The path to a response's rows: the list that it is mainly about."""
     if isinstance(data, list):
         return ()
-    fields = as_object(data)
-    lists = [key for key, value in fields.items() if type(value) is list and key not in _ASIDE_KEYS]
-    if lists:
-        return (max(lists, key=lambda key: (key.lower() in _LIST_KEYS, len(fields[key]))),)
-    for key, value in fields.items() if depth < 2 and len(fields) < 10 else ():
-        if (
-            type(value) is dict
-            and key not in _ASIDE_KEYS
-            and (path := find_items(value, depth + 1))
-        ):
+    fields = {key: value for key, value in as_object(data).items() if key not in _NOT_ROWS}
+    lists = [key for key, value in fields.items() if type(value) is list]
+    best = max(lists, key=lambda key: (key.lower() in ROW_FIELDS, len(fields[key])), default=None)
+    if best is not None and (fields[best] or best.lower() in ROW_FIELDS):
+        return (best,)
+    for key, value in fields.items() if depth < 3 and len(fields) < 10 else ():
+        path = find_items(value, depth + 1) if type(value) is dict else None
+        if path and (best is None or get_at(value, path)):
             return (key, *path)
-    return None
+    return None if best is None else (best,)
+
+
+def rows_at(data: Any, path: FieldPath | None) -> list[Any]:
+    return as_rows(get_at(data, path)) if path else as_list(data)
+
+
+def as_rows(value: Any) -> list[Any]:
+    """In data that came from XML, a list of one row looks like the row itself."""
+    return value if isinstance(value, list) else [value] * bool(value)
 
 
 class Facts:
-    """The scalars in the headers and around the list, by plain name."""
+    """What one response says about its paging, in its headers and in the fields around its rows."""
 
-    def __init__(self, data: Any, items: tuple[str, ...], headers: dict[str, str]) -> None:
+    def __init__(self, data: Any, path: FieldPath, headers: dict[str, str]) -> None:
         self.values: JsonObject = {
-            plain_name(name.removeprefix("x-")): value
+            _plain_header(name): value
             for name, value in headers.items()
-            if _PAGING_HEADER.search(name)
+            if _MAY_BE_PAGING_HEADER.search(name)
         }
-        holders = [as_object(data), as_object(get_at(data, items[:-1])) if items[1:] else {}]
+        self._links = headers.get("link", "")
+        self.next_link = linked(self._links, "next")
+        if "total" in self.values:  # In a header, it is never a sum of money.
+            self.values.setdefault("totalcount", self.values["total"])
+        if found := _ROW_RANGE.fullmatch(headers.get("content-range", "")):
+            self.values |= {"offset": found[1], "totalcount": found[2]}
+        holders = [as_object(get_at(data, path[:depth])) for depth in range(len(path) or 1)]
         for holder in holders:
             for key, value in holder.items() if len(holder) < 200 else ():
                 if isinstance(value, list):
-                    self._read_links(value if key in LINK_KEYS else ())
-                elif not isinstance(value, dict):
+                    self._read_links(value if key in LINK_FIELDS else ())
+                elif not isinstance(value, dict) or key == "LastEvaluatedKey":  # DynamoDB's cursor
                     self.values.setdefault(plain_name(key), value)
-                elif key == "total":  # Elasticsearch
+                elif key == "total":  # Elasticsearch wraps it in an object.
                     self.values.setdefault(key, value.get("value"))
                 elif len(holders) < 12 and is_about_paging(key):
                     link = value.get("href") or value.get("link") or value.get("url")
@@ -71,65 +113,74 @@ class Facts:
                     holders.append(value)
 
     @property
-    def has_signs(self) -> bool:
-        """Whether anything here speaks of a next page."""
-        return not _SIGN_KEYS.isdisjoint(self.values) or self.page_size is not None
+    def speaks_of_pages(self) -> bool:
+        is_numbered = self.page_size is not None or self.page_count is not None
+        return is_numbered or not _NEXT_OR_MORE.isdisjoint(self.values)
 
     @property
-    def implies_more(self) -> bool:
-        """Whether a next page surely exists, even if no argument is known that fetches it."""
-        has_cursor = any(self.values.get(key) for key in _SURE_KEYS)
-        seen = (self.page_number or 0) * (self.page_size or 0)
-        return bool(self.has_more or has_cursor or 0 < seen < (self.total(0) or 0))
+    def has_sure_total(self) -> bool:
+        return self._first_count(_TOTALS) is not None
+
+    @property
+    def promises_more(self) -> bool:
+        """Whether a flag, link or cursor shows that there is a next page."""
+        has_pointer = bool(self.next_link) or any(map(self.values.get, _CURSORS))
+        return has_pointer if self.has_more is None else self.has_more
+
+    @property
+    def denies_more(self) -> bool:
+        """Whether a link is missing that would be there. A cursor may be null in a counted walk."""
+        return bool(self.empty_pointers - {*_CURSORS} or _PAGING_LINK.search(self._links))
 
     @property
     def has_more(self) -> bool | None:
-        said = next((self.values[key] for key in _MORE_KEYS if key in self.values), None)
+        """What a flag such as `has_more` or `isLast` says, if there is one."""
+        if self.values.get("last") is True or self.values.get("islast") is True:
+            return False
+        said = next((self.values[key] for key in _MORE_FLAGS if key in self.values), None)
         return True if said in (True, "true") else False if said in (False, "false") else None
 
     @property
-    def is_last(self) -> bool:
-        """An empty `next` says so as clearly as a flag does."""
-        return (
-            self.values.get("last") is True
-            or self.values.get("islast") is True
-            or any(not self.values.get(key, True) for key in NEXT_KEYS if "next" in key)
-        )
+    def empty_pointers(self) -> set[str]:
+        """The fields such as `next` that are there, but null or empty."""
+        return {key for key in NEXT_KEYS if "next" in key and not self.values.get(key, True)}
 
     @property
     def page_count(self) -> int | None:
-        return self._count(_PAGE_COUNT_KEYS)
+        return self._first_count(_PAGE_COUNTS)
 
     @property
     def page_size(self) -> int | None:
-        return self._count(("perpage", "pagesize"))
+        return self._first_count(_PAGE_SIZES)
 
     @property
     def page_number(self) -> int | None:
-        """Spring says `number`, beside `totalPages`."""
-        names = (
-            "page",
-            "currentpage",
-            "pagenumber",
-            "pageindex",
-            *["number"] * ("totalpages" in self.values),
-        )
-        return self._count(names)
+        return self._first_count((*_PAGE_NUMBERS, "number") if self._is_spring else _PAGE_NUMBERS)
+
+    @property
+    def pages_before(self) -> int:
+        return max((self.page_number or 0) - (not self.is_zero_based), 0)
 
     @property
     def is_zero_based(self) -> bool:
-        return self.page_number == 0 or {"number", "totalpages"} <= self.values.keys()
+        return self.page_number == 0 or self._is_spring
 
     @property
     def offset(self) -> int | None:
-        return self._count(("offset", "startindex", "startat", "skip"))
+        return self._first_count(_OFFSETS)
 
     def total(self, on_this_page: int) -> int | None:
-        """`count` can also mean the items on this page."""
-        total, count = self._count(_TOTAL_KEYS), self._count(("count",)) or 0
+        """`count` is a total only if it is larger, since it can also mean this page's rows."""
+        total = self._first_count((*_TOTALS, *_VAGUE_TOTALS))
+        count = self._first_count(["count"]) or 0
         return count if total is None and count > on_this_page else total
 
-    def _count(self, keys: Iterable[str]) -> int | None:
+    @property
+    def _is_spring(self) -> bool:
+        """Spring Data calls the page `number`, and counts it from 0."""
+        return "number" in self.values and "totalpages" in self.values
+
+    def _first_count(self, keys: Iterable[str]) -> int | None:
         counts = (as_count(self.values[key]) for key in keys if key in self.values)
         return next((count for count in counts if count is not None), None)
 
@@ -139,20 +190,25 @@ class Facts:
                 self.values["nextlink"] = link.get("href", link.get("url"))
 
 
+def is_paging_header(name: str) -> bool:
+    return _plain_header(name) in _PAGING_HEADERS
+
+
 def is_about_paging(key: str) -> bool:
     """Whether an object under this key may tell of other pages."""
-    return _META_KEY.search(key) is not None
+    return _PAGING_OBJECT.search(key) is not None
 
 
-def is_sign(key: str, value: Any) -> bool:
-    """Whether a member points to the next page, and holds no items."""
+def is_pointer(key: str, value: Any) -> bool:
+    """Whether a field speaks of the next page, and holds no rows."""
     if isinstance(value, dict) and is_about_paging(key):
-        has_items = any(isinstance(each, list) for each in value.values())
-        return not has_items and any(plain_name(name) in _SIGN_KEYS for name in (key, *value))
-    return plain_name(key) in _SIGN_KEYS and not isinstance(value, list)
+        has_rows = any(isinstance(each, list) for each in value.values())
+        return not has_rows and any(plain_name(name) in _NEXT_OR_MORE for name in (key, *value))
+    return plain_name(key) in _NEXT_OR_MORE and not isinstance(value, list)
 
 
 def as_count(value: Any) -> int | None:
+    """A whole number that is not negative, also if it is written as text."""
     if type(value) is str and value.isascii() and value.isdigit() and len(value) < 19:
         return int(value)
     return value if type(value) is int and value >= 0 else None
@@ -162,3 +218,7 @@ def plain_name(name: str) -> str:
     """`next_cursor`, `nextCursor` and `Next-Cursor` are all `nextcursor`."""
     folded = name.lower()
     return folded if folded.isalpha() else re.sub(r"[^a-z]", "", folded)
+
+
+def _plain_header(name: str) -> str:
+    return plain_name(name.lower().removeprefix("x-"))

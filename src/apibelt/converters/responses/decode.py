@@ -23,7 +23,7 @@ PLAIN_JSON = ("application/json", "application/json; charset=utf-8")
 MAX_IMAGE_BYTES = 3_700_000
 MAX_IMAGE_SIDE = 8000
 # A parsed record takes some hundred bytes, however short it was on the wire.
-MAX_RECORDS = 1_000_000
+MAX_RECORDS = {"lines": 1_000_000, "events": 200_000}
 
 # The JSON parser lets no other thread run, so it is given this many bytes at a time.
 _JSON_STEP = 5_000_000
@@ -107,9 +107,9 @@ def _parse(text: str, content_type: str, is_error: bool, is_complete: bool) -> D
         if data is not text or not ("}\n{" in text or "}\r\n{" in text):
             return Decoded(data)
         kind = "lines"  # Some servers label JSON Lines as JSON.
-    if kind in ("lines", "events"):
-        if text.count("\n" if kind == "lines" else "data:") > MAX_RECORDS:
-            return Decoded(text, notes={"unparsed": f"Over {MAX_RECORDS:,} records stay text."})
+    if limit := MAX_RECORDS.get(kind):
+        if text.count("\n" if kind == "lines" else "data:") > limit:
+            return Decoded(text, notes={"unparsed": f"Over {limit:,} records stay text."})
         return Decoded(list(_records(text) if kind == "lines" else _events(text, is_complete)))
     is_html = essence(content_type) == "text/html"
     if (is_html and is_error and text.startswith("<")) or (

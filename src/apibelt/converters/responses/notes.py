@@ -29,16 +29,14 @@ _FAILED_REDIRECT = re.compile(r"log[-_ ]?in|sign[-_ ]?in|unauth|error|fail|inval
 
 
 def read_response(
-    response: Response, method: str, secrets: Secrets, operation: Operation | None = None
+    response: Response, method: str, secrets: Secrets, operation: Operation
 ) -> Decoded:
     """Secrets are masked here, before a `select` could take one apart."""
     status, headers = response.status, response.headers
-    responses = (
-        dict(operation.document.entries(operation.node.get("responses"))) if operation else {}
-    )
+    responses = operation.responses
     is_error = response.is_error and not _is_declared_success(response, method, responses)
     declared = responses.get(str(status)) or responses.get(f"{status // 100}XX")
-    if declared is None and operation:
+    if declared is None:
         declared = responses.get("default") if is_error else operation.success
     shown = _answer_headers(response, method, as_object(declared), secrets)
     if response.body:
@@ -124,7 +122,11 @@ def _answer_headers(
         if name.lower() in headers and name.title() not in names and not _NOISE.search(name.lower())
     )
     sent = [name for name in names if headers.get(name.lower())][:_MAX_HEADERS]
-    return {name: clip(secrets.mask(headers[name.lower()]), _MAX_HEADER_CHARS) for name in sent}
+    shown, room = {}, _MAX_HEADER_CHARS
+    for name in sent:
+        shown[name] = clip(secrets.mask(headers[name.lower()]), max(room, 100))
+        room -= len(shown[name])
+    return shown
 
 
 def _is_declared_success(response: Response, method: str, responses: JsonObject) -> bool:

@@ -1,0 +1,313 @@
+"""Walks over seeded servers in many paging styles: every row comes once, or the result says so."""
+
+import json
+import random
+from dataclasses import dataclass, field
+
+import pytest
+
+from tests.support.documents import INTEGER, STRING, document, fields, operation, parameter
+from tests.support.servers import Reply
+
+POSITIONS = {
+    "page from 1": ["page", "pageNumber", "page_no"],
+    "page from 0": ["page", "pageIndex"],
+    "offset": ["offset", "$skip", "SkipCount", "startAt"],
+    "offset from 1": ["start_index"],
+    "cursor": ["cursor", "pageToken", "marker"],
+    "last id": ["starting_after"],
+    "link": ["page_state"],
+    "odata": ["$skiptoken"],
+    "unknown": ["window"],
+}
+SIZES = ["limit", "per_page", "$top", "MaxResultCount"]
+TOTALS = [None, None, "total", "totalCount", "total_entries", "X-Total-Count", "Content-Range"]
+TROUBLES = ["ignored", "insert", "delete", "shuffle", "gap", "failure", "clamp", "not found"]
+
+
+@dataclass
+class Api:
+    """One list behind a random mixture of paging habits, and at most one trouble."""
+
+    rng: random.Random
+    style: str
+    trouble: str | None
+    asked: list = field(default_factory=list)
+
+    def __post_init__(self):
+        pick = self.rng.choice
+        self.cap = pick([5, 7, 10, 20])
+        self.has_ids = self.style == "last id" or pick([True, True, False])
+        self.rows = [self.row(n) for n in range(pick([0, 3, 10, 20, 21, 45, 60]))]
+        self.original = list(self.rows)
+        self.position, self.size = pick(POSITIONS[self.style]), pick(SIZES)
+        # Nothing could show these troubles without a total.
+        needs_total = self.style == "unknown" or self.trouble in ("delete", "gap", "shuffle")
+        self.total = pick(TOTALS[2:] if needs_total else TOTALS)
+        self.has_flag = pick([False, False, True])
+        self.nesting = pick([("items",), ("runs",), ("data", "users"), ("a", "b", "nodes")])
+        is_bare = self.total in (None, "X-Total-Count", "Content-Range") and pick([True, False])
+        if is_bare and self.style not in ("cursor", "odata"):
+            self.nesting, self.has_flag = (), False
+        self.is_pointed = self.style in ("cursor", "link", "odata")
+        self.has_spare = pick([True, False])
+        self.in_body = self.style not in ("link", "odata") and pick([False, False, True])
+
+    def row(self, number):
+        return {"id": number} if self.has_ids else {"name": f"n{number}"}
+
+    def document(self):
+        arguments = {self.size: INTEGER}
+        if self.style not in ("link", "odata"):
+            arguments[self.position] = STRING if self.style == "cursor" else INTEGER
+        if self.style == "offset from 1" and not self.trouble:
+            arguments[self.position] = INTEGER | {"default": 1}
+        if self.has_spare and self.style not in ("unknown", "last id"):
+            arguments |= {"skip": INTEGER} if self.is_pointed else {"cursor": STRING}
+        if self.in_body:
+            return document({"POST /rows": operation("rows", body=fields(**arguments))})
+        named = [parameter(name, schema=schema) for name, schema in arguments.items()]
+        return document({"GET /rows": operation("rows", *named)})
+
+    def __call__(self, seen):
+        given = json.loads(seen.body or "{}") if self.in_body else seen.params
+        self.asked.append(given)
+        if len(self.asked) == 2:
+            if self.trouble == "failure":
+                return Reply("", 500)
+            self.change_rows()
+        size = min(int(given.get(self.size, self.cap)), self.cap)
+        start = self.start(given, size)
+        if start and start >= len(self.rows):
+            if self.trouble == "not found":
+                return Reply({"detail": "No such page"}, 404)
+            if self.trouble == "clamp":
+                start = max(len(self.rows) - 1, 0) // size * size
+        rows = self.rows[start : start + size]
+        if self.trouble == "gap" and start == size:
+            self.original = [row for row in self.original if row not in rows]
+            rows = []
+        return self.reply(rows, start, start + size if start + size < len(self.rows) else None)
+
+    def change_rows(self):
+        if self.trouble == "insert":
+            self.rows.insert(0, self.row(999))
+        elif self.trouble == "delete" and self.rows:
+            self.original.remove(self.rows.pop(0))
+        elif self.trouble == "shuffle":
+            self.rng.shuffle(self.rows)
+
+    def start(self, given, size):
+        value = None if self.trouble == "ignored" else given.get(self.position)
+        skipped = int(given.get("skip", 0))
+        if value is None:
+            return skipped
+        if self.style == "last id":
+            return next((n + 1 for n, row in enumerate(self.rows) if row["id"] == int(value)), 0)
+        number = max(int(str(value).lstrip("c")) - self.style.endswith("from 1"), 0)
+        return skipped + number * (size if self.style.startswith("page") else 1)
+
+    def reply(self, rows, start, following):
+        around, headers, total = {}, {}, len(self.rows)
+        if self.total == "Content-Range":
+            span = f"{start}-{start + len(rows) - 1}" if rows else "*"
+            headers[self.total] = f"items {span}/{total}"
+        elif self.total:
+            (headers if self.total.startswith("X-") else around)[self.total] = total
+        if self.has_flag:
+            around["has_more"] = following is not None
+        if self.style == "cursor":
+            around["next_cursor"] = following and f"c{following}"
+        elif self.style == "link" and following:
+            headers["Link"] = f'</rows?page_state={following}>; rel="next"'
+        elif self.style == "odata" and following:
+            around["@odata.nextLink"] = f"/rows?$skiptoken={following}"
+        elif self.has_spare and not self.is_pointed:
+            around["next_cursor"] = None
+        data = rows
+        for depth, key in enumerate(reversed(self.nesting)):
+            data = {key: data} | ({} if depth else around)
+        return Reply(data, headers=headers)
+
+    def rows_in(self, data):
+        for key in self.nesting:
+            data = data[key]
+        return data
+
+
+def call(api, load, server, pages):
+    """The rows that came, and the notes beside them."""
+    server.answer = api
+    rules = {"rows": {"risk": "read"}}
+    arguments = api.rng.choice([{}, {}, {api.size: 100}, {api.size: 5}])
+    if api.in_body:
+        arguments = {"body": arguments}
+    elif arguments:
+        arguments = {api.size.lstrip("$"): arguments[api.size]}
+    with load(api.document(), rules=rules, retries=0) as toolbox:
+        result = toolbox.call("rows", arguments, pages=pages)
+    assert not result.is_error, result.content
+    shown = json.loads(result.content)
+    return api.rows_in(result.data), {} if shown == result.data else shown
+
+
+@pytest.mark.parametrize("style", POSITIONS)
+def test_a_steady_list_comes_complete_and_in_order(style, load, server):
+    for seed in range(40):
+        api = Api(random.Random(f"{style}{seed}"), style, None)
+        rows, notes = call(api, load, server, "all")
+        # In these two cases the document hides how to page, and only the total shows the gap.
+        is_hidden = style == "unknown" or (style == "page from 0" and api.total)
+        # A full page that has no link looks the same as one that was cut off at its size.
+        if not (style == "link" and len(api.asked) == 1):
+            assert ("incomplete" in notes) == (rows != api.rows), (seed, vars(api), notes)
+        assert rows == api.rows or is_hidden, (seed, vars(api), notes)
+        assert len(api.asked) <= len(api.rows) // 5 + 3
+
+
+@pytest.mark.parametrize("trouble", TROUBLES)
+def test_under_any_trouble_every_row_comes_once_or_the_result_says_so(trouble, load, server):
+    for seed in range(90):
+        rng = random.Random(f"{trouble}{seed}")
+        api = Api(rng, rng.choice(list(POSITIONS)), trouble)
+        rows, notes = call(api, load, server, "all")
+        is_right = all(rows.count(row) == 1 for row in api.original)
+        assert is_right or "incomplete" in notes, (seed, vars(api), notes)
+
+
+@pytest.mark.parametrize("pages", [1, 2])
+def test_the_first_pages_never_pass_for_all_if_the_server_tells(pages, load, server):
+    for seed in range(90):
+        rng = random.Random(f"{pages}{seed}")
+        api = Api(rng, rng.choice(list(POSITIONS)), None)
+        rows, notes = call(api, load, server, pages)
+        if rows != api.rows and (api.total or api.has_flag or api.is_pointed):
+            assert notes.keys() & {"more_pages", "incomplete"}, (seed, vars(api), notes)
+
+
+ROWS = [{"id": number} for number in range(25)]
+PAGE, OFFSET, LIMIT = (parameter(name, schema=INTEGER) for name in ("page", "offset", "limit"))
+
+
+@pytest.fixture
+def get(load, server):
+    """The notes and the data that a model gets from a tool with these parameters."""
+
+    def get(*parameters, arguments=None, pages=None, **more):
+        api = load(document({"GET /rows": operation("rows", *parameters, **more)}), retries=0)
+        result = api.call("rows", arguments, pages=pages)
+        shown = json.loads(result.content)
+        return {} if shown == result.data else shown, result.data
+
+    return get
+
+
+def by_offset(seen):
+    return {"rows": ROWS[int(seen.params.get("offset", 0)) :][:10], "total": 25}
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {"users": ROWS[:3], "totalCount": 25},
+        {"users": ROWS[:3], "total": 25},
+        {"response": {"docs": ROWS[:3], "numFound": 25}},
+        {"items": ROWS[:3], "page": 1, "total_pages": 9},
+        Reply(ROWS[:3], headers={"X-Total": "25"}),
+        Reply(ROWS[:3], 206, {"Content-Range": "items 0-2/25"}),
+    ],
+)
+def test_one_page_of_a_list_that_cannot_be_paged_says_so(answer, get, server):
+    server.answer = answer
+    assert "is not known" in get()[0]["more_pages"]
+    assert "incomplete" in get(pages="all")[0]
+
+
+def test_an_invoices_total_is_not_a_count_of_rows(get, server):
+    server.answer = {"id": 7, "items": ROWS[:2], "total": 990}
+    assert get(pages="all")[0] == {}
+
+
+def test_a_page_that_fills_its_limit_may_have_more(get, server):
+    server.answer = ROWS[:3]
+    assert "more_pages" in get(LIMIT, arguments={"limit": 3})[0]
+    assert get(LIMIT, arguments={"limit": 4}, pages="all")[0] == {}
+
+
+def test_a_walk_that_stops_at_a_limit_says_so_and_can_go_on(get, server, monkeypatch):
+    server.answer = by_offset
+    assert "incomplete" not in get(OFFSET, pages=2)[0]
+    monkeypatch.setattr("apibelt.executor.pages.MAX_RESPONSE_BYTES", 200)
+    notes, data = get(OFFSET, pages="all")
+    assert data["rows"] == ROWS[:20] and "Stopped after 2 pages" in notes["incomplete"]
+    assert notes["next_page"]["arguments"] == {"offset": 20}
+
+
+def test_a_list_without_end_stops_at_the_page_limit(get, server, monkeypatch):
+    for module in ("pages", "resolving"):
+        monkeypatch.setattr(f"apibelt.executor.{module}.MAX_PAGES", 4)
+    server.answer = lambda _: {"rows": [len(server.seen)], "next": f"?c={len(server.seen)}"}
+    notes, data = get(pages="all")
+    assert data["rows"] == [1, 2, 3, 4] and "Stopped after 4 pages" in notes["incomplete"]
+
+
+def test_a_walk_that_began_by_offset_does_not_add_a_cursor(get, server):
+    server.answer = lambda seen: by_offset(seen) | {"next_cursor": "c"}
+    data = get(OFFSET, parameter("cursor"), arguments={"offset": 5}, pages="all")[1]
+    assert data["rows"] == ROWS[5:] and all("cursor" not in seen.params for seen in server.seen)
+
+
+def test_a_row_that_comes_again_at_a_cursor_is_left_out(get, server):
+    server.answer_in_turn({"rows": ROWS[:3], "next_cursor": "2"}, {"rows": ROWS[2:5]})
+    assert get(parameter("cursor"), pages="all") == ({}, {"rows": ROWS[:5]})
+
+
+def test_rows_that_share_an_id_all_stay(get, server):
+    history = [{"id": 1, "version": version} for version in range(4)]
+    server.answer_in_turn({"rows": history[:2], "next_cursor": "2"}, {"rows": history[2:]})
+    assert get(parameter("cursor"), pages="all") == ({}, {"rows": history})
+
+
+def test_a_scroll_id_that_never_changes_is_asked_again(get, server):
+    server.answer_in_turn(*({"hits": ROWS[n : n + 10], "_scroll_id": "s"} for n in (0, 10, 20, 30)))
+    notes, data = get(parameter("scroll_id"), pages="all")
+    assert (notes, data["hits"]) == ({}, ROWS)
+
+
+def test_a_total_that_only_counts_its_own_page_does_not_end_the_walk(get, server):
+    server.answer = lambda seen: {"rows": (rows := by_offset(seen)["rows"]), "total": len(rows)}
+    notes, data = get(OFFSET, pages="all")
+    assert (notes, data["rows"]) == ({}, ROWS)
+
+
+def test_an_empty_numbered_page_is_passed_if_the_server_says_there_is_more(get, server):
+    pages = [(ROWS[:2], True), ([], True), ([], True), (ROWS[2:4], False)]
+    server.answer_in_turn(*({"rows": rows, "has_more": more, "page": 1} for rows, more in pages))
+    notes, data = get(PAGE, pages="all")
+    assert (notes, data["rows"]) == ({}, ROWS[:4])
+
+
+def test_a_dynamodb_key_is_a_cursor(load, server):
+    key = {"id": {"N": "1"}}
+    server.answer_in_turn({"Items": ROWS[:2], "LastEvaluatedKey": key}, {"Items": ROWS[2:4]})
+    scan = operation("rows", body=fields(ExclusiveStartKey={"type": "object"}))
+    result = load(document({"QUERY /rows": scan})).call("rows", pages="all")
+    assert result.data == {"Items": ROWS[:4]} and server.last.json == {"ExclusiveStartKey": key}
+
+
+@pytest.mark.parametrize("body", ["id\n1\n", b"\0\1"])
+def test_pages_that_cannot_be_counted_or_joined_say_so(body, load, server):
+    link = {"Link": '<?page=2>; rel="next"'} if isinstance(body, bytes) else {}
+    server.answer_in_turn(Reply(body, headers=link), Reply(body))
+    api = load(document({"GET /rows": operation("rows", PAGE)}))
+    assert "incomplete" in api.call("rows", pages="all").content
+
+
+def test_paging_headers_are_shown_only_where_no_note_says_the_same(get, server):
+    sent = {"X-Total-Count": "25", "Link": '<?page=2>; rel="next"'}
+    responses = {"200": {"description": "OK", "headers": {name: {} for name in sent}}}
+    server.answer = Reply(ROWS[:10], headers=sent)
+    notes = get(PAGE, responses=responses)[0]
+    assert notes["total"] == 25 and "headers" not in notes
+    server.answer = Reply({}, headers={"X-Total-Count": "25"})
+    assert get(responses=responses)[0]["headers"] == {"X-Total-Count": "25"}
