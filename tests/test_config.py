@@ -7,6 +7,7 @@ import pytest
 import apibelt
 from apibelt import Changes, Toolbox
 from tests.support.documents import NOTES
+from tests.support.servers import Reply, free_port
 
 
 @pytest.fixture
@@ -80,6 +81,46 @@ def test_an_edit_does_not_drop_the_last_good_tools_of_a_broken_file(config):
         config.write_text("services: [{source: apis, concurrency: 8}]")
         assert api.reload().removed == []
         assert api.services == ["a", "b"]
+
+
+def test_an_unreachable_service_is_reported_and_tried_again(config, server, caplog):
+    server.files["/o.json"] = Reply("", 503)
+    services = "services:\n  down: '${API_URL}/o.json'\n  a: notes.json\n"
+    config.write_text(services + f"  dead: http://127.0.0.1:{free_port()}/o.json\n")
+    with Toolbox.from_config(config) as api:
+        assert (api.services, [each.service for each in api.skipped]) == (["a"], ["down", "dead"])
+        assert "503" in caplog.text
+        config.write_text(services + "  b: notes.json\n")
+        changes = api.reload()
+        assert (api.services, list(changes.errors)) == (["a", "b"], ["down"])
+        server.files["/o.json"] = NOTES
+        assert "down_listNotes" in api.reload().added
+        assert (api.reload(), api.skipped) == (Changes(), [])
+
+
+def test_an_edited_service_stays_as_it_was_while_it_is_unreachable(config, server):
+    server.files["/o.json"] = NOTES
+    config.write_text("services: {a: '${API_URL}/o.json'}")
+    with Toolbox.from_config(config) as api:
+        server.files["/o.json"] = Reply("", 503)
+        config.write_text(
+            "services: {a: {source: '${API_URL}/o.json', exclude: getNote}, b: notes.json}"
+        )
+        assert "503" in api.reload().errors["a"]
+        assert api.tool("a_getNote") and api.tool("b_getNote")
+        server.files["/o.json"] = NOTES
+        assert api.reload() == Changes(removed=["a_getNote"])
+
+
+def test_a_late_service_is_checked_like_any_other(config, server):
+    server.files["/o.json"] = Reply("", 503)
+    config.write_text("services: {a: {source: '${API_URL}/o.json', exclude: deletNote}}")
+    with pytest.raises(apibelt.Error, match="503"):
+        Toolbox.from_config(config)
+    with Toolbox.from_config(config, watch=3600) as api:
+        server.files["/o.json"] = NOTES
+        assert "Did you mean deleteNote" in api.reload().errors["a"]
+        assert api.services == []
 
 
 def test_a_list_of_services_needs_no_names_and_code_overrides_the_file(config):

@@ -1,7 +1,10 @@
-"""The config file: toolbox options and many services, in YAML."""
+"""Reads the config file, a toolbox's options and services in YAML, and follows its changes."""
 
+import asyncio
 import os
 import re
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,14 +12,15 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, create_model
 
 from apibelt.auth.oauth2 import OAuth2
 from apibelt.auth.resolve import Authenticator
+from apibelt.core.concurrency import Gate
 from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject
 from apibelt.core.rules import checked
 from apibelt.discovery.changes import Changes
 from apibelt.discovery.registry import Registry
-from apibelt.discovery.sources.document import url_of
-from apibelt.discovery.sources.fetch import Fetcher, label_of
-from apibelt.discovery.sources.source import Source
+from apibelt.discovery.sources.fetch import Fetcher
+from apibelt.discovery.sources.locations import label_of, url_of
+from apibelt.discovery.sources.source import Source, Unreachable
 from apibelt.openapi.parse import parse
 from apibelt.options import (
     ServiceOptions,
@@ -29,6 +33,7 @@ from apibelt.options import (
 
 _VARIABLE = re.compile(r"\$(\$?)\{(?:([A-Za-z_]\w*)(?::-([^}]*))?\})?")
 _NEED_RESTART = [name for name, each in declared(ToolboxOptions).items() if each.needs_restart]
+_SOURCES_AT_ONCE = 32
 
 
 def _as_typed(value: Any) -> Any:
@@ -42,10 +47,14 @@ _Text = Annotated[str, BeforeValidator(_as_typed)]
 
 
 class _Strict(BaseModel):
+    """A group of settings that refuses unknown names."""
+
     model_config = ConfigDict(extra="forbid")
 
 
 class _OAuth2(_Strict):
+    """An OAuth2 client as it is written under `auth`."""
+
     client_id: _Text
     client_secret: _Text | None = None
     token_url: str | None = None
@@ -65,10 +74,12 @@ def _model(name: str, group: type, **more: Any) -> type[_Strict]:
 
 
 _Service: Any = _model("_Service", ServiceOptions, source=(str, ...))
-_File: Any = _model("_File", ToolboxOptions, version=(Literal[1], 1), services=(Any, None))
+_File: Any = _model("_File", ToolboxOptions, version=(Literal[1, "1"], 1), services=(Any, None))
 
 
 class ConfigFile:
+    """One config file, and the sources that its services came from."""
+
     def __init__(self, path: str | os.PathLike[str], overrides: ToolboxOptions) -> None:
         self._path = Path(os.path.abspath(os.path.expanduser(path)))
         self._overrides = overrides
@@ -76,24 +87,27 @@ class ConfigFile:
             self.options, self._entries = self._read(self._path.read_bytes())
         except OSError as error:
             raise Error(f"Cannot read {self._path}: {error.strerror}.") from None
-        self._mounted: dict[str, tuple[JsonObject, Source]] = {}
+        self._sources: dict[str, tuple[JsonObject, Source]] = {}
 
     async def attach(
         self, registry: Registry, authenticator: Authenticator, settings: ToolboxOptions
     ) -> None:
         """Adds the file's services, and has every reload follow the file."""
         self._registry, self._authenticator, self._settings = registry, authenticator, settings
-        self._shelf = Fetcher("", None, authenticator, settings).shelf(None)
-        await self._apply(self._entries)
-        await self._shelf.read(self._path.as_uri())
+        self._files = Fetcher("", None, authenticator, settings).files(None)
+        self._opening = Gate(_SOURCES_AT_ONCE)
+        errors = (await self._apply(self._entries)).errors
+        if errors and not (registry.snapshot.services or settings["watch"]):
+            raise Error("\n".join(list(errors.values())[:5]))
+        await self._files.read(self._path.as_uri())
         registry.follow_config = self._follow
 
     async def _follow(self) -> Changes:
         """The whole file takes effect at once, or none of it."""
         try:
-            await self._shelf.refresh()
-            options, entries = self._read((await self._shelf.read(self._path.as_uri())).data)
-            if self._mounted and not entries:
+            await self._files.refresh()
+            options, entries = self._read((await self._files.read(self._path.as_uri())).data)
+            if self._sources and not entries:
                 raise Error(f"{self._path} lists no services any more.")
             settings = with_defaults(options, ToolboxOptions)
             changes = await self._apply(entries)
@@ -105,37 +119,52 @@ class ConfigFile:
         return changes
 
     async def _apply(self, entries: dict[str, JsonObject]) -> Changes:
-        mounted = {}
-        for key, entry in entries.items():
-            before, mount = self._mounted.get(key, ({}, None))
-            if mount is None or entry != before:
-                options: Any = {name: value for name, value in entry.items() if name != "source"}
-                options["auth"] = _auth(entry.get("auth"))
-                check_options(options, ServiceOptions)
-                earlier, mount = (
-                    mount,
-                    Source(entry["source"], options, self._authenticator, self._settings),
-                )
-                await mount.open(earlier)
-            mounted[key] = entry, mount
-        old, new = ([mount for _, mount in each.values()] for each in (self._mounted, mounted))
-        leaving, coming = (
-            [each for each in old if each not in new],
-            [each for each in new if each not in old],
+        """Opens the entries that are new or edited, and swaps them in together."""
+        edited = {key: entry for key, entry in entries.items() if entry != self._entry(key)}
+        # Waiting for all of them leaves no task running when one has a mistake.
+        opened = await asyncio.gather(
+            *map(self._open, edited, edited.values()), return_exceptions=True
         )
-        changes = (
-            await self._registry.replace(leaving, coming, is_reload=bool(old))
-            if leaving or coming
-            else Changes()
-        )
-        self._mounted = mounted
-        return changes
+        sources = {key: each for key, each in self._sources.items() if key in entries}
+        errors: dict[str, str] = {}
+        for key, source in zip(edited, opened, strict=True):
+            if isinstance(source, BaseException):
+                raise source
+            errors |= {} if source.is_open else source.errors
+            # A working service stays as it was until its new entry can be loaded.
+            if source.is_open or key not in sources or not sources[key][1].is_open:
+                sources[key] = edited[key], source
+        old = dict.fromkeys(source for _, source in self._sources.values())
+        new = dict.fromkeys(sources[key][1] for key in entries)
+        changes = Changes()
+        if old != new:
+            leaving = [each for each in old if each not in new]
+            coming = [each for each in new if each not in old]
+            changes = await self._registry.replace(leaving, coming, is_reload=bool(old))
+        self._sources = sources
+        return replace(changes, errors=errors)
+
+    def _entry(self, key: str) -> JsonObject | None:
+        return self._sources[key][0] if key in self._sources else None
+
+    async def _open(self, key: str, entry: JsonObject) -> Source:
+        """A source that cannot be reached is returned unopened, and each reload tries it again."""
+        options: Any = {name: value for name, value in entry.items() if name != "source"}
+        options["auth"] = _auth(entry.get("auth"))
+        check_options(options, ServiceOptions)
+        source = Source(entry["source"], options, self._authenticator, self._settings)
+        async with self._opening:
+            with suppress(Unreachable):
+                await source.open(self._sources[key][1] if key in self._sources else None)
+        return source
 
     def _read(self, text: bytes) -> tuple[ToolboxOptions, dict[str, JsonObject]]:
         try:
             data = _with_variables(parse(text))
         except Error as error:
             raise Error(f"Cannot read {self._path}: {error}.") from None
+        except RecursionError:
+            raise Error(f"Cannot read {self._path}: it is nested too deeply.") from None
         file = checked(_File, data, str(self._path))
         options: Any = file.model_dump(exclude_none=True, exclude={"version", "services"})
         for key in options:
@@ -163,11 +192,10 @@ class ConfigFile:
         return options | self._overrides, entries
 
     def _beside(self, location: Any) -> Any:
-        if not isinstance(location, str):
+        """A path as it is meant in the file: relative to it."""
+        if not isinstance(location, str) or "://" in location:
             return location
-        return (
-            location if "://" in location else str(self._path.parent / os.path.expanduser(location))
-        )
+        return str(self._path.parent / os.path.expanduser(location))
 
 
 def _auth(written: Any) -> Any:

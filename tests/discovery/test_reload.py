@@ -7,6 +7,7 @@ import queue
 import threading
 import time
 import tracemalloc
+from types import SimpleNamespace
 
 import fastapi
 import pytest
@@ -15,6 +16,7 @@ import yaml
 
 import apibelt
 from apibelt import Changes
+from apibelt.discovery.sources import fetch
 from tests.support.documents import INTEGER, STRING, document, fields, operation, parameter, ref
 from tests.support.servers import Reply, free_port
 
@@ -215,6 +217,94 @@ def test_a_rename_cannot_slip_out_of_a_safeguard(options, renamed, file, load):
     assert api.tools() == before
 
 
+SEARCH = {"POST /search": operation("search")}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "risk", "operations"),
+    [
+        ("search", "read", {"DELETE /index": operation("search")}),
+        ("search", "write", {"DELETE /search": operation("search")}),
+        ("search", "read", {"PUT /search": operation("search")}),
+        ("search*", "read", SEARCH | {"DELETE /index": operation("searchIndex")}),
+        ("find*", "read", SEARCH | {"PATCH /index": operation("findAndChange")}),
+    ],
+)
+def test_a_reload_brings_no_more_harmful_method_under_a_lowered_risk(
+    pattern, risk, operations, file, load
+):
+    file.write_text(json.dumps(document(SEARCH)))
+    api = load(file, rules={pattern: {"risk": risk}})
+    file.write_text(json.dumps(document(operations)))
+    assert f"the rule for {pattern!r} would now make" in api.reload().errors["test"]
+    assert [tool.method for tool in api] == ["POST"]
+
+
+def test_a_lowered_risk_is_not_inherited_in_two_steps_or_by_a_new_file(file, load):
+    file.write_text(json.dumps(document(SEARCH | {"GET /a": operation("a")})))
+    api = load(file.parent, rules={"search": {"risk": "read"}})
+    file.write_text(json.dumps(spec("a")))
+    assert api.reload() == Changes(removed=["api_search"])
+    for path in (file, file.with_name("other.json")):
+        path.write_text(json.dumps(document({"DELETE /index": operation("search")})))
+    assert sorted(api.reload().errors) == ["api", "other"]
+
+
+def test_a_lowered_risk_covers_more_of_the_same_method_or_of_one_that_it_names(file, load):
+    file.write_text(json.dumps(document(SEARCH)))
+    api = load(file, rules={"search*": {"risk": "read"}, "DELETE /drafts*": {"risk": "write"}})
+    more = {"POST /b": operation("searchMore"), "DELETE /drafts": operation("dropDrafts")}
+    file.write_text(json.dumps(document(SEARCH | more)))
+    assert api.reload() == Changes(added=["searchMore", "dropDrafts"])
+
+
+@pytest.mark.parametrize("is_for_one_operation", [False, True])
+@pytest.mark.parametrize("to", ["path", "origin"])
+def test_a_reload_does_not_move_calls(to, is_for_one_operation, file, load, server, other_server):
+    first = {"servers": [{"url": f"{server.url}/sandbox"}]}
+    file.write_text(json.dumps(spec("a") | first))
+    api = load(file, base_url=None)
+    url = f"{server.url}/live" if to == "path" else f"{other_server.url}/sandbox"
+    moved = {"servers": [{"url": url}]}
+    file.write_text(
+        json.dumps(spec("a", **moved) | first if is_for_one_operation else spec("a") | moved)
+    )
+    assert f"moves calls from {server.url}/sandbox to {url}" in api.reload().errors["test"]
+    api.call("a")
+    assert [seen.path for seen in server.seen + other_server.seen] == ["/sandbox/a"]
+
+
+def test_the_watcher_waits_for_a_yaml_file_to_stop_changing(tmp_path, load, monkeypatch):
+    """The file's time is set, and the watcher's waits are counted, so that no real time matters."""
+    file, heard, waits = tmp_path / "api.yaml", queue.Queue(), threading.Semaphore(0)
+    file.write_text(yaml.safe_dump(spec("a", "b")))
+    monkeypatch.setattr(fetch, "SETTLING_SECONDS", 0.001)
+
+    def now():
+        waits.release()
+        return file.stat().st_mtime + age
+
+    age = 1
+    monkeypatch.setattr(fetch, "time", SimpleNamespace(time=now, monotonic=time.monotonic))
+    api = load(file, watch=0.01, on_change=heard.put)
+    (half := tmp_path / "half").write_text(yaml.safe_dump(spec("a")))
+    half.replace(file)
+    while waits.acquire(blocking=False):
+        pass
+    assert all(waits.acquire(timeout=10) for _ in range(100))
+    assert (len(list(api)), heard.empty()) == (2, True)
+    age = 3
+    assert heard.get(timeout=10) == Changes(removed=["b"])
+
+
+def test_a_problem_that_was_there_from_the_start_blocks_no_update(file, load):
+    text = '{"openapi": "3.0.0", "paths": {"/a": {"get": {}, "get": {"summary": "%s"}}}}'
+    file.write_text(text % "Old")
+    api = load(file)
+    file.write_text(text % "New")
+    assert api.reload().affects_tools
+
+
 def test_a_clash_keeps_the_old_tools_until_it_is_gone(file, load):
     api = load(file)
     api.add(spec("x"))
@@ -271,9 +361,9 @@ async def test_services_change_under_fifty_callers(file, load, monkeypatch):
     api, port, results = load(steady.parent, watch=0.05), free_port(), []
     scans, reload = collections.Counter(), api._registry._reload
 
-    async def counted(mount):
-        changes = await reload(mount)
-        scans[mount] += 1
+    async def counted(source):
+        changes = await reload(source)
+        scans[source] += 1
         return changes
 
     monkeypatch.setattr(api._registry, "_reload", counted)
@@ -292,7 +382,7 @@ async def test_services_change_under_fifty_callers(file, load, monkeypatch):
         file.with_name("dropped.json").write_text(json.dumps(spec("d")))
         file.write_text('{"openapi": "3.1.0", "pa')
         before = scans.copy()
-        while min(scans[mount] - before[mount] for mount in scans) < 2:  # two watch intervals
+        while min(scans[source] - before[source] for source in scans) < 2:  # two watch intervals
             await asyncio.sleep(0.005)
         assert [(await api.acall(name)).status for name in ("live_fresh", "dropped_d")] == [
             200,
@@ -306,3 +396,9 @@ async def test_services_change_under_fifty_callers(file, load, monkeypatch):
     for task in callers:
         task.cancel()
     assert [result.content for result in results if result.is_error] == []
+
+
+@pytest.mark.parametrize("asked", ["get_item_217", "GetItem217", "getItme217", "api.getItem217"])
+def test_an_unknown_name_is_answered_with_the_nearest_of_many(asked, load):
+    api = load(spec(*(f"{verb}Item{number}" for verb in ("get", "list") for number in range(300))))
+    assert "Did you mean getItem217" in api.call(asked).content

@@ -1,11 +1,15 @@
-"""Finding documents: files, URLs, pages, folders and catalogues."""
+"""Finding documents: files, URLs, pages, folders and catalogs."""
 
 import json
+import random
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
 
 import pytest
 import yaml
 
 import apibelt
+from apibelt.discovery.sources.locations import label_of, path_of, url_of
 from tests.support.documents import NOTES, document, operation, parameter
 from tests.support.servers import Reply, free_port
 
@@ -224,7 +228,7 @@ def test_a_folders_credentials_are_keyed_and_never_inherited(folder, load, serve
     assert [seen.headers["authorization"] for seen in server.seen] == ["Bearer token", None, None]
 
 
-def test_an_api_catalogue_yields_many_services_and_is_followed(server, other_server):
+def test_an_api_catalog_yields_many_services_and_is_followed(server, other_server):
     entries = [
         {"anchor": f"{server.url}/notes/v1", "service-desc": [{"href": "/n.json"}]},
         {"anchor": f"{server.url}/events", "service-desc": [{"href": "/asyncapi.json"}]},
@@ -315,3 +319,32 @@ def test_a_method_in_a_pattern_may_be_in_any_case(pattern, load):
 
 def test_a_path_alone_is_a_pattern_for_all_its_methods(load):
     assert names(load(exclude="/notes/*")) == ["listNotes", "createNote"]
+
+
+@pytest.mark.parametrize("pattern", ["Delete*", "delete*, save*"])
+def test_a_wildcard_that_misses_only_by_case_or_a_comma_is_refused(pattern, load):
+    with pytest.raises(apibelt.Error, match=r"matches nothing, not even (delete|save)Note"):
+        load(exclude=pattern)
+    assert "deleteNote" not in names(load(exclude=[pattern, "delete*", "save*", "purge*"]))
+
+
+@pytest.mark.parametrize("path", [r"\\server\share\my apis\a.json", r"C:\my apis\a#1.json"])
+def test_a_windows_path_comes_back_from_its_url(path):
+    assert path_of(PureWindowsPath(path).as_uri()).as_posix() == PureWindowsPath(path).as_posix()
+
+
+def test_a_reference_to_another_hosts_file_is_not_read_from_this_one(tmp_path, load):
+    (tmp_path / "q.json").write_text(json.dumps(parameter("q")))
+    remote = operation("a", {"$ref": f"file://elsewhere{tmp_path}/q.json"})
+    (tmp_path / "api.json").write_text(json.dumps(document({"GET /a": remote})))
+    assert "outside the document's folder" in load(tmp_path / "api.json").skipped[0].reason
+
+
+def test_any_text_is_a_location_or_an_error():
+    chance = random.Random(1)
+    pieces = [*"/\\:@#?%[]~. \0\n\ud800é", "file:", "http://", "//", "a", "C:", "%00", "%ff", "80"]
+    for _ in range(3000):
+        text = "".join(chance.choices(pieces, k=chance.randint(1, 6)))
+        with suppress(apibelt.Error):
+            label_of(url := url_of(text))
+            assert not url.startswith("file:") or isinstance(path_of(url), Path)

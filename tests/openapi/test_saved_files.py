@@ -1,6 +1,8 @@
 """Documents as people save them give the meant result, or a message that names the cause."""
 
 import json
+import random
+from contextlib import suppress
 
 import pytest
 
@@ -176,3 +178,26 @@ def test_an_overlay_reads_booleans_as_people_write_them(word, count, load, tmp_p
 def test_characters_that_only_look_right_are_named(text, cause, saved):
     with pytest.raises(apibelt.Error, match=cause):
         saved(text)
+
+
+def test_any_text_gives_json_data_or_an_error():
+    chance, parsed = random.Random(1), 0
+    pieces = [
+        *":-?,[]{}'\"#|>%\t\n\0",
+        "\n  ",
+        ": ",
+        "&a ",
+        "*a",
+        "<<: ",
+        "!!int ",
+        "paths",
+        "1.10",
+    ]
+    for _ in range(3000):
+        text = list(chance.choice([PETS, PETS + PETS, json.dumps(NOTES)]))
+        for _ in range(chance.randint(1, 3)):
+            text.insert(chance.randrange(len(text)), chance.choice(pieces))
+        with suppress(apibelt.Error):
+            json.dumps(parse("".join(text).encode(), skipped=[]), allow_nan=False)
+            parsed += 1
+    assert parsed > 500

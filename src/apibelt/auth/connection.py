@@ -64,7 +64,7 @@ class Connection:
     async def admit(self, document: Document, operations: Iterable[Operation]) -> None:
         """Checks a document's servers. The first document fixes where credentials may go."""
         servers = {()} if self.base_url else {operation.servers for operation in operations}
-        bases = sorted(filter(None, (self._base(document, each) for each in servers)))
+        bases = sorted(filter(None, (self.base_among(document, each) for each in servers)))
         origins = frozenset(map(origin_of, bases))
         new = origins - (self._origins or set())
         if new and self._origins is not None and self.has_credentials:
@@ -87,7 +87,7 @@ class Connection:
         self.secrets = Secrets(own + secrets_in_query(self.base_url or ""))
         if self._origins is None:
             self._origins = frozenset(map(origin_of, bases))
-            main = self._base(document, document.servers) or next(iter(bases), self.name)
+            main = self.base_among(document, document.servers) or next(iter(bases), self.name)
             self.scope = main.partition("?")[0].rstrip("/")
             self._token_urls = {name: each.token_url for name, each in document.schemes.items()}
 
@@ -98,7 +98,7 @@ class Connection:
             self.scope = earlier.scope
 
     def base_for(self, operation: Operation) -> str:
-        if base := self._base(operation.document, operation.servers):
+        if base := self.base_among(operation.document, operation.servers):
             return base
         raise Refusal("Nothing was sent: the document names no usable server. Set base_url.")
 
@@ -122,7 +122,8 @@ class Connection:
             await self._guard_plain_http(origin_of(url), "token_url")
         return Request("POST", url, public_only=self.public_only)
 
-    def _base(self, document: Document, servers: tuple[str, ...]) -> str:
+    def base_among(self, document: Document, servers: tuple[str, ...]) -> str:
+        """The base URL that calls go to, given a document's candidates. Empty if none is usable."""
         if self.base_url:
             return self.base_url
         location = document.references.location

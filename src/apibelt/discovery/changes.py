@@ -1,4 +1,4 @@
-"""What differs between two snapshots, and telling those who asked to know."""
+"""Works out what differs between two snapshots, and tells the subscribers."""
 
 import asyncio
 import inspect
@@ -6,6 +6,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from apibelt.converters.tools.tool import Tool
@@ -14,6 +15,7 @@ from apibelt.core.errors import Error
 from apibelt.discovery.snapshot import Snapshot
 
 _log = logging.getLogger("apibelt")
+_OUTLINE = attrgetter("method", "path", "rule", "is_short")
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,19 @@ class Changes:
     def __bool__(self) -> bool:
         return self.affects_tools or bool(self.errors)
 
-    def __add__(self, other: "Changes") -> "Changes":
-        lists = self.added + other.added, self.changed + other.changed, self.removed + other.removed
-        return Changes(*lists, self.errors | other.errors)
+    @classmethod
+    def joined(cls, parts: list["Changes"]) -> "Changes":
+        return cls(
+            [name for part in parts for name in part.added],
+            [name for part in parts for name in part.changed],
+            [name for part in parts for name in part.removed],
+            {key: text for part in parts for key, text in part.errors.items()},
+        )
 
 
 class Listeners:
+    """The callbacks that hear of changes, and the log that hears of errors."""
+
     def __init__(self, portal: Portal) -> None:
         self._portal = portal
         self._callbacks: dict[object, tuple[Callable[[Changes], Any], Any]] = {}
@@ -99,19 +108,16 @@ def compare(old: Snapshot, new: Snapshot, errors: dict[str, str]) -> Changes:
                     changes.added.extend([] if tool.problem else [tool.name])
                 elif _differs(tool, before, has_same_parts):
                     changes.changed.append(tool.name)
-    gone = (tool for name, tool in old.tools.items() if name not in new.tools)
-    changes.removed.extend(tool.name for tool in gone if not tool.problem)
+    for name, service in old.services.items():
+        if new.services.get(name) is not service:
+            gone = (tool for tool in service.tools.values() if tool.name not in new.tools)
+            changes.removed.extend(tool.name for tool in gone if not tool.problem)
     return changes
 
 
 def _differs(new: Tool, old: Tool, has_same_parts: bool) -> bool:
     """Whether a model would see it differently, or its requests would go elsewhere."""
-    is_alike = (new.method, new.path, new.rule, new.is_short) == (
-        old.method,
-        old.path,
-        old.rule,
-        old.is_short,
-    )
+    is_alike = _OUTLINE(new) == _OUTLINE(old)
     if has_same_parts and is_alike and new.operation.item == old.operation.item:
         return False
     if new.problem or old.problem:

@@ -1,53 +1,171 @@
-"""Checks the names in rules and filters. A misspelt one would silently switch off a safeguard."""
+"""Chooses a document's tools by `include` and `exclude`, and checks the names in those and rules.
 
+A pattern that is misspelt, or that a reload outdates, would silently switch off a safeguard.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from apibelt.converters.tools.risk import risk_of_method
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.concurrency import collector_paused
 from apibelt.core.errors import Error, did_you_mean
-from apibelt.core.rules import matches
-from apibelt.discovery.service import Selection, Service
+from apibelt.core.rules import Rules, matches
+from apibelt.options import as_sequence
+
+if TYPE_CHECKING:
+    from apibelt.discovery.service import Service
+
+Filter = list[str] | Callable[[Tool], bool]
 
 _SAFEGUARDS = {"risk", "fixed", "allowed", "own_credentials"}
-
-Labelled = tuple[Service, Tool, list[str]]
-Misfit = tuple[Error, set[Service]]
-"""What is wrong with a rule whose arguments do not fit, and the services that it matches."""
+_RISKS = ("read", "write", "destructive")
 
 
-@collector_paused()
-def check_patterns(services: list[Service], selection: Selection) -> None:
-    labelled = _labelled(services)
-    labels = {label for *_, own in labelled for label in own}
-    for pattern in selection.patterns:
-        if pattern not in labels and not _has_wildcard(pattern):
-            raise Error(
-                f"{pattern!r} matches no tool, tag or route.{did_you_mean(pattern, labels)}"
-            )
-    for error, _ in _misfits(labelled, selection):
-        raise error
+class Selection:
+    """Which of a source's operations are offered, and under what rules."""
 
+    def __init__(
+        self, rules: Rules | None = None, include: Any = None, exclude: Any = None
+    ) -> None:
+        self.rules = rules or Rules(None)
+        self.include = _checked("include", include)
+        self.exclude = _checked("exclude", exclude)
+        self.harm_limits: dict[str, int] = {}
+        """For each rule that sets a risk, the most harmful method that it covered at first."""
 
-@collector_paused()
-def misfitting_rules(services: list[Service], selection: Selection) -> list[Misfit]:
-    return _misfits(_labelled(services), selection)
+    @property
+    def patterns(self) -> list[str]:
+        return [*self.rules.settings, *_patterns(self.include), *_patterns(self.exclude)]
 
+    def offers(self, tool: Tool, service: "Service") -> bool:
+        is_included = self.include is None or _selects(self.include, tool, service)
+        return is_included and not (self.exclude and _selects(self.exclude, tool, service))
 
-def _labelled(services: list[Service]) -> list[Labelled]:
-    return [(each, tool, each.labels(tool)) for each in services for tool in each.all_tools]
-
-
-def _misfits(labelled: list[Labelled], selection: Selection) -> list[Misfit]:
-    misfits = []
-    for pattern, settings in selection.rules.settings.items():
-        matched = [(each, tool) for each, tool, own in labelled if matches([pattern], own)]
-        try:
-            for key in ("fixed", "allowed", "aliases"):
-                for name in settings.get(key, ()) if matched else ():
+    @collector_paused()
+    def rule_problems(self, services: list["Service"]) -> list[tuple[Error, set["Service"]]]:
+        """What is wrong with each rule that names a missing argument, and the services it fits."""
+        problems = []
+        for pattern, settings in self.rules.settings.items():
+            names = [
+                name for key in ("fixed", "allowed", "aliases") for name in settings.get(key, ())
+            ]
+            matched = _matched(pattern, services) if names or settings.get("merge") else []
+            try:
+                for name in names if matched else ():
                     _check_argument([tool for _, tool in matched], name, pattern)
-            for service, tool in matched if settings.get("merge") else ():
-                _check_merge(service, tool, pattern)
-        except Error as error:
-            misfits.append((error, {service for service, _ in matched}))
-    return misfits
+                for service, tool in matched if settings.get("merge") else ():
+                    _check_merge(service, tool, pattern)
+            except Error as error:
+                problems.append((error, {service for service, _ in matched}))
+        return problems
+
+    def check_harm(self, service: "Service") -> None:
+        """A rule that lowers a risk was written for the methods that it covered at the time."""
+        for pattern, limit in self.harm_limits.items():
+            for _, tool in _matched(pattern, [service]):
+                risk, method = tool.rule.risk, tool.method
+                if (
+                    risk == self.rules.settings[pattern].get("risk")
+                    and risk in _RISKS[: _RISKS.index(risk_of_method(method))]
+                    and _harm(method) > limit
+                    and tool.name in service.tools
+                    and not pattern.upper().startswith(f"{method} ")
+                ):
+                    raise Error(
+                        f"the rule for {pattern!r} would now make {method} {tool.path} a {risk}. "
+                        "Exclude it, or give it a rule of its own"
+                    )
+
+    def check_still_applies(self, new: "Service", old: "Service") -> None:
+        """A new version must not slip out of an exclusion or a rule by renaming something."""
+        rules = self.rules.settings
+        guards = [pattern for pattern in rules if rules[pattern].keys() & _SAFEGUARDS]
+        guards = _patterns(self.exclude) + guards
+        for tool, before in new.paired_with(old) if guards else ():
+            was, now = old.labels(before), new.labels(tool)
+            lost = [
+                each
+                for each in guards
+                if was != now and matches([each], was) and not matches([each], now)
+            ]
+            for name in (*before.rule.fixed, *before.rule.allowed):
+                lost += [name] if _was_renamed(name, tool, before) else []
+            if lost:
+                route = f"{tool.method} {tool.path}"
+                raise Error(f"{lost[0]!r} no longer applies to {route}; update the options")
+
+
+@collector_paused()
+def check_patterns(services: list["Service"], selection: Selection) -> None:
+    """Raises `Error` for a name that fits none of a source's first services.
+
+    It also sets the limits that `Selection.check_harm` holds later versions to.
+    """
+    labels = [each.labels(tool) for each in services for tool in each.all_tools]
+    for group in (
+        selection.rules.settings,
+        _patterns(selection.include),
+        _patterns(selection.exclude),
+    ):
+        for pattern in group if services else ():
+            _check_pattern(pattern, list(group), labels)
+    for error, _ in selection.rule_problems(services):
+        raise error
+    for pattern, settings in selection.rules.settings.items():
+        if settings.get("risk"):
+            harms = (_harm(tool.method) for _, tool in _matched(pattern, services))
+            selection.harm_limits.setdefault(pattern, max(harms, default=_harm("POST")))
+
+
+def _checked(option: str, given: Any) -> Filter | None:
+    if given is None or callable(given):
+        function: Filter | None = given
+        return function
+    patterns = as_sequence(given)
+    if not all(isinstance(pattern, str) for pattern in patterns):
+        raise Error(f"{option} must be a pattern, a list of patterns or a function.")
+    return patterns
+
+
+def _patterns(selector: Filter | None) -> list[str]:
+    return selector if isinstance(selector, list) else []
+
+
+def _selects(selector: Filter, tool: Tool, service: "Service") -> bool:
+    if isinstance(selector, list):
+        return matches(selector, service.labels(tool))
+    try:
+        return bool(selector(tool))
+    except Exception as error:
+        raise Error(f"include or exclude raised {error!r} for {tool.name}") from error
+
+
+def _matched(pattern: str, services: Iterable["Service"]) -> list[tuple["Service", Tool]]:
+    pairs = ((service, tool) for service in services for tool in service.all_tools)
+    return [(service, tool) for service, tool in pairs if matches([pattern], service.labels(tool))]
+
+
+def _harm(method: str) -> int:
+    """Searches are often sent by POST, so it ranks below the other methods that write."""
+    return 1 if method == "POST" else 2 * _RISKS.index(risk_of_method(method))
+
+
+def _check_pattern(pattern: str, siblings: list[str], labels: list[list[str]]) -> None:
+    """A wildcard may wait for tools to come, unless only its case or a comma keeps it from some."""
+    if any(pattern in own for own in labels) or any(matches([pattern], own) for own in labels):
+        return
+    if set(pattern).isdisjoint("*?["):
+        hint = did_you_mean(pattern, {label for own in labels for label in own})
+        raise Error(f"{pattern!r} matches no tool, tag or route.{hint}")
+    loosely = [part.strip() for part in pattern.lower().split(",")]
+    for own in labels:
+        near = [label for label in own if matches(loosely, [label.lower(), label])]
+        if near and not matches(siblings, own):
+            raise Error(
+                f"{pattern!r} matches nothing, not even {near[0]}. "
+                "Upper and lower case differ, and several patterns go in a list."
+            )
 
 
 def _check_argument(tools: list[Tool], name: str, pattern: str) -> None:
@@ -60,7 +178,7 @@ def _check_argument(tools: list[Tool], name: str, pattern: str) -> None:
         )
 
 
-def _check_merge(service: Service, tool: Tool, pattern: str) -> None:
+def _check_merge(service: "Service", tool: Tool, pattern: str) -> None:
     if merge := tool.rule.merge:
         bulk = service.bulk_tool(merge.into)
         if bulk is None or tool.risk != "read":
@@ -69,39 +187,9 @@ def _check_merge(service: Service, tool: Tool, pattern: str) -> None:
         _check_argument([bulk], merge.list_argument, pattern)
 
 
-def check_still_apply(new: Service, old: Service, selection: Selection) -> None:
-    """A new version must not slip out of an exclusion or a rule by renaming something."""
-    excluded = selection.exclude if isinstance(selection.exclude, list) else []
-    rules = selection.rules.settings
-    guards = excluded + [pattern for pattern in rules if rules[pattern].keys() & _SAFEGUARDS]
-    if not guards:
-        return
-    by_route = {(tool.method, tool.path): tool for tool in old.all_tools}
-    by_id = {tool.operation.id: tool for tool in old.all_tools if tool.operation.id}
-    for tool in new.tools.values():
-        before = by_route.get((tool.method, tool.path)) or by_id.get(tool.operation.id)
-        if before is None:
-            continue
-        was, now = old.labels(before), new.labels(tool)
-        lost = [
-            each
-            for each in guards
-            if was != now and matches([each], was) and not matches([each], now)
-        ]
-        for name in (*before.rule.fixed, *before.rule.allowed):
-            lost += [name] if _was_renamed(name, tool, before) else []
-        if lost:
-            route = f"{tool.method} {tool.path}"
-            raise Error(f"{lost[0]!r} no longer applies to {route}; update the options")
-
-
 def _was_renamed(argument: str, new: Tool, old: Tool) -> bool:
     if new.problem or old.problem or new.signature.path_to(argument):
         return False
     path = old.signature.path_to(argument)
     has_others = new.signature.parameters.keys() - old.signature.parameters.keys()
     return bool(path and (has_others or len(path) > 1))
-
-
-def _has_wildcard(pattern: str) -> bool:
-    return not set(pattern).isdisjoint("*?[")

@@ -1,9 +1,12 @@
 """Every tool at one moment. A change makes a new snapshot, so calls in flight keep the old one."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING
+
+from propcache.api import cached_property
 
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.concurrency import collector_paused
@@ -18,6 +21,8 @@ _REMEMBERED_REMOVALS = 5000
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
+    """The services and tools that a turn works with, and the names of those that have gone."""
+
     services: Mapping[str, Service] = field(default_factory=dict)
     tools: Mapping[str, Tool] = field(default_factory=dict)
     removed: tuple[str, ...] = ()
@@ -29,19 +34,27 @@ class Snapshot:
 
     def replacing(self, updates: Mapping[str, Service | None]) -> "Snapshot":
         """Tools keep their places and new ones go last, so that providers' prompt caches hold."""
-        services = {name: each for name, each in {**self.services, **updates}.items() if each}
-        fresh: dict[str, Tool] = {}
-        for service in services.values():
-            for name in service.tools.keys() & fresh.keys():
-                raise Error(
-                    f"The tool {name} is in both {fresh[name].service} and {service.name}. "
-                    "Pass name= to give one service's tools a prefix."
-                )
-            fresh |= service.tools
-        tools = {name: fresh[name] for name in self.tools if name in fresh} | fresh
-        gone = [name for name in (*self.removed, *self.tools) if name not in tools]
-        gone_services = frozenset({*self.removed_services, *self.services} - services.keys())
-        return Snapshot(services, tools, tuple(gone[-_REMEMBERED_REMOVALS:]), gone_services)
+        services, tools = dict(self.services), dict(self.tools)
+        updates = {name: each for name, each in updates.items() if each is not services.get(name)}
+        leaving = {tool for name in updates if name in services for tool in services[name].tools}
+        for name, service in updates.items():
+            if service is None:
+                del services[name]
+                continue
+            for tool in service.tools.keys() & tools.keys():
+                if tool not in leaving:
+                    raise Error(
+                        f"The tool {tool} is in both {tools[tool].service} and {name}. "
+                        "Pass name= to give one service's tools a prefix."
+                    )
+            leaving.difference_update(service.tools)
+            services[name] = service
+            tools |= service.tools
+        for tool in leaving:
+            del tools[tool]
+        removed = (*self.removed, *sorted(leaving))[-_REMEMBERED_REMOVALS:]
+        gone = {name for name, service in updates.items() if service is None}
+        return Snapshot(services, tools, removed, self.removed_services.difference(updates) | gone)
 
     def only(self, service: str) -> "Snapshot":
         """One service's tools. It is kept, so that its index is built once."""
@@ -67,5 +80,26 @@ class Snapshot:
         if tool := self.tools.get(name):
             return f"The tool {name} cannot be used: {tool.problem}."
         what = "was removed" if name in self.removed else "does not exist"
-        hint = did_you_mean(name, self.tools, 3) or " Use one of the listed tools."
+        hint = did_you_mean(name, self._spelt_like(name), 3) or " Use one of the listed tools."
         return f"The tool {name[:100]} {what}.{hint}"
+
+    def _spelt_like(self, name: str) -> list[str]:
+        """A few candidates by their rarest letter triples, since comparing with all takes long."""
+        sharing = filter(None, map(self._names_by_triple.get, _triples(name[:80])))
+        counts = Counter(chain.from_iterable(sorted(sharing, key=len)[:16]))
+        near = {each: _triples(each) for each, _ in counts.most_common(12)}
+        wanted = set(_triples(name[:80]))
+        return sorted(near, key=lambda each: len(wanted.symmetric_difference(near[each])))[:3]
+
+    @cached_property
+    def _names_by_triple(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for name in sorted(self.tools, key=len):
+            for triple in _triples(name):
+                names[triple].append(name)
+        return names
+
+
+def _triples(name: str) -> list[str]:
+    text = f"  {name.lower().replace('_', '').replace('-', '')} "
+    return [text[start : start + 3] for start in range(len(text) - 2)]

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from itertools import islice
 
-from apibelt.discovery.sources.fetch import Held
+from apibelt.discovery.sources.fetch import Fetched
 from apibelt.net.models import linked
 from apibelt.net.urls import resolve_link
 from apibelt.openapi.document import is_openapi
@@ -50,7 +50,7 @@ def is_page(data: bytes) -> bool:
     return is_html(data) or _SCRIPT.match(data) is not None
 
 
-def is_login_page(page: Held, asked_for: str) -> bool:
+def is_login_page(page: Fetched, asked_for: str) -> bool:
     was_sent_to_log_in = page.url != asked_for and _LOGIN_ADDRESS.search(page.url.split("?")[0])
     return is_html(page.data) and bool(was_sent_to_log_in or _PASSWORD_FIELD.search(page.data))
 
@@ -71,12 +71,12 @@ def document_in(data: bytes) -> bytes:
     return data
 
 
-def base_of(page: Held) -> str:
+def base_of(page: Fetched) -> str:
     base = _BASE_TAG.search(page.data)
     return (base and resolve_link(page.url, base[1].decode(errors="replace"))) or page.url
 
 
-def documents_listed(page: Held, chosen: str) -> list[str]:
+def documents_listed(page: Fetched, chosen: str) -> list[str]:
     """The links in a page's menu of documents. The one named `chosen`, or its default, is first."""
     text = _text_of(page)
     menu = _LIST.search(text) if _has_pointers(page, text) else None
@@ -86,7 +86,7 @@ def documents_listed(page: Held, chosen: str) -> list[str]:
     return [link for entry in entries for link in _POINTER.findall(entry)[:1]]
 
 
-def pointers_in(page: Held) -> list[str]:
+def pointers_in(page: Fetched) -> list[str]:
     """Links that may lead to the document, the most explicit first."""
     text = _text_of(page)
     header = page.headers.get("link", "")
@@ -97,11 +97,11 @@ def pointers_in(page: Held) -> list[str]:
     return [link for link in found + _QUOTED_FILE.findall(text)[:10] if link]
 
 
-def _has_pointers(page: Held, text: str) -> bool:
+def _has_pointers(page: Fetched, text: str) -> bool:
     """An API's own JSON is full of `url` fields, which are not to be requested."""
     return is_page(page.data) or '"configUrl"' in text or '"urls"' in text
 
 
-def _text_of(page: Held) -> str:
+def _text_of(page: Fetched) -> str:
     text = html.unescape(page.data[:1_000_000].decode(errors="replace")).replace("\\/", "/")
     return _SCRIPT_ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)

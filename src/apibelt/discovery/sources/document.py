@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -15,13 +14,14 @@ from apibelt.core import json
 from apibelt.core.concurrency import in_thread, off_loop
 from apibelt.core.errors import Error
 from apibelt.discovery.sources.doc_pages import document_in, mentions_version
-from apibelt.discovery.sources.fetch import Held, Shelf, Unreadable, label_of, path_of
+from apibelt.discovery.sources.fetch import Fetched, FileCache, Unreadable
 from apibelt.discovery.sources.locate import locate
+from apibelt.discovery.sources.locations import label_of, path_of, url_of
 from apibelt.net.urls import origin_of, resolve_link
 from apibelt.openapi.document import Document, is_openapi
 from apibelt.openapi.model import Skipped
 from apibelt.openapi.other_formats import other_format
-from apibelt.openapi.parse import as_utf8, check_size, parse
+from apibelt.openapi.parse import check_size, parse
 from apibelt.openapi.references import References
 from apibelt.options import SourceLike
 
@@ -32,42 +32,25 @@ _ALSO_LISTED = "the page lists this document too. Add it by its URL to use it"
 
 
 class NotOpenAPI(Error):
-    """Something else, as opposed to a broken document."""
+    """A file that is something other than OpenAPI, as opposed to a broken document."""
 
 
-def url_of(given: str | os.PathLike[str]) -> str:
-    """A URL, for a file too."""
-    text = os.fspath(given).strip() if isinstance(given, str | os.PathLike) else ""
-    if text.startswith("file:"):
-        return text
-    if origin_of(text):
-        login, at, _ = urlsplit(text).netloc.rpartition("@")
-        return resolve_link(text, text).replace("://", f"://{login}{at}", 1)
-    if "://" in text or "\n" in text or "\0" in text or not text or len(text) > 4000:
-        raise Error("A source must be an http(s) URL, the path of a file or folder, or a dict.")
-    if re.match(
-        r"(localhost|[\w.-]+\.(com|org|net|io|dev|cn)|[\w.-]+(?=:\d))(:\d+)?(/|$)", text
-    ) and not os.path.exists(text):
-        raise Error(
-            f"There is no file {text.partition('?')[0]}. A URL starts with http:// or https://."
-        )
-    return Path(os.path.abspath(os.path.expanduser(text))).as_uri()
+class DocumentLoader:
+    """Finds, reads and parses one document, as often as it is asked to."""
 
-
-class DocumentSource:
     def __init__(
         self,
-        given: SourceLike,
-        shelf: Shelf,
+        location: SourceLike,
+        files: FileCache,
         *,
         overlays: Sequence[SourceLike] = (),
         references: Sequence[str | os.PathLike[str]] = (),
         public_only: bool = False,
         is_listed: bool = False,
     ) -> None:
-        self.shelf = shelf
-        self.url = "" if isinstance(given, Mapping) else url_of(given)
-        self._inline = _encode(given) if isinstance(given, Mapping) else b""
+        self.files = files
+        self.url = "" if isinstance(location, Mapping) else url_of(location)
+        self._inline = _encode(location) if isinstance(location, Mapping) else b""
         self._overlays = overlays
         self._widened = [url_of(each) for each in references]
         self._public_only = public_only
@@ -80,25 +63,25 @@ class DocumentSource:
     def label(self) -> str:
         return label_of(self.url) if self.url else "the document"
 
-    async def read(self) -> Held:
+    async def read(self) -> Fetched:
         """What is at the address, or else what the address leads to."""
         if self._is_located:
             try:
-                return await self.shelf.read(self.url, public_only=self._public_only)
+                return await self.files.read(self.url, public_only=self._public_only)
             except Unreadable as error:
                 if error.status != 404 or self.url == self._address:
                     raise
         self.url, *self._also_listed = await locate(
-            self._address, self.shelf, public_only=self._public_only, only_beneath=self._is_listed
+            self._address, self.files, public_only=self._public_only, only_beneath=self._is_listed
         )
         self._is_located = True
-        self.shelf.keep_only(self.url)
-        return await self.shelf.read(self.url)
+        self.files.keep_only(self.url)
+        return await self.files.read(self.url)
 
     async def load(self) -> Document:
         try:
-            held = await self.read() if self.url else Held(self._inline, "")
-            data, location = document_in(as_utf8(held.data)), held.url
+            fetched = await self.read() if self.url else Fetched(self._inline, "")
+            data, location = document_in(fetched.data), fetched.url
             skipped = [Skipped("*", label_of(url), _ALSO_LISTED) for url in self._also_listed]
             is_lazy = not self._overlays
             root = await off_loop(len(data), lambda: _parse_root(data, skipped, lazily=is_lazy))
@@ -111,18 +94,18 @@ class DocumentSource:
                 await self._gather_files(references, len(data))
             return await off_loop(len(data), lambda: Document(references))
         finally:
-            self.shelf.forget_unused()
+            self.files.forget_unused()
 
     async def _overlaid(self, root: Any, unmatched: list[str]) -> Any:
         if not self._overlays:
             return root
         from apibelt.openapi import overlays
 
-        root = json.copy(root)  # a YAML alias must not carry a change to its twin
+        root = json.decode(json.encode(root))  # a YAML alias must not carry a change to its twin
         for overlay in self._overlays:
             url = "" if isinstance(overlay, Mapping) else url_of(overlay)
             try:
-                data = (await self.shelf.read(url)).data if url else _encode(overlay)
+                data = (await self.files.read(url)).data if url else _encode(overlay)
                 unmatched += await in_thread(overlays.apply, root, parse(data))
             except Error as error:
                 raise Error(f"in the overlay {label_of(url) or 'given'}, {error}") from None
@@ -147,12 +130,12 @@ class DocumentSource:
         try:
             public_only = self._check_reach(url, referrer, references.location)
             address = resolve_link(url, url) or url
-            data = (await self.shelf.read(address, public_only=public_only, pinned=True)).data
+            data = (await self.files.read(address, public_only=public_only, pinned=True)).data
             skipped: list[Skipped] = []
             parsed = await off_loop(len(data), lambda: parse(data, skipped=skipped))
             references.skipped += [Skipped("*", label_of(url), each.reason) for each in skipped]
             return len(data), parsed
-        except (Error, OSError, ValueError) as error:
+        except (Error, OSError, RuntimeError, ValueError) as error:
             return 0, Error(str(error))
 
     def _check_reach(self, url: str, referrer: str, home: str) -> bool:
@@ -162,11 +145,11 @@ class DocumentSource:
                 return False
             if origin_of(home):
                 return self._public_only or origin_of(url) != origin_of(home)
-        elif url.startswith("file:///") and not origin_of(referrer):
+        elif url.startswith("file:") and not origin_of(referrer):
             folders = [path_of(each) for each in self._widened if each.startswith("file:")]
             folders += [_project_of(path_of(home))] if home else []
-            path = path_of(url).resolve()
-            if any(path.is_relative_to(folder.resolve()) for folder in folders):
+            path = path_of(url)
+            if any(_is_inside(path, folder) for folder in folders):
                 if path.exists() and not path.is_file():
                     raise Error("it is not a regular file")
                 return False
@@ -183,14 +166,19 @@ def _project_of(file: Path) -> Path:
     return next((folder for folder in repositories if folder != Path.home()), file.parent)
 
 
+def _is_inside(path: Path, folder: Path) -> bool:
+    """The drives are compared first, since on Windows resolving `//host/share` logs in there."""
+    return path.anchor == folder.anchor and path.resolve().is_relative_to(folder.resolve())
+
+
 def _lies_under(url: str, prefix: str) -> bool:
     path, allowed = urlsplit(url).path, urlsplit(prefix).path.rstrip("/")
     return origin_of(url) == origin_of(prefix) and f"{path}/".startswith(f"{allowed}/")
 
 
-def _encode(given: object) -> bytes:
+def _encode(data: object) -> bytes:
     try:
-        return msgspec.json.encode(given, enc_hook=dict)
+        return msgspec.json.encode(data, enc_hook=dict)
     except (TypeError, ValueError, RecursionError) as error:
         cause = (
             "it contains itself or is nested too deeply"

@@ -1,12 +1,13 @@
-"""Fetches one source's documents, with only the credentials that are meant for them."""
+"""Reads files and URLs with only the credentials that are meant for them, and notices changes."""
 
 import asyncio
+import os
 import time
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from apibelt.auth.connection import Connection
 from apibelt.auth.credentials import checked_headers, secrets_of
@@ -15,6 +16,7 @@ from apibelt.core.concurrency import in_thread
 from apibelt.core.errors import Error
 from apibelt.core.secrets import Secrets, secrets_in_query
 from apibelt.core.text import printable
+from apibelt.discovery.sources.locations import path_of
 from apibelt.net.models import (
     Request,
     Response,
@@ -23,8 +25,8 @@ from apibelt.net.models import (
     status_text,
     with_headers,
 )
-from apibelt.net.urls import login_of, origin_of, shown
-from apibelt.openapi.parse import MAX_DOCUMENT_BYTES, check_size
+from apibelt.net.urls import login_of, origin_of
+from apibelt.openapi.parse import MAX_DOCUMENT_BYTES, as_utf8, check_size
 from apibelt.options import ToolboxOptions
 
 Fetch = Callable[[Request], Awaitable[Response]]
@@ -32,16 +34,27 @@ Fetch = Callable[[Request], Awaitable[Response]]
 _ACCEPT = "application/json, application/yaml, application/linkset+json;q=0.9, */*;q=0.8"
 # A file this fresh may still be growing, or may change again without a new time stamp.
 SETTLING_SECONDS = 0.1
+# Half a YAML file still parses, so the watcher waits longer for one, above all if it has shrunk.
+_YAML_SETTLING_SECONDS = 0.5
+_SHRUNK_YAML_SETTLING_SECONDS = 2.0
+_MAX_SETTLING_CHECKS = 30
+
+is_watching = ContextVar("is_watching", default=False)
+"""Whether the watcher is reading, as opposed to a user who has asked for a reload now."""
 
 
 class Unreadable(Error):
+    """A file or URL that gave no content."""
+
     def __init__(self, reason: str, status: int | None = None) -> None:
         super().__init__(reason)
         self.status = status
 
 
 @dataclass(slots=True)
-class Held:
+class Fetched:
+    """The content of a file or URL, with what tells later whether it has changed."""
+
     data: bytes = field(repr=False)
     url: str
     """After redirects."""
@@ -49,43 +62,47 @@ class Held:
     stamp: object = None
 
 
-class Shelf:
+class FileCache:
+    """The files and URLs that one document was read from, as they last were."""
+
     def __init__(self, fetch: Fetch) -> None:
         self.version = 0
         """Goes up whenever `refresh` finds a change."""
         self._fetch = fetch
-        self._held: dict[str, tuple[Request, Held | Unreadable]] = {}
+        self._fetched: dict[str, tuple[Request, Fetched | Unreadable]] = {}
         self._used: set[str] = set()
 
-    async def read(self, url: str, *, public_only: bool = False, pinned: bool = False) -> Held:
+    async def read(self, url: str, *, public_only: bool = False, pinned: bool = False) -> Fetched:
         """What was read before, or else what is there now."""
-        if url not in self._held:
+        if url not in self._fetched:
             request = Request("GET", url, public_only=public_only, pinned=pinned)
-            self._held[url] = request, await self._get(request, None)
+            self._fetched[url] = request, await self._get(request, None)
         self._used.add(url)
-        if isinstance(held := self._held[url][1], Unreadable):
-            raise Unreadable(str(held), held.status)
-        return held
+        if isinstance(fetched := self._fetched[url][1], Unreadable):
+            raise Unreadable(str(fetched), fetched.status)
+        return fetched
 
     async def refresh(self) -> None:
-        for url, (request, old) in list(self._held.items()):
-            new = await self._get(request, old if isinstance(old, Held) else None)
-            if isinstance(new, Held) and isinstance(old, Held):
+        for url, (request, old) in list(self._fetched.items()):
+            new = await self._get(request, old if isinstance(old, Fetched) else None)
+            if isinstance(new, Fetched) and isinstance(old, Fetched):
                 self.version += new.data != old.data
             else:
                 self.version += str(new) != str(old)
-            self._held[url] = request, new
+            self._fetched[url] = request, new
 
     def forget_unused(self) -> None:
         """Drops what has not been read since the last time."""
-        self._held = {url: held for url, held in self._held.items() if url in self._used}
+        self._fetched = {
+            url: fetched for url, fetched in self._fetched.items() if url in self._used
+        }
         self._used = set()
 
     def keep_only(self, url: str) -> None:
         self._used = {url}
         self.forget_unused()
 
-    async def _get(self, request: Request, old: Held | None) -> Held | Unreadable:
+    async def _get(self, request: Request, old: Fetched | None) -> Fetched | Unreadable:
         try:
             if request.url.startswith("file:"):
                 return await _get_file(request.url, old)
@@ -95,7 +112,7 @@ class Shelf:
         except (Error, ValueError) as error:
             return Unreadable(str(error), getattr(error, "status", None))
 
-    async def _get_url(self, request: Request, old: Held | None) -> Held:
+    async def _get_url(self, request: Request, old: Fetched | None) -> Fetched:
         known = old.headers if old else {}
         conditions = conditions_for(known)
         if "etag" in known or known.get("last-modified") == known.get("date"):
@@ -105,44 +122,12 @@ class Shelf:
             return old
         if not 200 <= response.status < 300:
             raise Unreadable(f"it answered {status_text(response.status)}", response.status)
-        return Held(response.body, response.url, response.headers)
-
-
-async def _get_file(url: str, old: Held | None) -> Held:
-    path = path_of(url)
-    status = path.stat()
-    if old and not path.is_file():  # a pipe gives its content only once
-        return old
-    for _ in range(20 if old else 0):
-        if not 0 <= time.time() - status.st_mtime < SETTLING_SECONDS:
-            break
-        await asyncio.sleep(SETTLING_SECONDS)
-        status = path.stat()
-    check_size(status.st_size)
-    stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
-    if old and old.stamp == stamp:
-        return old
-    is_settled = time.time() - status.st_ctime > 2  # some file systems count in whole seconds
-
-    def read() -> bytes:
-        with path.open("rb") as file:
-            return file.read(status.st_size + 1 if path.is_file() else MAX_DOCUMENT_BYTES + 1)
-
-    data = read() if 0 < status.st_size < 1_000_000 else await in_thread(read)
-    return Held(data, url, stamp=stamp if is_settled else None)
-
-
-def path_of(url: str) -> Path:
-    path = unquote(urlsplit(url).path)
-    return Path(path[1:] if path[2:3] == ":" else path)  # Windows: /C:/folder
-
-
-def label_of(url: str) -> str:
-    """A location as a message names it."""
-    return str(path_of(url)) if url.startswith("file:") else shown(url)
+        return Fetched(as_utf8(response.body), response.url, response.headers)
 
 
 class Fetcher:
+    """Sends a source's requests for documents, and words its errors without any secret."""
+
     def __init__(
         self,
         url: str,
@@ -160,8 +145,8 @@ class Fetcher:
             self._headers = with_headers(basic, self._headers)
         self.hide(Secrets(secrets_of(login, self._headers, {}) + secrets_in_query(url)))
 
-    def shelf(self, connection: Connection | None) -> Shelf:
-        return Shelf(lambda request: self._fetch(request, connection))
+    def files(self, connection: Connection | None) -> FileCache:
+        return FileCache(lambda request: self._fetch(request, connection))
 
     def hide(self, secrets: Secrets) -> None:
         self._authenticator.secrets |= secrets
@@ -178,10 +163,8 @@ class Fetcher:
         deadline = time.monotonic() + self._settings["timeout"]
         origin = origin_of(request.url)
         request.headers = self.http.stock_headers | request.headers
-        is_home, is_api = (
-            origin == self._origin,
-            connection and origin == origin_of(connection.base_url or ""),
-        )
+        is_home = origin == self._origin
+        is_api = connection and origin == origin_of(connection.base_url or "")
         if is_home and self._headers:
             request.headers, is_api = with_headers(request.headers, self._headers), False
         if is_home or is_api:
@@ -190,3 +173,40 @@ class Fetcher:
             )
         request.anonymous = True
         return await self.http.send(request, deadline)
+
+
+async def _get_file(url: str, old: Fetched | None) -> Fetched:
+    path = path_of(url)
+    status = path.stat()
+    if old and not path.is_file():  # a pipe gives its content only once
+        return old
+    for _ in range(_MAX_SETTLING_CHECKS if old or is_watching.get() else 0):
+        if _has_settled(path, status, old):
+            break
+        await asyncio.sleep(SETTLING_SECONDS)
+        status = path.stat()
+    else:
+        if old and is_watching.get():
+            return old
+    check_size(status.st_size)
+    stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+    if old and old.stamp == stamp:
+        return old
+    is_trusted = time.time() - status.st_ctime > 2  # some file systems count in whole seconds
+
+    def read() -> bytes:
+        with path.open("rb") as file:
+            return file.read(status.st_size + 1 if path.is_file() else MAX_DOCUMENT_BYTES + 1)
+
+    data = read() if 0 < status.st_size < 1_000_000 else await in_thread(read)
+    if old and len(data) != status.st_size:  # a new write has begun meanwhile
+        return old
+    return Fetched(as_utf8(data), url, stamp=stamp if is_trusted else None)
+
+
+def _has_settled(path: Path, status: os.stat_result, old: Fetched | None) -> bool:
+    seconds = SETTLING_SECONDS
+    if is_watching.get() and path.suffix.lower() != ".json":
+        has_shrunk = old and status.st_size < len(old.data)
+        seconds = _SHRUNK_YAML_SETTLING_SECONDS if has_shrunk else _YAML_SETTLING_SECONDS
+    return not 0 <= time.time() - status.st_mtime < seconds

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 from apibelt.core.errors import Error
 from apibelt.core.json import as_object
 from apibelt.discovery.sources import doc_pages
-from apibelt.discovery.sources.fetch import Held, Shelf, Unreadable
+from apibelt.discovery.sources.fetch import Fetched, FileCache, Unreadable
 from apibelt.net.urls import origin_of, resolve_link, shown
 from apibelt.openapi.document import is_openapi
 from apibelt.openapi.other_formats import other_format
@@ -31,15 +31,15 @@ def looks_like_catalog(data: bytes) -> bool:
     )
 
 
-async def locate(url: str, shelf: Shelf, *, public_only: bool, only_beneath: bool) -> list[str]:
+async def locate(url: str, files: FileCache, *, public_only: bool, only_beneath: bool) -> list[str]:
     """The URL of a document, a page that holds one, or a catalog, on `url`'s origin.
 
     It is followed by the URLs of any other documents that its page lists.
     """
-    search = _Search(url, shelf, public_only)
+    search = _Search(url, files, public_only)
     names_file = urlsplit(url).path.lower().endswith((".json", ".yaml", ".yml"))
     try:
-        held = await shelf.read(url, public_only=public_only)
+        fetched = await files.read(url, public_only=public_only)
     except Unreadable as error:
         path = urlsplit(url).path.strip("/")
         if names_file or error.status is None or (path and error.status >= 500):
@@ -47,7 +47,7 @@ async def locate(url: str, shelf: Shelf, *, public_only: bool, only_beneath: boo
         # Behind a login, or a mistyped name, there may be another API than the one at the root.
         only_beneath |= error.status != 404 or bool(re.search("openapi|swagger|api-docs", path))
     else:
-        if names_file and not doc_pages.is_page(held.data):
+        if names_file and not doc_pages.is_page(fetched.data):
             return [url]
     asked = [value for name, value in parse_qsl(urlsplit(url).query) if name == "url"]
     starts = [f"{url.partition('?')[0].rstrip('/')}/"]
@@ -64,10 +64,10 @@ async def locate(url: str, shelf: Shelf, *, public_only: bool, only_beneath: boo
 class _Search:
     """Follows the links of pages and scripts, and remembers what each address gave."""
 
-    def __init__(self, url: str, shelf: Shelf, public_only: bool) -> None:
+    def __init__(self, url: str, files: FileCache, public_only: bool) -> None:
         self.listed: list[str] = []
         self._chosen = dict(parse_qsl(urlsplit(url).query)).get("urls.primaryName", "")
-        self._shelf = shelf
+        self._files = files
         self._public_only = public_only
         self._origins = {origin_of(url)}
         self._tried: dict[str, str] = {}
@@ -82,22 +82,24 @@ class _Search:
         ):
             return None
         try:
-            held = await self._shelf.read(url, public_only=self._public_only, pinned=True)
+            fetched = await self._files.read(url, public_only=self._public_only, pinned=True)
         except Unreadable as error:
             if hops and (error.status in (401, 403) or (error.status or 0) >= 500):
                 raise Unreadable(f"it points to {shown(url)}, but {error}", error.status) from None
             self._tried[url] = str(error.status or error)
             return None
-        if _is_wanted(held):
+        if _is_wanted(fetched):
             return url
-        self._tried[url] = _what_it_is(held, url)
-        self._origins.add(origin_of(held.url))
-        if hops < _MAX_HOPS and hash(held.data) not in self._bodies:  # some apps answer anything
-            self._bodies.add(hash(held.data))
+        self._tried[url] = _what_it_is(fetched, url)
+        self._origins.add(origin_of(fetched.url))
+        if hops < _MAX_HOPS and hash(fetched.data) not in self._bodies:  # some apps answer anything
+            self._bodies.add(hash(fetched.data))
             # A browser reads the links in a script against the page that runs it.
-            page = doc_pages.base_of(held) if doc_pages.is_html(held.data) or not hops else page
-            listed = doc_pages.documents_listed(held, self._chosen)
-            for link in listed[:10] + doc_pages.pointers_in(held):
+            page = (
+                doc_pages.base_of(fetched) if doc_pages.is_html(fetched.data) or not hops else page
+            )
+            listed = doc_pages.documents_listed(fetched, self._chosen)
+            for link in listed[:10] + doc_pages.pointers_in(fetched):
                 if found := await self.visit(resolve_link(page, link), page, hops + 1):
                     self.listed += filter(None, (resolve_link(page, each) for each in listed))
                     return found
@@ -117,15 +119,17 @@ class _Search:
         return Unreadable(message, 401 if needs_login else None)
 
 
-def _what_it_is(held: Held, url: str) -> str:
-    if doc_pages.is_login_page(held, url):
+def _what_it_is(fetched: Fetched, url: str) -> str:
+    if doc_pages.is_login_page(fetched, url):
         return _LOGIN_PAGE
-    other = other_format(held.data)
-    return other.name if other else "a web page" if doc_pages.is_page(held.data) else "not OpenAPI"
+    other = other_format(fetched.data)
+    return (
+        other.name if other else "a web page" if doc_pages.is_page(fetched.data) else "not OpenAPI"
+    )
 
 
-def _is_wanted(held: Held) -> bool:
-    data = doc_pages.document_in(held.data)
+def _is_wanted(fetched: Fetched) -> bool:
+    data = doc_pages.document_in(fetched.data)
     if not doc_pages.mentions_version(data):
         return looks_like_catalog(data)
     if len(data) < 50_000:  # an index page may mention a version too; nothing large does

@@ -1,8 +1,9 @@
-"""One added source, and which services come from it as time goes by."""
+"""Follows what one `add()` names, a document, folder or catalog, and makes services of it."""
 
 import asyncio
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import product
 from typing import Any, Literal
 
@@ -11,204 +12,215 @@ from apibelt.auth.resolve import Authenticator
 from apibelt.core.concurrency import Gate, in_thread
 from apibelt.core.errors import Error
 from apibelt.core.json import as_object
+from apibelt.core.rules import Rules
 from apibelt.core.text import slug
-from apibelt.discovery.selection import check_patterns, misfitting_rules
-from apibelt.discovery.service import Selection, Service
-from apibelt.discovery.sources.document import DocumentSource, url_of
-from apibelt.discovery.sources.fetch import SETTLING_SECONDS, Fetcher, label_of, path_of
-from apibelt.discovery.sources.folder import list_catalog, list_folder
+from apibelt.discovery.selection import Selection, check_patterns
+from apibelt.discovery.service import Service
+from apibelt.discovery.sources.catalog import list_catalog
+from apibelt.discovery.sources.document import DocumentLoader
+from apibelt.discovery.sources.fetch import SETTLING_SECONDS, Fetcher, Unreadable
+from apibelt.discovery.sources.folder import list_folder, without_fragments
 from apibelt.discovery.sources.locate import looks_like_catalog
-from apibelt.discovery.sources.versions import Member
+from apibelt.discovery.sources.locations import label_of, path_of, url_of
+from apibelt.discovery.sources.versions import FollowedDocument
 from apibelt.net.addresses import is_public
 from apibelt.net.urls import host_of, origin_of, without_login
 from apibelt.openapi.model import Skipped
 from apibelt.options import ServiceOptions, SourceLike, ToolboxOptions, as_sequence
 
 _DOCUMENTS_AT_ONCE = 8
-_TWIN = "another file gives a service of the same name."
+
+
+class Unreachable(Error):
+    """A source's server gave no document, which may pass, unlike a mistake in the options."""
 
 
 class Source:
+    """A document, folder or catalog with its options, and the services that it gives now."""
+
     def __init__(
         self,
-        given: SourceLike,
+        location: SourceLike,
         options: ServiceOptions,
         authenticator: Authenticator,
         settings: ToolboxOptions,
     ) -> None:
-        if not isinstance(given, str | os.PathLike | Mapping):
-            raise Error(f"A source must be a URL, a path or a dict, not {type(given).__name__}.")
+        if not isinstance(location, str | os.PathLike | Mapping):
+            raise Error(f"A source must be a URL, a path or a dict, not {type(location).__name__}.")
         name = options.get("name")
         if name is not None and (not isinstance(name, str) or not name or slug(name) != name):
             raise Error(f"name may hold only letters, digits, _ and -, not {name!r}.")
         self.reloading = Gate()
-        url = "" if isinstance(given, Mapping) else url_of(given)
+        self.is_open = False
+        self.services: list[Service] = []
+        """The last good version of each."""
+        self.errors: dict[str, str] = {}
+        """Why something did not load at the last try, by service name or location."""
+        self.skipped: list[Skipped] = []
+        """The documents that have no service."""
+        url = "" if isinstance(location, Mapping) else url_of(location)
         self._url = without_login(url)
-        self._given = self._url or given
+        self._location = self._url or location
         self._options = options
-        self._selection = Selection.of(options)
+        rules = Rules(options.get("rules"))
+        self._selection = Selection(rules, options.get("include"), options.get("exclude"))
         self._fetcher = Fetcher(url, options.get("source_headers"), authenticator, settings)
         self._kind: Literal["document", "folder", "catalog"] = "document"
-        self._members: dict[str, Member] = {}
+        self._documents: dict[str, FollowedDocument] = {}
         self._connections: dict[str, Connection] = {}
-        self._dismissed: set[str] = set()
-        self._listing = self._fetcher.shelf(None)
-        self._listing_problem = ""
+        self._ignored: set[str] = set()
+        self._catalog_files = self._fetcher.files(None)
+        self._listing_errors: dict[str, str] = {}
         self._public_only = False
-        self._earlier: Source | None = None
+        self._earlier: dict[str, FollowedDocument] = {}
 
     @property
     def label(self) -> str:
         return label_of(self._url) if self._url else "the document"
 
     @property
-    def services(self) -> list[Service]:
-        """The last good version of each."""
-        return [
-            each.service
-            for each, problem in self._sorted_out()
-            if each.service and problem is not _TWIN
-        ]
-
-    @property
-    def errors(self) -> dict[str, str]:
-        errors = {self.label: self._listing_problem} if self._listing_problem else {}
-        for member, problem in self._sorted_out():
-            if problem is _TWIN:
-                errors[member.source.label] = f"Cannot load {member.source.label}: {problem}"
-            elif problem:
-                errors[member.connection.name or self.label] = problem
-        return errors
-
-    @property
-    def unread(self) -> list[Skipped]:
-        return [
-            Skipped("*", member.source.label, problem, member.connection.name)
-            for member, problem in self._sorted_out()
-            if problem is _TWIN or member.service is None
-        ]
-
-    def goes_on_without(self, name: str) -> bool:
-        """Stops following one service. Returns whether there may be others to follow."""
-        self._dismissed.add(name)
+    def is_collection(self) -> bool:
         return self._kind != "document"
+
+    def ignore(self, name: str) -> None:
+        """Stops following one service of a folder or catalog."""
+        self._ignored.add(name)
+        self._take_stock()
 
     async def open(self, earlier: "Source | None" = None) -> None:
         """The first scan. Raises `Error` unless something, or an empty collection, was found.
 
-        `earlier` is the same source under other options, whose names and origins are kept.
+        `earlier` is the same source under other options, whose names and servers are kept.
         """
-        self._earlier = earlier
+        if earlier:
+            self._earlier = earlier._documents if earlier.is_open else {}
+            limits = earlier._selection.harm_limits
+            kept = limits.keys() & self._selection.rules.settings.keys()
+            self._selection.harm_limits = {pattern: limits[pattern] for pattern in kept}
         try:
-            await self._tell_kind()
+            await self._first_scan({each.name for each in earlier.services} if earlier else set())
         except Error as error:
-            raise Error(self._fetcher.explain(error, self.label)) from None
-        await self._refresh()
-        self._earlier, services, errors = None, self.services, self.errors
-        lost = {each.name for each in earlier.services} & errors.keys() if earlier else set()
-        if lost or (errors and not services):
-            raise Error("\n".join(list(errors.values())[:5]))
-        if self._kind != "document":
-            self._check_keyed(sorted(service.name for service in services))
-        if services and self._selection.patterns:
-            await in_thread(check_patterns, services, self._selection)
+            name = self._options.get("name") or ""
+            self.services, self.errors = [], {name or self.label: str(error)}
+            self.skipped = [Skipped("*", self.label, str(error), name)]
+            raise
+        self.is_open, self._earlier = True, {}
 
     async def scan(self) -> None:
         """Loads what has changed. The toolbox sees none of it until the registry commits it."""
-        known = {member for member in self._members.values() if member.service}
+        if not self.is_open:
+            with suppress(Error):  # `errors` has it
+                await self.open()
+            return
+        known = {each for each in self._documents.values() if each.service}
         await self._refresh()
-        loaded = {each: each.service for each in self._members.values() if each.service}
-        if self._selection.rules.settings and (newcomers := loaded.keys() - known):
-            misfits = await in_thread(misfitting_rules, list(loaded.values()), self._selection)
-            for (error, services), member in product(misfits, newcomers):
-                if member.service in services:
-                    member.turn_away(error)
+        loaded = {each: each.service for each in self._documents.values() if each.service}
+        if self._selection.rules.settings and (new := loaded.keys() - known):
+            problems = await in_thread(self._selection.rule_problems, list(loaded.values()))
+            for (error, services), document in product(problems, new):
+                if document.service in services:
+                    document.reject(error)
+            self._take_stock()
 
-    async def _refresh(self) -> None:
-        if self._kind != "document":
-            try:
-                await self._follow_listing()
-                self._listing_problem = ""
-            except Error as error:
-                self._listing_problem = self._fetcher.explain(error, self.label)
-        waiting = iter(list(self._members.values()))
-
-        async def work() -> None:
-            for member in waiting:
-                await member.refresh()
-                await asyncio.sleep(0)  # reading small files never yields by itself
-
-        await asyncio.gather(*(work() for _ in range(min(len(self._members), _DOCUMENTS_AT_ONCE))))
-
-    def _sorted_out(self) -> list[tuple[Member, str]]:
-        """The members that are meant as services, each with its problem, if any."""
-        members = [
-            each for each in self._members.values() if each.connection.name not in self._dismissed
-        ]
-        if self._kind == "folder":
-            members = _without_fragments(members)
-        first = {each.connection.name: each for each in reversed(members) if each.service}
-        return [
-            (
-                each,
-                _TWIN if each.service and first[each.connection.name] is not each else each.problem,
-            )
-            for each in members
-            if each.service or each.problem
-        ]
+    async def _first_scan(self, needed: set[str]) -> None:
+        try:
+            await self._tell_kind()
+        except Error as error:
+            is_remote = isinstance(error, Unreadable) and origin_of(self._url)
+            message = self._fetcher.explain(error, self.label)
+            raise (Unreachable if is_remote else Error)(message) from None
+        await self._refresh()
+        if needed & self.errors.keys() or (self.errors and not self.services):
+            raise Error("\n".join(list(self.errors.values())[:5]))
+        if self.is_collection:
+            self._check_keyed()
+        if self._selection.patterns:
+            await in_thread(check_patterns, self.services, self._selection)
 
     async def _tell_kind(self) -> None:
-        if self._url.startswith("file:") and path_of(self._url).is_dir():
+        if self._url.startswith("file:") and os.path.isdir(path_of(self._url)):
             self._kind = "folder"
             return
-        # Keyed options belong to a catalogue's services, and say nothing about fetching it.
+        # Options by service name are for a catalog's services, not for fetching the catalog.
         given = [self._options.get("base_url"), *as_object(self._options.get("headers")).values()]
         is_keyed = any(isinstance(each, Mapping) for each in given)
-        source = self._source(self._given, None if is_keyed else self._connection(""))
-        if self._url and looks_like_catalog((await source.read()).data):
-            self._kind, self._url = "catalog", source.url
+        loader = self._loader(self._location, None if is_keyed else self._connection(""))
+        if self._url and looks_like_catalog((await loader.read()).data):
+            self._kind, self._url = "catalog", loader.url
             self._public_only = bool(origin_of(self._url)) and await is_public(host_of(self._url))
         else:
-            self._take_on(self._url, source, self._connection(""))
+            self._follow(self._url, loader, self._connection(""))
+
+    async def _refresh(self) -> None:
+        self._listing_errors = {}
+        try:
+            if self.is_collection:
+                await self._follow_listing()
+        except Error as error:
+            self._listing_errors = {self.label: self._fetcher.explain(error, self.label)}
+        waiting = iter(list(self._documents.values()))
+
+        async def work() -> None:
+            for document in waiting:
+                await document.refresh()
+                await asyncio.sleep(0)  # reading small files never yields by itself
+
+        workers = min(len(self._documents), _DOCUMENTS_AT_ONCE)
+        await asyncio.gather(*(work() for _ in range(workers)))
+        self._take_stock()
+
+    def _take_stock(self) -> None:
+        """Sorts the documents into `services`, `errors` and `skipped`."""
+        documents = list(self._documents.values())
+        documents = [each for each in documents if each.connection.name not in self._ignored]
+        services: dict[str, Service] = {}
+        errors, skipped = dict(self._listing_errors), []
+        for each in without_fragments(documents) if self._kind == "folder" else documents:
+            name, label = each.connection.name, each.loader.label
+            if each.service and services.setdefault(name, each.service) is not each.service:
+                twin = "another file gives a service of the same name."
+                errors[label] = f"Cannot load {label}: {twin}"
+                skipped.append(Skipped("*", label, twin, name))
+            elif each.problem:
+                errors[name or self.label] = each.problem
+                skipped += [] if each.service else [Skipped("*", label, each.problem, name)]
+        self.services, self.errors, self.skipped = list(services.values()), errors, skipped
 
     async def _follow_listing(self) -> None:
         listed = await self._list()
-        if self._kind == "folder" and self._members.keys() - listed.keys():
+        if self._kind == "folder" and self._documents.keys() - listed.keys():
             await asyncio.sleep(SETTLING_SECONDS)  # editors move a file away before they write it
             listed = await self._list()
-        self._members = {url: each for url, each in self._members.items() if url in listed}
+        self._documents = {url: each for url, each in self._documents.items() if url in listed}
         prefix = f"{self._options['name']}_" if self._options.get("name") else ""
         for url, name in listed.items():
-            if url not in self._members:
+            if url not in self._documents:
                 connection = self._connection(prefix + name)
-                self._take_on(url, self._source(url, connection), connection)
-        in_use = {member.connection for member in self._members.values()}
-        kept = (
-            each
-            for each in self._connections.items()
-            if each[1] in in_use or each[1].has_credentials
-        )
-        self._connections = dict(kept)
+                self._follow(url, self._loader(url, connection), connection)
+        in_use = {each.connection for each in self._documents.values()}
+        self._connections = {
+            name: each
+            for name, each in self._connections.items()
+            if each in in_use or each.has_credentials
+        }
 
     async def _list(self) -> dict[str, str]:
         if self._kind == "folder":
             return await in_thread(list_folder, path_of(self._url))
-        await self._listing.refresh()
-        listed = await list_catalog(self._url, self._listing, public_only=self._public_only)
-        self._listing.forget_unused()
-        return listed
+        return await list_catalog(self._url, self._catalog_files, public_only=self._public_only)
 
-    def _take_on(self, url: str, source: DocumentSource, connection: Connection) -> None:
-        member = self._members[url] = Member(source, connection, self._selection, self._fetcher)
-        if self._earlier and (before := self._earlier._members.get(url)) and before.service:
-            member.earlier_names = before.service.names
+    def _follow(self, url: str, loader: DocumentLoader, connection: Connection) -> None:
+        document = FollowedDocument(loader, connection, self._selection, self._fetcher)
+        if (before := self._earlier.get(url)) and before.service:
+            document.earlier = before.service
             connection.keep_pins_of(before.connection)
+        self._documents[url] = document
 
-    def _source(self, given: SourceLike, connection: Connection | None) -> DocumentSource:
+    def _loader(self, location: SourceLike, connection: Connection | None) -> DocumentLoader:
         own_folder = [self._url] if self._kind == "folder" else []
-        return DocumentSource(
-            given,
-            self._fetcher.shelf(connection),
+        return DocumentLoader(
+            location,
+            self._fetcher.files(connection),
             overlays=as_sequence(self._options.get("overlays")),
             references=as_sequence(self._options.get("references")) + own_folder,
             public_only=self._public_only,
@@ -235,8 +247,8 @@ class Source:
             return value.get(name)
         return value if not name or option == "base_url" else None
 
-    def _check_keyed(self, names: list[str]) -> None:
-        known = {member.connection.name for member in self._members.values()}
+    def _check_keyed(self) -> None:
+        known = {each.connection.name for each in self._documents.values()}
         for option in ("auth", "headers", "base_url"):
             given = self._options.get(option)
             unknown = sorted(given.keys() - known) if isinstance(given, Mapping) else []
@@ -248,30 +260,10 @@ class Source:
             else:
                 is_right = given is None
             if not is_right:
+                names = ", ".join(sorted(service.name for service in self.services))
                 wrong = f", not {unknown[0]!r}" if unknown else ""
                 raise Error(
                     f"{self.label} holds several services, so {option} must be a dict by service "
-                    f"name: {', '.join(names) or 'there is none yet'}{wrong}. "
+                    f"name: {names or 'there is none yet'}{wrong}. "
                     "A config file can give each service its own."
                 )
-
-
-def _without_fragments(members: list[Member]) -> list[Member]:
-    """A file is no service if it has no operations but those that a service takes from it."""
-    taken: dict[str, set[object]] = {}
-    for member in members:
-        if service := member.service:
-            parts = service.document.references.files.keys() - {member.source.url, ""}
-            keys = service.names if parts else {}
-            for url in parts:
-                taken.setdefault(url, set()).update(keys)
-
-    def is_fragment(member: Member) -> bool:
-        service, url = member.service, member.source.url
-        if service is None:
-            return member.is_other_file or url in taken
-        if not service.all_tools:
-            return not service.document.skipped
-        return url in taken and service.names.keys() <= taken[url]
-
-    return [member for member in members if not is_fragment(member)]

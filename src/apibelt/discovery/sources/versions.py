@@ -1,28 +1,31 @@
-"""One document of a source, and the last good service that was made of it."""
+"""Follows one document through its versions, and keeps the last good one as a service."""
 
 from apibelt.auth.connection import Connection
-from apibelt.converters.tools.names import OperationKey
 from apibelt.core.concurrency import off_loop
 from apibelt.core.errors import Error
 from apibelt.core.text import slug
-from apibelt.discovery.selection import check_still_apply
-from apibelt.discovery.service import Selection, Service
-from apibelt.discovery.sources.document import DocumentSource, NotOpenAPI
+from apibelt.discovery.selection import Selection
+from apibelt.discovery.service import Service
+from apibelt.discovery.sources.document import DocumentLoader, NotOpenAPI
 from apibelt.discovery.sources.fetch import Fetcher
+from apibelt.net.urls import shown
 from apibelt.openapi.document import Document
 
 
-class Member:
+class FollowedDocument:
+    """One document of a source: its last good service, and the problem with any newer version."""
+
     def __init__(
-        self, source: DocumentSource, connection: Connection, selection: Selection, fetcher: Fetcher
+        self, loader: DocumentLoader, connection: Connection, selection: Selection, fetcher: Fetcher
     ) -> None:
-        self.source = source
+        self.loader = loader
         self.connection = connection
         self.service: Service | None = None
         self.problem = ""
         self.is_other_file = False
         """Whether the problem is only that this never was an OpenAPI document."""
-        self.earlier_names: dict[OperationKey, str] = {}
+        self.earlier: Service | None = None
+        """Its service before the config file changed its options. Names and servers carry over."""
         self._prefix = f"{connection.name}_" if connection.name else ""
         self._selection = selection
         self._fetcher = fetcher
@@ -30,54 +33,75 @@ class Member:
 
     async def refresh(self) -> None:
         """Makes a new version of the service, if its files have changed and are good."""
-        shelf, connection = self.source.shelf, self.connection
+        files, connection = self.loader.files, self.connection
         if self._built_from is not None:
-            await shelf.refresh()
-        if self._built_from == shelf.version:
+            await files.refresh()
+        if self._built_from == files.version:
             return
         try:
-            document = await self.source.load()
+            document = await self.loader.load()
             connection.name = connection.name or slug(document.title).lower()[:40] or "api"
-            service = await off_loop(len(document.operations) * 1000, lambda: self._build(document))
+            size = len(document.operations) * 1000
+            service = await off_loop(size, lambda: self._build(document))
             await connection.admit(document, (tool.operation for tool in service.tools.values()))
+            if old := self.service or self.earlier:
+                await off_loop(size, lambda: _check_not_moved(service, old))
         except (Error, RecursionError) as error:
-            self.problem = self._fetcher.explain(error, self.source.label)
+            self.problem = self._fetcher.explain(error, self.loader.label)
             self.is_other_file = isinstance(error, NotOpenAPI) and self.service is None
         else:
             self._fetcher.hide(connection.secrets | self._selection.rules.secrets)
-            self.service, self.problem, self.is_other_file = service, "", False
-        self._built_from = shelf.version  # last, so that a cancelled attempt is made again
+            self.service, self.earlier, self.problem, self.is_other_file = service, None, "", False
+        self._built_from = files.version  # last, so that a cancelled attempt is made again
 
-    def turn_away(self, error: Error) -> None:
+    def reject(self, error: Error) -> None:
         """Undoes a first version. It is tried again at each refresh."""
         self.service, self._built_from = None, -1
-        self.problem = self._fetcher.explain(error, self.source.label)
+        self.problem = self._fetcher.explain(error, self.loader.label)
 
     def _build(self, document: Document) -> Service:
-        old, http = self.service, self._fetcher.http
-        earlier = old.names if old else self.earlier_names
+        old, named_like = self.service, self.service or self.earlier
         service = Service(
             document,
             self.connection,
-            http,
+            self._fetcher.http,
             self._selection,
             prefix=self._prefix,
-            earlier=earlier,
+            earlier=named_like.names if named_like else None,
             is_short=old.is_short if old else None,
         )
         if old:
-            _check_whole(service, old)
-            check_still_apply(service, old, self._selection)
+            _check_complete(service, old)
+            self._selection.check_still_applies(service, old)
+        self._selection.check_harm(service)
         return service
 
 
-def _check_whole(new: Service, old: Service) -> None:
+def _check_complete(new: Service, old: Service) -> None:
     """A file that was cut short can still parse, but it loses what its operations refer to."""
     if old.all_tools and not new.all_tools and new.document.root.get("paths") != {}:
         raise Error("it has no operations any more")
     working = {(method, tool.path) for tool in old.tools.values() for method in (tool.method, "*")}
+    working -= {(each.method, each.path) for each in old.document.skipped}
     for each in new.document.skipped:
         if (each.method, each.path) in working:
             raise Error(str(each))
     if lost := new.document.references.lost_since(old.document.references):
         raise Error(lost)
+
+
+def _check_not_moved(new: Service, old: Service) -> None:
+    """Only the user may send a service's calls elsewhere, such as from /sandbox to /live."""
+    if new.connection.base_url or old.connection.base_url:
+        return
+    moves = {
+        (before.operation.servers, tool.operation.servers) for tool, before in new.paired_with(old)
+    }
+    for before, after in sorted(moves | {(old.document.servers, new.document.servers)}):
+        was = old.connection.base_among(old.document, before).rstrip("/")
+        now = new.connection.base_among(new.document, after).rstrip("/")
+        if was and now != was:
+            raise Error(
+                f"it moves calls from {shown(was)} to {shown(now) if now else 'no usable server'}. "
+                "If that is right, set base_url or add the service again"
+            )
