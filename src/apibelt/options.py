@@ -73,6 +73,12 @@ class ToolboxOptions(TypedDict, total=False):
     max_turn_chars: Annotated[
         int, Option(int, "For all results of a turn.", default=40_000, least=0, is_for_calls=True)
     ]
+    code: Annotated[
+        bool, Option(bool, "Let the model run scripts.", is_for_calls=True, needs_restart=True)
+    ]
+    code_timeout: Annotated[
+        float, Option(float, "For each script.", "SECONDS", 60, least=1e-3, is_for_calls=True)
+    ]
     client: Any
     store: Annotated[
         str | None,
@@ -189,6 +195,8 @@ def _check_value(name: str, value: Any, option: Option) -> None:
         if not (is_number and option.least <= value < math.inf):
             number = "a whole number" if option.kind is int else "a finite number"
             raise Error(f"{name} must be {number}, at least {option.least}, not {value!r}.")
+    if option.kind is bool and not isinstance(value, bool):
+        raise Error(f"{name} must be True or False, not {value!r}.")
     is_path = isinstance(value, str | os.PathLike)
     if name == "audit" and value and not (is_path or callable(value)):
         raise Error("audit must be a path or a function.")

@@ -8,11 +8,11 @@ from typing import Any, Literal, Self, TypeVar, Unpack, overload
 from apibelt.auth.resolve import Authenticator
 from apibelt.builtin_tools.read_result import CALL_TOOL, READ_RESULT
 from apibelt.builtin_tools.search import DESCRIBE_TOOL, SEARCH_TOOLS, describe_services
-from apibelt.builtin_tools.toolset import Offer, Toolset
+from apibelt.builtin_tools.toolset import BuiltIn, Offer, Toolset
 from apibelt.converters import formats
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.concurrency import Portal, collector_paused, in_thread
-from apibelt.core.errors import Error
+from apibelt.core.errors import Error, needing_extra
 from apibelt.core.secrets import MASK
 from apibelt.core.types import Mode, Result, ToolCall, TurnState
 from apibelt.discovery.changes import Changes
@@ -55,6 +55,8 @@ class Toolbox:
         self._registry = Registry(self._portal)
         self._pipeline = Pipeline(self._settings, self._auth, self._store)
         built_ins = [SEARCH_TOOLS, DESCRIBE_TOOL, CALL_TOOL, READ_RESULT]
+        if self._settings["code"]:
+            built_ins.append(_run_code())
         self._pipeline.built_ins = self._built_ins = Toolset(built_ins, self._pipeline)
         if on_change := options.get("on_change"):
             self.subscribe(on_change)
@@ -161,7 +163,7 @@ class Toolbox:
         """Plain data, ready to be that SDK's `tools` argument."""
         style, snapshot = formats.named(format), self._snapshot
         check_mode(mode)
-        own = ["read_result"]
+        own = ["read_result", "run_code"] if self._settings["code"] else ["read_result"]
         room = style.max_tools and style.max_tools - len(own)
         tools, must_search = listed(snapshot, mode, query, room)
         if must_search:
@@ -315,6 +317,14 @@ def _prepare(source: SourceLike, options: Any) -> tuple[Toolbox, Coroutine[Any, 
             toolbox.subscribe(on_change)
 
     return toolbox, fill()
+
+
+def _run_code() -> BuiltIn:
+    with needing_extra("code"):
+        import pydantic_monty  # noqa: F401
+    from apibelt.builtin_tools.run_code import RUN_CODE
+
+    return RUN_CODE
 
 
 def _release(portal: Portal, http: Http, store: Store) -> None:

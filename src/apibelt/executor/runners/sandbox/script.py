@@ -55,7 +55,7 @@ class Script:
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._printed: list[str] = []
-        self._calls = self._printed_chars = self._output_chars = self._pauses = 0
+        self._calls = self._printed_chars = self.output_chars = self._pauses = 0
         self._stop_reason: str | None = None
         self._kill = asyncio.timeout(None)
         self._too_slow = f"It passed its time limit of {limits.seconds:g} s. Do less at once."
@@ -160,8 +160,8 @@ class Script:
     async def _decode(self, text: object) -> Any:
         if not isinstance(text, str):
             raise Refusal("Only JSON can leave a script.")
-        self._output_chars += len(text)
-        if self._output_chars > (limit := self._limits.output_chars):
+        self.output_chars += len(text)
+        if self.output_chars > (limit := self._limits.output_chars):
             self.stop(f"Its answer and arguments passed {limit:,} characters. Return less.")
             raise Refusal(self._stop_reason)
         try:

@@ -1,0 +1,234 @@
+"""`run_code`, with which a model runs a script whose calls all go through the pipeline."""
+
+import asyncio
+import dataclasses
+from typing import Any
+
+from msgspec.structs import replace
+
+from apibelt.builtin_tools.toolset import BuiltIn, Offer, arguments_schema
+from apibelt.converters.responses.notes import masked
+from apibelt.core.concurrency import call_back
+from apibelt.core.errors import Refusal
+from apibelt.core.json import JsonObject
+from apibelt.core.types import ToolCall
+from apibelt.executor.calls import UNKNOWN_OUTCOME, Answer, Call, Content, PreparedCall, View
+from apibelt.executor.pipeline import Pipeline
+from apibelt.executor.policy import PendingCall
+from apibelt.executor.resolving import page_count, unwrapped
+from apibelt.executor.runners.sandbox import Ending, Script, ScriptLimits
+
+_DESCRIPTION = """\
+Run a Python script. Use it to filter, count, join, poll or make many calls in one turn: only its \
+last expression and what it prints come back, so keep those small.
+await call(name, arguments, select=None, pages=None) gives a tool's whole result as dicts and \
+lists, or raises. For a list, pass pages="all" (or 1 for just one page).
+Also: await search(query), describe(name), read(handle{}).
+asyncio.gather overlaps reads, throttled; writes keep their order. No variable outlives a script. \
+Common standard modules only; no yield, async with or exception classes.
+Example: rows = await call("listOrders", {{"status": "open"}}, pages="all")
+[r["id"] for r in rows if r["total"] > 100]"""
+
+_CANNOT_PAUSE = (
+    "This call needs the user's approval, which cannot be asked for inside a script here. Make "
+    "`call_directly` as a tool call of its own (through call_tool if the tool is not listed), and "
+    "likewise the writes that would have followed it."
+)
+
+
+def _define(offer: Offer) -> tuple[str, JsonObject]:
+    files = " or path), save(path, value" if offer.has_files else ""
+    return _DESCRIPTION.format(files), arguments_schema("code", code={"type": "string"})
+
+
+async def _run_code(pipeline: Pipeline, prepared: PreparedCall) -> Content:
+    return await _Run(pipeline, prepared).content()
+
+
+RUN_CODE = BuiltIn("run_code", _define, _run_code, "destructive")
+
+
+@dataclasses.dataclass
+class _Write:
+    """A write that a script asked for, and what became of it."""
+
+    asked: ToolCall
+    outcome: str = "not sent"
+    task: asyncio.Task[Answer] | None = None
+    is_asking: bool = False
+    is_abandoned: bool = False
+
+
+class _Run:
+    """Answers the functions of one script, on behalf of whoever called `run_code`."""
+
+    def __init__(self, pipeline: Pipeline, prepared: PreparedCall) -> None:
+        self._pipeline = pipeline
+        self._prepared = prepared
+        caller = prepared.call.caller
+        self._approver = caller.approve or pipeline.settings["approve"]
+        self._caller = replace(caller, approve=self._approver and self._approve)
+        self._script = Script(self._answer, ScriptLimits(pipeline.settings["code_timeout"]))
+        self._writes: list[_Write] = []
+        self._sending: _Write | None = None
+        self._last_write: set[asyncio.Task[Any]] = set()
+        self._reads: set[asyncio.Task[Any]] = set()
+        self._call_directly: ToolCall | None = None
+
+    async def content(self) -> Content:
+        try:
+            ending = await self._script.run(self._prepared.arguments.sent["code"])
+            if self._sending and self._sending.task:
+                await asyncio.wait([self._sending.task])
+        except asyncio.CancelledError:
+            if self._sending and self._sending.task and self._sending.task.cancel():
+                await asyncio.wait([self._sending.task])
+            raise
+        # A script can put together a secret from parts that were not masked.
+        answer = masked(ending.answer, self._prepared.secrets)
+        report = masked(self._report(ending), self._prepared.secrets)
+        if answer is not None and report:
+            report["answer"] = answer
+        return Content(
+            answer,
+            readable=report or None,
+            is_error=ending.failure is not None,
+            size=self._script.output_chars,
+        )
+
+    def _report(self, ending: Ending) -> Any:
+        """What the model must know beside the answer."""
+        report: JsonObject = {}
+        if ending.failure:
+            report["error"] = f"The script stopped. {ending.failure}"
+        elif ending.answer is None and not (ending.printed or self._writes):
+            report["note"] = "The answer is None. It is the script's last expression."
+        if call := self._call_directly:
+            report["call_directly"] = {"name": call.name, "arguments": call.arguments}
+        if self._writes or ending.failure:
+            report["writes"] = _summary(self._writes, lists_done=ending.failure is not None)
+        return report | ({"printed": ending.printed} if ending.printed else {})
+
+    async def _answer(self, function: str, arguments: JsonObject) -> Any:
+        if function in ("search", "describe"):
+            arguments = {"name": f"{function}_tool{'s' * (function == 'search')}"} | {
+                "arguments": arguments
+            }
+        elif function == "read":
+            given = {"handle": arguments.pop("source"), **arguments}
+            arguments = {"name": "read_result", "arguments": given, "pages": given.get("pages")}
+        elif function != "call":
+            raise Refusal("save needs a folder, and the user has given none with files=.")
+        return await self._call(**arguments)
+
+    async def _call(self, name: Any, arguments: Any, select: Any = None, pages: Any = None) -> Any:
+        if not isinstance(name, str) or not isinstance(select, str | None):
+            raise Refusal("Write call(name, arguments), and select as one JMESPath string.")
+        asked, parent = ToolCall(name, arguments or {}), self._prepared.record.id
+        view = View(select) if select else None
+        call = unwrapped(Call(asked, self._caller, None, page_count(pages), view, parent))
+        if call.asked.name == "run_code":
+            raise Refusal("A script cannot run another one.")
+        answer = await (self._write(call) if self._pipeline.is_write(call) else self._read(call))
+        if answer.result.is_error or answer.content is None:
+            raise Refusal(answer.result.content)
+        if answer.content.data is None and "location" in answer.result.headers:
+            return {"location": answer.result.headers["location"]}
+        return _whole(answer.content, name, pages)
+
+    async def _read(self, call: Call) -> Answer:
+        """A read waits only for the writes before it."""
+        task = asyncio.current_task()
+        assert task
+        self._reads.add(task)
+        try:
+            await _wait(self._last_write)
+            return await self._pipeline.run(call)
+        finally:
+            self._reads.discard(task)
+
+    async def _write(self, call: Call) -> Answer:
+        """A write waits for every earlier call. Once under way, it outlasts the script."""
+        task = asyncio.current_task()
+        assert task
+        earlier, self._last_write = self._last_write | self._reads, {task}
+        waited_for = [each for each in self._writes if not (each.task and each.task.done())]
+        self._writes.append(write := _Write(call.asked))
+        await _wait(earlier)
+        for each in waited_for:
+            if each.task and each.outcome != "done" and each.asked.name != call.asked.name:
+                raise Refusal(f"Nothing was sent: {each.asked.name} failed just before it.")
+        self._sending = write
+        write.task = asyncio.create_task(self._send(call, write))
+        try:
+            return await asyncio.shield(write.task)
+        except asyncio.CancelledError:
+            write.is_abandoned = True
+            if write.is_asking:
+                write.task.cancel()
+            raise
+
+    async def _send(self, call: Call, write: _Write) -> Answer:
+        answer = await self._pipeline.run(call)
+        result = answer.result
+        if UNKNOWN_OUTCOME in result.content:
+            write.outcome = "unknown: check before trying again"
+        elif result.decision in ("allowed", "approved"):
+            # An answer that cannot be read or selected from does not undo the write.
+            is_done = not result.is_error or (answer.content is None and result.status is not None)
+            write.outcome = "done" if is_done else "failed"
+        return answer
+
+    async def _approve(self, pending: PendingCall) -> Any:
+        write = self._sending
+        assert write and self._approver
+        if write.is_abandoned:
+            return False
+        write.is_asking = True
+        with self._script.paused():
+            said = await call_back(self._approver, pending)
+        write.is_asking = False
+        return said
+
+
+async def _wait(tasks: set[asyncio.Task[Any]]) -> None:
+    if running := [task for task in tasks if not task.done()]:
+        await asyncio.wait(running)
+
+
+def _whole(content: Content, name: str, pages: Any) -> Any:
+    """The data, unless a script could take a part of it for all."""
+    if problem := content.notes.get("incomplete"):
+        raise Refusal(f"{name} ran, but its data is incomplete. {problem}")
+    if (content.page and content.page.has_more) or "more_pages" in content.notes:
+        if pages is None:
+            raise Refusal(
+                f'{name} ran, but may have more pages. Pass pages="all", or pages=1 for this one.'
+            )
+        if page_count(pages) == page_count("all"):
+            raise Refusal(f"{name} ran, but not all its pages could be fetched. Pass pages=1.")
+    return content.readable if isinstance(content.data, bytes) else content.data
+
+
+def _summary(writes: list[_Write], *, lists_done: bool) -> Any:
+    """The writes by tool and outcome, with the arguments that they share given only once."""
+    groups: dict[tuple[str, str], list[Any]] = {}
+    for write in writes:
+        groups.setdefault((write.asked.name, write.outcome), []).append(write.asked.arguments)
+    summary = []
+    for (name, outcome), calls in groups.items():
+        entry: JsonObject = {"tool": name, "outcome": outcome, "count": len(calls)}
+        if lists_done or outcome != "done":
+            entry |= _shared_and_own([each if isinstance(each, dict) else {} for each in calls])
+        summary.append(entry)
+    return summary or "none"
+
+
+def _shared_and_own(calls: list[JsonObject]) -> JsonObject:
+    shared = {
+        key: value
+        for key, value in calls[0].items()
+        if all(key in each and each[key] == value for each in calls)
+    }
+    own = [{key: each[key] for key in each if key not in shared} for each in calls]
+    return {"arguments": shared} | ({"each": own} if any(own) else {})

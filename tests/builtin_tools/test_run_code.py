@@ -1,0 +1,281 @@
+"""Each call of a script is checked, approved, ordered and audited like a model's own."""
+
+import asyncio
+import json
+import sys
+import threading
+import time
+
+import pytest
+
+import apibelt
+from tests.support.documents import INTEGER, contents, document, operation, parameter, reply
+from tests.support.servers import HANG_UP, Reply
+
+PAGED = document({"GET /rows": operation("listRows", parameter("page", schema=INTEGER))})
+DELETE_THREE = 'for n in "123":\n    await call("deleteNote", {"id": n})\n"ok"'
+
+
+def run(api, code, **options):
+    return api.call("run_code", {"code": code}, **options)
+
+
+def report(api, code, **options):
+    return json.loads(run(api, code, **options).content)
+
+
+def routes(server):
+    return [f"{each.method} {each.path}" for each in server.seen]
+
+
+def outcomes(said):
+    return [(each["tool"], each["outcome"], each["count"]) for each in said["writes"]]
+
+
+@pytest.mark.parametrize("mode", ["all", "search", "auto"])
+def test_it_is_listed_only_when_asked_for(load, mode):
+    assert "run_code" not in str(load().tools(mode=mode))
+    assert run(load(), "1").is_error
+    listed = {each["name"]: each for each in load(code=True).tools("mcp", mode=mode)}
+    assert listed["run_code"]["annotations"]["readOnlyHint"] is False
+
+
+def test_all_five_built_in_tools_stay_under_4_kb(load):
+    tools = load(code=True).tools("anthropic", mode="search")
+    assert len(tools) == 5
+    assert len(json.dumps(tools, separators=(",", ":"))) < 4000
+
+
+def test_without_the_extra_the_error_gives_the_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pydantic_monty", None)
+    with pytest.raises(apibelt.Error, match=r"pip install .*\[code\]"):
+        apibelt.Toolbox(code=True)
+
+
+def test_a_script_gets_uncut_data_and_its_answer_is_cut(load, server):
+    server.answer = rows = [{"id": n, "text": "x" * 50} for n in range(3000)]
+    api = load(code=True)
+    assert run(api, 'sum(n["id"] for n in await call("listNotes"))').content == str(2999 * 1500)
+    assert run(api, 'await call("listNotes", select="[-1].id")').data == 2999
+    result = run(api, 'print("hi")\nawait call("listNotes")')
+    assert result.data == rows
+    assert len(result.content) <= 16_000
+    handle = json.loads(result.content)["read_result"]["handle"]
+    assert run(api, f'len((await read("{handle}"))["answer"])').data == 3000
+
+
+def test_printed_text_goes_with_the_answer(load):
+    api = load(code=True)
+    assert report(api, 'print("a")\n2') == {"printed": "a\n", "answer": 2}
+    assert "last expression" in run(api, "x = 2").content
+    assert contents(api.run(reply(("run_code", {"code": "1 + 1"})))) == ["2"]
+
+
+def test_search_and_describe(load):
+    api = load(code=True)
+    assert "deleteNote" in str(run(api, 'await search("delete a note", limit=1)').data)
+    expected = api.call("describe_tool", {"name": "getNote"}).data
+    assert run(api, 'await describe("getNote")').data == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [("getNote", {}), ("getNotes", {}), ("deleteNote", {"id": "1"}), ("getNote", {"id": "1"})],
+)
+def test_a_failure_raises_the_text_that_the_model_would_have_got(load, server, name, arguments):
+    server.answer, api = Reply({"message": "gone"}, 404), load(code=True)
+    code = f"try:\n    await call({name!r}, {arguments})\nexcept Exception as e:\n    str(e)"
+    direct = api.call(name, arguments)
+    assert direct.is_error
+    assert run(api, code).data == direct.content
+    assert "DELETE /notes/1" not in routes(server)
+
+
+@pytest.mark.parametrize(
+    "code",
+    ['call("run_code", {"code": "1"})', 'call("call_tool", {"name": "run_code", "code": "1"})'],
+)
+def test_a_script_cannot_run_another(load, code):
+    assert "cannot run another" in run(load(code=True), code).content
+
+
+def test_a_reply_without_a_body_gives_its_location(load, server):
+    server.answer = Reply(status=202, headers={"location": "/jobs/7"})
+    assert "/jobs/7" in str(run(load(code=True, allow="all"), 'call("createNote")').data)
+
+
+def three_pages(server, failing=None):
+    def answer(seen):
+        page = int(seen.params.get("page", 1))
+        link = {"link": f'<{server.url}/rows?page={page + 1}>; rel="next"'} if page < 3 else {}
+        return Reply([{"id": page}] * (page <= 3), 400 if page == failing else 200, link)
+
+    server.answer = answer
+
+
+def test_a_part_of_the_data_is_never_handed_over_as_all(load, server):
+    api = load(PAGED, code=True)
+    three_pages(server)
+    assert 'pages=\\"all\\"' in run(api, 'len(call("listRows"))').content
+    assert run(api, 'call("listRows", select="[].id")').is_error
+    assert run(api, '[len(call("listRows", pages=n)) for n in (1, 2, "all")]').data == [1, 2, 3]
+    handle = json.loads(api.call("listRows").content)["all_pages"]["arguments"]["handle"]
+    assert "more pages" in run(api, f'read("{handle}")').content
+    assert run(api, f'len(read("{handle}", pages="all"))').data == 3
+    three_pages(server, failing=3)
+    assert "incomplete" in report(api, 'len(call("listRows", pages="all"))')["error"]
+
+
+def test_a_cut_stream_is_not_handed_over(load, server):
+    def events():
+        yield b"data: 1\n\n"
+        time.sleep(2)
+
+    server.answer = Reply(events(), headers={"content-type": "text/event-stream"})
+    assert "incomplete" in run(load(code=True, timeout=0.5), 'call("listNotes")').content
+
+
+def test_reads_overlap_and_writes_keep_their_order(load, server):
+    together, running, overlapped = threading.Barrier(2, timeout=10), set(), []
+
+    def answer(seen):
+        running.add(seen.target)
+        if seen.method == "GET":
+            together.wait()
+        else:
+            time.sleep(0.02)
+            overlapped.extend(running - {seen.target})
+        running.discard(seen.target)
+        return {}
+
+    server.answer = answer
+    calls = ["getNote"] * 2 + ["deleteNote"] * 3 + ["getNote"] * 2
+    code = f'len(await asyncio.gather(*[call(c, {{"id": str(n)}}) for n, c in enumerate({calls})]))'
+    assert run(load(code=True, allow="all"), code).data == 7
+    assert routes(server)[2:5] == [f"DELETE /notes/{n}" for n in (2, 3, 4)]
+    assert not overlapped
+
+
+def test_a_queued_write_does_not_follow_another_tools_failure(load, server):
+    server.answer = Reply({}, 400)
+    writes = 'call("createNote"), call("deleteNote", {"id": "1"})'
+    said = report(load(code=True, allow="all"), f"asyncio.gather({writes}, return_exceptions=True)")
+    assert outcomes(said) == [("createNote", "failed", 1), ("deleteNote", "not sent", 1)]
+    assert routes(server) == ["POST /notes"]
+
+
+def test_a_script_that_has_seen_a_failure_may_go_on_writing(load, server):
+    code = 'try:\n    call("deleteNote")\nexcept Exception:\n    call("createNote")'
+    said = report(load(code=True, allow="all"), code)
+    assert outcomes(said) == [("deleteNote", "not sent", 1), ("createNote", "done", 1)]
+
+
+def test_a_failure_gives_line_cause_printed_text_and_writes(load, server):
+    server.answer_in_turn({}, {}, HANG_UP)
+    said = report(load(code=True, allow="all"), f'print("go")\n{DELETE_THREE}')
+    assert "Line 3 " in said["error"]
+    assert said["printed"] == "go\n"
+    done, unknown = said["writes"]
+    assert (done["outcome"], done["each"]) == ("done", [{"id": "1"}, {"id": "2"}])
+    assert (unknown["outcome"][:7], unknown["arguments"]) == ("unknown", {"id": "3"})
+
+
+def test_a_write_whose_answer_cannot_be_selected_from_is_done(load):
+    said = report(load(code=True, allow="all"), 'call("createNote", select="length(nothing)")')
+    assert outcomes(said) == [("createNote", "done", 1)]
+
+
+def test_a_sent_write_is_waited_for_and_no_request_leaves_afterwards(load, server):
+    server.answer = lambda _: time.sleep(1.5) or {}
+    records = []
+    api = load(code=True, allow="all", code_timeout=1, audit=records.append)
+    said = report(api, 'await asyncio.gather(*[call("deleteNote", {"id": n}) for n in "123"])')
+    assert "time limit of 1 s" in said["error"]
+    assert outcomes(said) == [("deleteNote", "done", 1), ("deleteNote", "not sent", 2)]
+    assert [each["status"] for each in records if each["parent"] and "status" in each] == [200]
+    time.sleep(0.1)
+    assert routes(server) == ["DELETE /notes/1"]
+
+
+async def test_cancelling_a_script_puts_its_open_write_on_record(load, server):
+    release, records = threading.Event(), []
+    server.answer = lambda _: release.wait(10) and {}
+    async with load(code=True, allow="all", audit=records.append) as api:
+        task = asyncio.create_task(api.acall("run_code", {"code": DELETE_THREE}))
+        while not server.seen:
+            await asyncio.sleep(0.01)
+        task.cancel()
+        await asyncio.wait([task])
+    release.set()
+    ended = [each for each in records if each["event"] == "call"]
+    assert [each["tool"] for each in ended] == ["deleteNote", "run_code"]
+    assert "unknown" in ended[0]["error"]
+    assert routes(server) == ["DELETE /notes/1"]
+
+
+def test_each_write_is_approved_once_on_the_callers_thread(load, server):
+    asked = []
+
+    def approve(pending):
+        asked.append((pending.arguments["id"], threading.current_thread()))
+        time.sleep(0.6)
+        return pending.arguments["id"] != "3"
+
+    records = []
+    api = load(code=True, code_timeout=1, audit=records.append)
+    said = report(api, DELETE_THREE, approve=approve)
+    assert asked == [(n, threading.current_thread()) for n in "123"]
+    assert "not approved" in said["error"]
+    assert routes(server) == ["DELETE /notes/1", "DELETE /notes/2"]
+
+
+async def test_a_yes_after_the_script_has_ended_sends_nothing(load, server):
+    async def approve(pending):
+        await asyncio.sleep(0.3)
+        return True
+
+    code = "async def fail():\n    await asyncio.sleep(0.05)\n    1 / 0\n"
+    code += 'await asyncio.gather(call("createNote"), fail())'
+    async with load(code=True, approve=approve) as api:
+        result = await api.acall("run_code", {"code": code})
+        await asyncio.sleep(0.4)
+    assert outcomes(json.loads(result.content)) == [("createNote", "not sent", 1)]
+    assert not server.seen
+
+
+def test_inner_calls_are_audited_under_their_script(load):
+    records = []
+    run(load(code=True, allow="all", audit=records.append), DELETE_THREE, context="ann")
+    script, *inner, end = records
+    assert (script["tool"], end["id"], end["parent"]) == ("run_code", script["id"], None)
+    assert [(each["event"], each["parent"], each["context"]) for each in inner] == [
+        (event, script["id"], "ann") for event in ("intent", "call") * 3
+    ]
+
+
+def test_a_script_has_its_callers_credentials_and_never_sees_them(load, server):
+    def echo(seen):
+        token = seen.headers["authorization"].split()[-1]
+        return {"plain": token, "spaced": " ".join(token), "long": "x" * 20_000}
+
+    server.answer, api = echo, load(code=True, auth="operator-token")
+    code = 'n = call("listNotes")\nprint(n["spaced"].replace(" ", ""))\n[n["plain"], n["long"]]'
+    result = run(api, code, auth="token-of-ann")
+    assert server.last.headers["authorization"] == "Bearer token-of-ann"
+    assert "token-of-ann" not in result.content + str(result.data)
+    handle = json.loads(result.content)["read_result"]["handle"]
+    assert not run(api, f'read("{handle}")', auth="token-of-ann").is_error
+    assert "unknown" in run(api, f'read("{handle}")', auth="token-of-bob").content
+    assert "unknown" in run(api, f'read("{handle}")').content
+
+
+def test_inner_reads_use_the_cache(load, server):
+    server.answer = Reply({}, headers={"cache-control": "max-age=60"})
+    run(load(code=True), '[call("listNotes") for _ in range(3)]')
+    assert len(server.seen) == 1
+
+
+def test_in_a_turn_a_script_is_ordered_as_a_write(load, server):
+    calls = ("run_code", {"code": f"time.sleep(0.1)\n{DELETE_THREE}"}), ("listNotes", {})
+    load(code=True, allow="all").run(reply(*calls))
+    assert routes(server)[-1] == "GET /notes"
