@@ -3,13 +3,15 @@
 from apibelt.auth.oauth2 import OAuth2
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.errors import Error
-from apibelt.core.types import Image, Result, ToolCall
+from apibelt.core.types import Image, Result, ToolCall, TurnState
 from apibelt.discovery.changes import Changes
 from apibelt.executor.policy import PendingCall
 from apibelt.openapi.model import Skipped
+from apibelt.options import CallOptions
 from apibelt.toolbox import Toolbox, aload, load
 
 __all__ = [
+    "CallOptions",
     "Changes",
     "Error",
     "Image",
@@ -20,6 +22,7 @@ __all__ = [
     "Tool",
     "ToolCall",
     "Toolbox",
+    "TurnState",
     "aload",
     "load",
 ]

@@ -3,6 +3,7 @@
 import base64
 import json
 import threading
+from decimal import Decimal
 from functools import partial
 
 import pytest
@@ -224,3 +225,64 @@ def test_the_reads_of_a_turn_overlap(runner, load, server):
     script = Script([("getNote", {"id": id}) for id in "12"])
     runner(load(retries=0), script).start()
     assert sorted(script.results) == ['{"arrival":0}', '{"arrival":1}']
+
+
+@pytest.mark.parametrize("allow", ["all", "write"])
+@pytest.mark.parametrize("mode", ["all", "search"])
+def test_a_failed_write_holds_back_the_writes_of_other_tools(framework, mode, allow, load, server):
+    server.answer = lambda seen: Reply({}, 409) if seen.method == "POST" else {}
+    calls = [("createNote", {"body": {}}), DELETE, ("listNotes", {})]
+    script = Script([in_mode(mode, *call) for call in calls])
+    run = framework(load(allow=allow), script, mode=mode)
+    if run.start():
+        run.resume(True)
+    assert routes(server) == ["POST /notes", "GET /notes"]
+    assert "createNote" in script.results[1]
+
+
+def test_a_write_waits_for_an_earlier_read(framework, load, server):
+    events, overtaken = [], threading.Event()
+
+    def answer(seen):
+        if seen.method == "GET":
+            overtaken.wait(0.1)  # This is the write's chance to go wrong.
+        overtaken.set()
+        events.append(seen.method)
+        return {}
+
+    server.answer = answer
+    framework(load(allow="all"), Script([("getNote", {"id": "7"}), DELETE])).start()
+    assert events == ["GET", "DELETE"]
+
+
+@pytest.mark.parametrize("mode", ["all", "search"])
+def test_the_results_of_a_turn_share_its_room(framework, mode, load, server):
+    rows = [{"id": number, "text": "word " * 20} for number in range(120)]
+    server.answer = lambda seen: {"id": 0} if seen.path == "/notes/0" else rows
+    calls = [in_mode(mode, "getNote", {"id": str(id)}) for id in range(12)]
+    script = Script(calls, calls[1:2])
+    framework(load(), script, mode=mode).start()
+    *turn, alone = script.results
+    assert sum(map(len, turn)) <= 40_000
+    assert turn[0] == '{"id":0}'
+    assert all("handle" in each for each in turn[1:])
+    assert json.loads(alone) == rows
+
+
+@pytest.mark.parametrize("number", ["99999999999999.99", "1.50"])
+@pytest.mark.parametrize("framework", [PydanticAI, OpenAIAgents])
+def test_an_approved_number_keeps_its_digits(framework, number, load, server):
+    pay = operation("pay", body=fields(sum={"type": "number"}))
+    script = Script([("pay", f'{{"body": {{"sum": {number}}}}}')])
+    run = framework(load(document({"POST /pay": pay})), script)
+    assert run.start() == 1
+    run.resume(True)
+    assert json.loads(server.last.body, parse_float=Decimal) == {"sum": Decimal(number)}
+
+
+@pytest.mark.parametrize("own", [None, "Be brief."])
+def test_the_instructions_name_the_services(framework, own, load):
+    script = Script()
+    framework(load(name="diary"), script, instructions=own).start()
+    assert script.instructions.startswith(own or "Services: diary")
+    assert "diary" in script.instructions

@@ -46,6 +46,7 @@ class Script:
         self.offers = []
         """For each request, its tools as `name: (schema, strict)`."""
         self.results = []
+        self.instructions = None
         self._ids = []
 
     def next_calls(self, offer, results_by_id):
@@ -65,7 +66,8 @@ def as_text(arguments):
 class Runner:
     """`start` and `resume` return how many calls await approval: none once the run has ended."""
 
-    def __init__(self, api, script, is_async=False, **settings):
+    def __init__(self, api, script, is_async=False, instructions=None, **settings):
+        self.instructions = instructions
         self.script, self.is_async, self.user = script, is_async, None
         self.agent = self.build(api, **settings)
 
@@ -86,6 +88,7 @@ class PydanticAI(Runner):
             toolsets=[ToolboxToolset(api, **settings)],
             output_type=[str, pydantic_ai.DeferredToolRequests],
             retries=0,
+            instructions=self.instructions,
         )
 
     def reply(self, messages, info):
@@ -93,6 +96,7 @@ class PydanticAI(Runner):
         parts = [part for message in messages for part in message.parts]
         results = {p.tool_call_id: p.content for p in parts if isinstance(p, ToolReturnPart)}
         calls = self.script.next_calls(offer, results)
+        self.script.instructions = info.instructions
         return ModelResponse(
             [ToolCallPart(name, as_text(given), id) for id, name, given in calls]
             or [TextPart("done")],
@@ -121,6 +125,7 @@ class _AgentsModel(agents.Model):
     async def get_response(self, system_instructions, input, model_settings, tools, *_, **__):
         offer = {tool.name: (tool.params_json_schema, tool.strict_json_schema) for tool in tools}
         results = {item["call_id"]: item["output"] for item in input if "output" in item}
+        self.script.instructions = system_instructions
         output = [
             ResponseFunctionToolCall(
                 type="function_call", call_id=id, name=name, arguments=as_text(given)
@@ -139,7 +144,13 @@ class _AgentsModel(agents.Model):
 
 class OpenAIAgents(Runner):
     def build(self, api, **settings):
-        return ToolboxAgent(name="clerk", model=_AgentsModel(self.script), toolbox=api, **settings)
+        return ToolboxAgent(
+            name="clerk",
+            model=_AgentsModel(self.script),
+            instructions=self.instructions,
+            toolbox=api,
+            **settings,
+        )
 
     def begin(self):
         return self.go("go", context=self.user)
@@ -167,6 +178,7 @@ class _ChatModel(BaseChatModel):
     def _generate(self, messages, stop=None, run_manager=None, tools=()):
         offer = {tool["name"]: (tool["parameters"], tool.get("strict")) for tool in tools}
         results = {m.tool_call_id: m.content for m in messages if isinstance(m, ToolMessage)}
+        self.script.instructions = messages[0].content
         calls = [
             {"id": id, "name": name, "args": given}
             for id, name, given in self.script.next_calls(offer, results)
@@ -186,6 +198,7 @@ class LangChain(Runner):
             _ChatModel(script=self.script),
             tools,
             middleware=[*before, ToolboxMiddleware(api, **settings), *after],
+            system_prompt=self.instructions,
             checkpointer=saver or InMemorySaver(),
         )
 

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import json
+import subprocess
 import sys
 import threading
 import time
@@ -14,13 +15,15 @@ from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 
 from apibelt.integrations.mcp import Listener, ToolServer, approval, listing, serve_http
-from tests.support.documents import NOTES, document, operation
+from tests.support.documents import NOTES, document, fields, operation
 from tests.support.programs import running
 from tests.support.servers import Reply, free_port
 
 STATELESS, HANDSHAKE = "2026-07-28", "legacy"
 SERVE = [sys.executable, "-m", "apibelt", "serve"]
 ACCEPT = {"approval": types.ElicitResult(action="accept")}
+PAY = document({"POST /pay": operation("pay", body=fields(sum={"type": "number"}))})
+EXACT = b"99999999999999.99"
 
 both_eras = pytest.mark.parametrize("era", [STATELESS, HANDSHAKE])
 
@@ -254,3 +257,42 @@ async def test_a_write_that_is_cancelled_in_flight_is_on_record(load, server, er
         release.set()
         await until(lambda: any(each["event"] == "call" for each in log))
     assert len(server.seen) == 1
+
+
+@pytest.mark.parametrize("era", ["auto", HANDSHAKE])
+async def test_the_instructions_name_the_services_of_the_moment(load, server, era):
+    api = load(name="diary")
+    async with serving(api) as url:
+        await api.aadd(document({"GET /a": operation("a")}), name="shop", base_url=server.url)
+        async with connected(url, era) as client:
+            assert "diary" in client.instructions and "shop" in client.instructions
+
+
+@both_eras
+async def test_a_number_keeps_the_digits_that_the_client_wrote(load, server, era):
+    async def lengthen(request):
+        """The SDK's client would round the number itself."""
+        request.stream = httpx2.ByteStream(request.content.replace(b"11111111111111.25", EXACT))
+
+    api = load(PAY, allow="all")
+    async with (
+        serving(api) as url,
+        httpx2.AsyncClient(event_hooks={"request": [lengthen]}) as http,
+        Client(streamable_http_client(url, http_client=http), mode=era) as client,
+    ):
+        await client.call_tool("pay", {"body": {"sum": 11111111111111.25}})
+    assert EXACT in server.last.body
+
+
+def test_a_number_keeps_its_digits_over_stdio(server, tmp_path):
+    meta = {
+        "io.modelcontextprotocol/protocolVersion": STATELESS,
+        "io.modelcontextprotocol/clientCapabilities": {},
+    }
+    params = {"name": "pay", "arguments": {"body": {"sum": 0.5}}, "_meta": meta}
+    line = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    command = [*SERVE, written(tmp_path / "pay.json", PAY), "--base-url", server.url]
+    subprocess.run(
+        [*command, "--allow", "all"], input=line.encode().replace(b"0.5", EXACT), check=True
+    )
+    assert EXACT in server.last.body

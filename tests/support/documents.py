@@ -45,6 +45,7 @@ def define(parameters, name="tool", risk="read"):
         name=name,
         description="Does it.",
         parameters=parameters,
+        signature=SimpleNamespace(nullable=()),
         risk=risk,
         idempotent=risk == "read",
     )

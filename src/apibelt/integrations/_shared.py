@@ -9,15 +9,12 @@ from typing import Any
 
 from cachetools import LRUCache
 
+from apibelt import CallOptions, PendingCall, Toolbox
+from apibelt.core import json
 from apibelt.core.concurrency import fork_safe_lock
-from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject
 from apibelt.core.secrets import digest
-from apibelt.core.types import Mode, Result, ToolCall
-from apibelt.executor.arguments.parse import parse_arguments
-from apibelt.executor.policy import PendingCall
-from apibelt.options import CallOptions
-from apibelt.toolbox import Toolbox
+from apibelt.core.types import Mode, Result, ToolCall, TurnState
 
 OptionsFor = Callable[[Any], CallOptions]
 """From the object that an application hands to one run, to that run's credentials and context."""
@@ -42,7 +39,7 @@ class Bridge:
         self._toolbox = toolbox
         self._mode = mode
         self._options = options
-        self._asked: LRUCache[str, str] = LRUCache(_REMEMBERED_QUESTIONS)
+        self._asked: LRUCache[str, tuple[str, TurnState]] = LRUCache(_REMEMBERED_QUESTIONS)
         self._lock = fork_safe_lock()
 
     def functions(self) -> list[JsonObject]:
@@ -50,46 +47,60 @@ class Bridge:
         # This format has the lowest limit on tools, so its list suits every model.
         return [tool["function"] for tool in self._toolbox.tools("openai", mode=self._mode)]
 
+    def instructions(self, own: str | None = None) -> str:
+        """An agent's own instructions, followed by the names of the services."""
+        return f"{own or ''}\n\n{self._toolbox.describe_services()}".strip()
+
     def options(self, run_context: Any) -> CallOptions:
         return self._options(run_context) if self._options else {}
 
-    def may_write(self, call: ToolCall) -> bool:
-        name = _arguments(call).get("name") if call.name == "call_tool" else call.name
-        if not isinstance(name, str):
-            return True
-        return (tool := self._toolbox.tool(name)) is not None and tool.risk != "read"
+    def is_write(self, call: ToolCall) -> bool:
+        return self._toolbox.is_write(call)
 
     def has_approver(self, options: CallOptions) -> bool:
         """Whether an `approve` function decides, so that the framework must not ask as well."""
         return bool(options.get("approve") or self._toolbox.has_approver)
 
     async def question(
-        self, call: ToolCall, options: CallOptions, *, audit: bool = False
+        self, call: ToolCall, options: CallOptions, turn: TurnState | None = None
     ) -> PendingCall | None:
-        """What the framework must ask its user before this call, if anything."""
+        """What the framework must ask its user before this call, if anything.
+
+        With `turn`, the question is remembered here and goes on record, since the framework keeps
+        nothing for us and answers a declined call itself.
+        """
         if self.has_approver(options):
             return None
-        if pending := await self._toolbox.apreview(call, audit=audit, **options):
+        pending = await self._toolbox.apreview(call, audit=turn is not None, **options)
+        if pending and turn:
             with self._lock():
-                self._asked[_key(call)] = pending.fingerprint
+                self._asked[_key(call)] = pending.fingerprint, turn
         return pending
 
-    async def run(self, call: ToolCall, options: CallOptions, approval: bool | str) -> Result:
+    async def run(
+        self, call: ToolCall, options: CallOptions, approval: bool | str, turn: TurnState
+    ) -> Result:
         """`approval` is the user's yes or no, or the fingerprint of what the user said yes to."""
         if approval is True:
             with self._lock():
-                approval = self._asked.get(_key(call), True)
+                approval, paused = self._asked.get(_key(call), (True, turn))
+            # A write that failed before the pause holds this one back all the same.
+            turn.failed_writes = list(dict.fromkeys(paused.failed_writes + turn.failed_writes))
         is_outdated = False
 
         # The toolbox has the last word, since a reload can change a tool at any moment.
         async def approve(pending: PendingCall) -> bool:
             nonlocal is_outdated
-            is_outdated = isinstance(approval, str) and approval != pending.fingerprint
+            if isinstance(approval, str) and approval != pending.fingerprint:
+                asked = await self._toolbox.apreview(_rounded(call), **options)
+                is_outdated = asked is None or asked.fingerprint != approval
             return bool(approval) and not is_outdated
 
-        if not self.has_approver(options):
-            options = {**options, "approve": approve}
-        (result,) = await self._toolbox.arun_calls([call], **options)
+        given = options if self.has_approver(options) else options | CallOptions(approve=approve)
+        # A call that is refused for its place in the turn must not hold back the earlier ones.
+        (result,) = await self._toolbox.arun_calls(
+            [call], turn=None if call.refusal else turn, **given
+        )
         return replace(result, content=_CHANGED) if is_outdated else result
 
 
@@ -118,42 +129,50 @@ class Turn:
     def __init__(self, bridge: Bridge, calls: Iterable[ToolCall] = ()) -> None:
         self._bridge = bridge
         self._queue = {call.id: QueuedCall(call) for call in calls}
+        self._state = TurnState(0)
         self._asking = asyncio.Lock()
+        self._ended = 0
         self._is_paused = False
         self._held_back: set[str] = set()
 
     async def question(self, call: ToolCall, options: CallOptions) -> PendingCall | None:
         """For a framework that runs the rest of a turn while one call awaits approval."""
         async with self._asking:
-            # The framework answers a declined call itself, so this may be its only record.
-            if pending := await self._bridge.question(call, options, audit=True):
+            if pending := await self._bridge.question(call, options, self._state):
                 self._is_paused = True
-            elif self._is_paused and self._bridge.may_write(call):
+            elif self._is_paused and self._bridge.is_write(call):
                 self._held_back.add(call.id)
             return pending
 
-    async def run(self, call: ToolCall, options: CallOptions, approval: bool | str) -> Result:
+    async def run(
+        self, call: ToolCall, options: CallOptions, approval: bool | str, size: int = 0
+    ) -> Result:
+        """`size` is how many calls the reply has, if some may not have arrived yet."""
         if call.id in self._held_back:
             call = replace(call, refusal=_OUT_OF_TURN)
         queued = self._queue.setdefault(call.id, QueuedCall(call))
         queued.started.set()
+        self._state.calls_left = max(size, len(self._queue)) - self._ended
         try:
             for earlier in list(takewhile(lambda each: each is not queued, self._queue.values())):
                 if not earlier.ended.is_set() and self._must_follow(earlier.call, call):
                     await earlier.wait()
-            return await self._bridge.run(call, options, approval)
+            return await self._bridge.run(call, options, approval, self._state)
         finally:
             queued.ended.set()
+            self._ended += 1
 
     def _must_follow(self, earlier: ToolCall, later: ToolCall) -> bool:
-        return self._bridge.may_write(earlier) or self._bridge.may_write(later)
+        return self._bridge.is_write(earlier) or self._bridge.is_write(later)
 
 
-def _arguments(call: ToolCall) -> JsonObject:
-    with suppress(Refusal):
-        return parse_arguments(call.arguments)[0]
-    return {}
+def _rounded(call: ToolCall) -> ToolCall:
+    """The call as the Agents SDK shows it when it asks: with floats in place of exact numbers."""
+    with suppress(*json.NOT_JSON):
+        if isinstance(call.arguments, str):
+            return replace(call, arguments=json.decode(call.arguments or "{}"))
+    return call
 
 
 def _key(call: ToolCall) -> str:
-    return digest(call.id, call.name, _arguments(call))
+    return digest(call.id, call.name, _rounded(call).arguments)

@@ -8,13 +8,13 @@ from typing import Annotated, Any, NotRequired
 
 from cachetools import LRUCache
 
+from apibelt import Toolbox
 from apibelt.converters.formats import base64_of, get_text, images_of, refusal_after
 from apibelt.core.concurrency import Portal, fork_safe_lock
 from apibelt.core.errors import needing_extra
 from apibelt.core.json import JsonObject, as_list, as_object
 from apibelt.core.types import Mode, Result, ToolCall
 from apibelt.integrations._shared import Bridge, OptionsFor, Turn
-from apibelt.toolbox import Toolbox
 
 with needing_extra("langchain"):
     from langchain.agents.middleware.types import (
@@ -27,7 +27,7 @@ with needing_extra("langchain"):
         ToolCallRequest,
         hook_config,
     )
-    from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+    from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
     from langchain_core.tools import BaseTool
     from langgraph.runtime import Runtime
     from langgraph.types import Command, interrupt
@@ -120,7 +120,14 @@ class ToolboxMiddleware(AgentMiddleware[_State, Any]):
             for function in self._bridge.functions()
             if function["name"] not in taken
         ]
-        return request.override(tools=[*request.tools, *tools])
+        system = request.system_message or SystemMessage("")
+        content: Any = system.content
+        if isinstance(content, str):
+            content = self._bridge.instructions(content)
+        elif services := self._bridge.instructions():
+            content = [*content, {"type": "text", "text": services}]
+        named = system.model_copy(update={"content": content}) if content else None
+        return request.override(tools=[*request.tools, *tools], system_message=named)
 
     async def _note_questions(
         self, request: ModelRequest[Any], response: ModelResponse[Any]

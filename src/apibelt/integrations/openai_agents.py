@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache, wraps
 from typing import Any, cast
 
+from apibelt import Toolbox
 from apibelt.converters.formats import (
     data_url_of,
     get,
@@ -18,7 +19,6 @@ from apibelt.core.errors import needing_extra
 from apibelt.core.json import JsonObject
 from apibelt.core.types import Mode, Result, ToolCall
 from apibelt.integrations._shared import Bridge, OptionsFor, Turn
-from apibelt.toolbox import Toolbox
 
 with needing_extra("openai-agents"):
     from agents import (
@@ -45,6 +45,11 @@ class ToolboxAgent(Agent[Any]):
     def __post_init__(self) -> None:
         super().__post_init__()  # type: ignore[no-untyped-call]
         self._bridge = Bridge(self.toolbox, self.mode, self.options)
+
+    async def get_system_prompt(self, run_context: RunContextWrapper[Any]) -> str | None:
+        own = await super().get_system_prompt(run_context)
+        # Instructions would replace those of a prompt that is stored at OpenAI.
+        return own if self.prompt and not own else self._bridge.instructions(own) or None
 
     async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
         _report_stops(OpenAIChatCompletionsModel)
@@ -134,7 +139,7 @@ def _tool(function: JsonObject, bridge: Bridge, turn: Turn, stop: _Stop) -> Func
         return _output(await turn.run(call, bridge.options(run.context), is_approved))
 
     # Given a function here, the SDK interrupts for any malformed JSON, so reads get none.
-    may_ask = bridge.may_write(ToolCall(name, {})) and not bridge.has_approver({})
+    may_ask = bridge.is_write(ToolCall(name, {})) and not bridge.has_approver({})
     tool = _StepTool(
         name,
         function["description"],

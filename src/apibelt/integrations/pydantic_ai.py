@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+from apibelt import Toolbox
 from apibelt.converters.formats import get_text, images_of, refusal_after
 from apibelt.core import json
 from apibelt.core.errors import needing_extra
 from apibelt.core.json import JsonObject
 from apibelt.core.types import Mode, ToolCall
 from apibelt.integrations._shared import Bridge, OptionsFor, Turn
-from apibelt.toolbox import Toolbox
 
 with needing_extra("pydantic-ai"):
     from pydantic_ai import BinaryContent, ModelResponse, RunContext, ToolDefinition
@@ -41,6 +41,9 @@ class ToolboxToolset(AbstractToolset[Any]):
     def id(self) -> str:
         return self._id
 
+    async def get_instructions(self, ctx: RunContext[Any]) -> str:
+        return self._bridge.instructions()
+
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         turn = Turn(self._bridge)
         return {each["name"]: self._tool(each, turn) for each in self._bridge.functions()}
@@ -49,15 +52,18 @@ class ToolboxToolset(AbstractToolset[Any]):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
         turn = tool.turn if isinstance(tool, _TurnTool) else Turn(self._bridge)
+        replies = (each for each in reversed(ctx.messages) if isinstance(each, ModelResponse))
+        reply, id = next((each for each in replies if each.parts), None), ctx.tool_call_id or ""
         call = ToolCall(
-            name, tool_args.get(_UNPARSED, tool_args), ctx.tool_call_id or "", _refusal(ctx)
+            name, tool_args.get(_UNPARSED, tool_args), id, _refusal(reply, id) if reply else None
         )
         options = self._bridge.options(ctx.deps)
         if not ctx.tool_call_approved and (pending := await turn.question(call, options)):
             raise ApprovalRequired(
                 {"tool": pending.tool.name, "risk": pending.tool.risk, "description": str(pending)}
             )
-        result = await turn.run(call, options, ctx.tool_call_approved)
+        size = len(reply.tool_calls) if reply else 0
+        result = await turn.run(call, options, ctx.tool_call_approved, size)
         if result.is_error:
             raise ToolFailed(result.content)  # Unlike ModelRetry, this spends no retry.
         images = [
@@ -71,24 +77,18 @@ class ToolboxToolset(AbstractToolset[Any]):
             description=function["description"],
             parameters_json_schema=function["parameters"],
             strict=False,
-            sequential=self._bridge.may_write(ToolCall(function["name"], {})),
+            sequential=self._bridge.is_write(ToolCall(function["name"], {})),
         )
         return _TurnTool(
             toolset=self, tool_def=definition, max_retries=1, args_validator=_Unchecked(), turn=turn
         )
 
 
-def _refusal(ctx: RunContext[Any]) -> str | None:
-    for reply in reversed(ctx.messages):
-        if isinstance(reply, ModelResponse) and reply.parts:
-            is_last = getattr(reply.parts[-1], "tool_call_id", None) == ctx.tool_call_id
-            # `finish_reason` is empty for a provider's word that pydantic-ai does not know.
-            given = get_text(reply.provider_details, "finish_reason")
-            stops = (given, reply.finish_reason or "", reply.state)
-            return next(
-                filter(None, (refusal_after(each, is_last=is_last) for each in stops)), None
-            )
-    return None
+def _refusal(reply: ModelResponse, id: str) -> str | None:
+    is_last = get_text(reply.parts[-1], "tool_call_id") == id
+    # `finish_reason` is empty for a provider's word that pydantic-ai does not know.
+    stops = (get_text(reply.provider_details, "finish_reason"), reply.finish_reason, reply.state)
+    return next(filter(None, (refusal_after(each or "", is_last=is_last) for each in stops)), None)
 
 
 @dataclass(kw_only=True)

@@ -184,3 +184,14 @@ def test_changing_a_definition_does_not_change_the_next_one(format, load):
         tool = tool.get("function", tool)
         (tool.get("parameters") or tool["input_schema"])["properties"].clear()
     assert api.tools(format, strict=True) == expected
+
+
+def test_a_function_is_not_strict_where_null_would_replace_its_default(load):
+    api = load()
+
+    @api.register
+    def keep(days: int | None = 30):
+        """Keeps notes for so many days, or for ever."""
+
+    assert "strict" not in api.tool("keep").definition(strict=True)["function"]
+    assert api.tool("keep").definition("anthropic", strict=True)["strict"]

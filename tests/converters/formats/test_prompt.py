@@ -6,6 +6,7 @@ import pytest
 
 from apibelt.converters import formats
 from apibelt.core.types import Result, ToolCall
+from tests.support.documents import document, fields, operation
 
 CALL = '{"name": "weather", "arguments": {"city": "Oslo"}}'
 TAGGED = f"<tool_call>{CALL}</tool_call>"
@@ -192,6 +193,16 @@ def test_a_call_on_display_is_no_call(text):
 )
 def test_talk_around_a_call_does_not_stop_it(text):
     assert read(text) == [WEATHER]
+
+
+@pytest.mark.parametrize("form", ['"arguments": {{"body": {}}}', '"body": {}'])
+def test_arguments_are_sent_as_they_were_written(form, load, server):
+    api = load(
+        document({"POST /pay": operation("pay", body=fields(sum={"type": "number"}))}), allow="all"
+    )
+    arguments = form.format("{'sum': 99999999999999.99,}")
+    api.run(f'<tool_call>{{"name": "pay", {arguments}}}</tool_call>', format="prompt")
+    assert b"99999999999999.99" in server.last.body
 
 
 def test_a_run_of_opening_tags_is_one_unfinished_call():

@@ -86,7 +86,7 @@ class Format(ABC):
     def _write_strict(self, tool: "Tool") -> tuple[bytes, Counter[str]] | None:
         """The strict definition as JSON, with its cost, if strict mode can express the tool."""
         assert self.strict_mode
-        rewrite = self.strict_mode(tool.parameters)
+        rewrite = self.strict_mode(tool.parameters, tool.signature.nullable)
         try:
             definition = self.declare(tool, rewrite.schema(), True)
         except Unsupported:

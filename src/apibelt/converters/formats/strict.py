@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
 from apibelt.converters.formats.rewrite import SchemaPosition, Unsupported, restate, target_of, walk
@@ -53,8 +53,10 @@ class StrictMode(ABC):
     formats: ClassVar[frozenset[str]] = _FORMATS
     refused_patterns: ClassVar[re.Pattern[str]] = re.compile(_BEYOND_GRAMMARS)
 
-    def __init__(self, root: JsonObject) -> None:
+    def __init__(self, root: JsonObject, nullable: Collection[str]) -> None:
         self.root = root
+        self.nullable = nullable
+        """The arguments for which null is passed on, and does not mean that they are left out."""
         self.cost = Counter(tools=1)
 
     def schema(self) -> JsonObject:
@@ -121,7 +123,7 @@ class OpenAIStrict(StrictMode):
             if not self._is_nullable(fields[name]):
                 fields[name] = or_null(fields[name])
                 self.cost["enum values"] += "enum" in fields[name]
-            elif not is_root:
+            elif not is_root or name in self.nullable:
                 raise Unsupported  # "Leave it alone" would be sent as "set it to null".
         schema["required"] = list(fields)
 

@@ -9,18 +9,16 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any
 
+from apibelt import CallOptions, PendingCall, Toolbox
 from apibelt.converters import formats
 from apibelt.core.concurrency import Portal, in_thread
 from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject
 from apibelt.core.text import clip
-from apibelt.core.types import Mode, Result, ToolCall
-from apibelt.executor.policy import PendingCall
+from apibelt.core.types import MODES, Mode, Result, ToolCall
 from apibelt.integrations.agent.apis import Reply
 from apibelt.integrations.agent.events import Answer, CallFinished, CallStarted, Delta, Event
 from apibelt.integrations.agent.model import EndpointName, Model
-from apibelt.options import CallOptions, check_mode
-from apibelt.toolbox import Toolbox
 
 Question = str | list[JsonObject]
 """Text, or content parts as the endpoint spells them."""
@@ -57,7 +55,8 @@ class Agent:
             raise Error("Give the toolbox first, and then the model's name.")
         if taken := (context or {}).keys() & {"turn", "question", "step"}:
             raise Error(f"An agent sets {min(taken)!r} in its context itself. Use another key.")
-        check_mode(mode)
+        if mode not in MODES:
+            raise Error(f'mode must be "auto", "all" or "search", not {mode!r}.')
         self._api = api
         self._model = Model(model, client, endpoint, **model_options)
         self._format = formats.named(self._model.endpoint.format)

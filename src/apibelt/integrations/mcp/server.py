@@ -14,15 +14,13 @@ from mcp.server.subscriptions import ListenHandler
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from starlette.requests import Request
 
+from apibelt import CallOptions, PendingCall, Toolbox
 from apibelt.converters import formats
 from apibelt.core.errors import Error
 from apibelt.core.json import NOT_JSON, JsonObject
 from apibelt.core.types import Mode, Result, ToolCall
-from apibelt.executor.policy import PendingCall
 from apibelt.integrations.mcp import approval
 from apibelt.integrations.mcp.listing import Listing
-from apibelt.options import CallOptions
-from apibelt.toolbox import Toolbox
 
 # How long a server that is told to stop waits for the calls in flight.
 GRACE_SECONDS = 60
@@ -56,6 +54,8 @@ class ToolServer(Server[Any]):
             # No schema has `x-mcp-header`. Without this the SDK lists every tool on each call.
             get_tool_input_schema=lambda _: None,
         )
+        self._name_services()
+        toolbox.subscribe(self._name_services)
         self.middleware.clear()  # The SDK's middleware makes a span for each message.
         # Unlike the constructor's handlers, these may return plain data, which is faster.
         self.add_request_handler("tools/list", types.PaginatedRequestParams, listing.page)
@@ -120,6 +120,9 @@ class ToolServer(Server[Any]):
             outcome = replace(outcome, content=said, images=())
         return self._format.answer(call, outcome)
 
+    def _name_services(self, _: object = None) -> None:
+        self.instructions = self.toolbox.describe_services() or None
+
     def _has_tool(self, name: str) -> bool:
         built_in = (each["name"] for each in self.toolbox.tools("mcp", mode="search"))
         return self.toolbox.tool(name) is not None or name in built_in
@@ -158,7 +161,7 @@ class ToolServer(Server[Any]):
             return self._tickets.question(pending, identity)
         else:
             result = await run(check_answer)
-        is_refused = result.is_error and result.status is None
+        is_refused = result.decision in ("refused", "declined")
         return replace(result, content=result.content + hint) if is_refused else result
 
 
