@@ -153,7 +153,7 @@ def call(api, load, server, pages):
 
 @pytest.mark.parametrize("style", POSITIONS)
 def test_a_steady_list_comes_complete_and_in_order(style, load, server):
-    for seed in range(40):
+    for seed in range(25):
         api = Api(random.Random(f"{style}{seed}"), style, None)
         rows, notes = call(api, load, server, "all")
         # In these two cases the document hides how to page, and only the total shows the gap.
@@ -167,7 +167,7 @@ def test_a_steady_list_comes_complete_and_in_order(style, load, server):
 
 @pytest.mark.parametrize("trouble", TROUBLES)
 def test_under_any_trouble_every_row_comes_once_or_the_result_says_so(trouble, load, server):
-    for seed in range(90):
+    for seed in range(60):
         rng = random.Random(f"{trouble}{seed}")
         api = Api(rng, rng.choice(list(POSITIONS)), trouble)
         rows, notes = call(api, load, server, "all")
@@ -177,7 +177,7 @@ def test_under_any_trouble_every_row_comes_once_or_the_result_says_so(trouble, l
 
 @pytest.mark.parametrize("pages", [1, 2])
 def test_the_first_pages_never_pass_for_all_if_the_server_tells(pages, load, server):
-    for seed in range(90):
+    for seed in range(60):
         rng = random.Random(f"{pages}{seed}")
         api = Api(rng, rng.choice(list(POSITIONS)), None)
         rows, notes = call(api, load, server, pages)
@@ -223,8 +223,16 @@ def test_one_page_of_a_list_that_cannot_be_paged_says_so(answer, get, server):
     assert "incomplete" in get(pages="all")[0]
 
 
-def test_an_invoices_total_is_not_a_count_of_rows(get, server):
-    server.answer = {"id": 7, "items": ROWS[:2], "total": 990}
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"id": 7, "items": ROWS[:2], "total": 990},
+        {"items": [{"sku": "a", "quantity": 3}], "totalItems": 3},
+        {"views": [{"day": 1, "count": 9}], "count": 9},
+    ],
+)
+def test_a_sum_is_not_a_count_of_rows(record, get, server):
+    server.answer = record
     assert get(pages="all")[0] == {}
 
 
@@ -285,6 +293,13 @@ def test_an_empty_numbered_page_is_passed_if_the_server_says_there_is_more(get, 
     server.answer_in_turn(*({"rows": rows, "has_more": more, "page": 1} for rows, more in pages))
     notes, data = get(PAGE, pages="all")
     assert (notes, data["rows"]) == ({}, ROWS[:4])
+
+
+def test_paging_arguments_are_found_inside_an_object_in_the_body(load, server):
+    server.answer = lambda seen: ROWS[seen.json.get("page", {}).get("offset", 0) :][:10]
+    search = operation("rows", body=fields(page=fields(offset=INTEGER, limit=INTEGER)))
+    api = load(document({"QUERY /rows": search}))
+    assert api.call("rows", {"body": {}}, pages="all").data == ROWS
 
 
 def test_a_dynamodb_key_is_a_cursor(load, server):

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from msgspec import structs
 
 from apibelt.converters.pagination.next_page import Page, Pager
-from apibelt.converters.pagination.signals import NEXT_KEYS, Facts, find_items, is_paging_header
+from apibelt.converters.pagination.signals import POINTERS, Signals, find_items, is_paging_header
 from apibelt.converters.pagination.walk import Walk
 from apibelt.converters.responses.decode import Decoded, decode
 from apibelt.converters.responses.notes import hint, masked, read_response
@@ -37,19 +37,21 @@ async def read_pages(prepared: PreparedCall, outcome: Outcome, run: Door) -> Con
     """`run` takes each further page through the whole pipeline, as a call of its own."""
     size = len(outcome.response.body) if outcome.response else 0
     content = await off_loop(size, lambda: _read(prepared, outcome, size))
-    if prepared.call.pages == 1 or content.page is None:
-        return content
-    return await _walk(prepared, content, content.page, run)
+    if content.page and prepared.call.pages > 1:
+        content = await _walk(prepared, content, content.page, run)
+    if content.page and content.page.arguments:
+        content.page.arguments = masked(content.page.arguments, outcome.secrets)
+    return content
 
 
 def may_be_partial(content: Content, tool: Tool, count: int) -> bool:
     """Whether an item that a list lacks may exist all the same."""
     response = content.outcome and content.outcome.response
     headers = response.headers if response else {}
-    facts = Facts(content.data, find_items(content.data) or (), headers)
-    signs = [facts.has_more, headers.get("link"), *map(facts.values.get, NEXT_KEYS)]
+    signals = Signals(content.data, find_items(content.data) or (), headers)
+    signs = [signals.has_more, headers.get("link"), *map(signals.values.get, POINTERS)]
     signs += map(_PAGING_ARGUMENT.search, tool.signature.parameters)
-    return any(signs) or (facts.total(count) or 0) > count
+    return any(signs) or (signals.total(count) or 0) > count
 
 
 def _read(prepared: PreparedCall, outcome: Outcome, size: int) -> Content:
@@ -60,7 +62,7 @@ def _read(prepared: PreparedCall, outcome: Outcome, size: int) -> Content:
             decoded.notes |= _hint(prepared, outcome, response)
         else:
             decoded.notes |= _contract_problems(prepared, outcome, request, response)
-            page = _page(prepared, outcome, response, decoded)
+            page = _page(prepared, response, decoded)
     elif isinstance(value := masked(outcome.value, outcome.secrets), bytes):
         decoded = decode(value, "application/octet-stream", is_error=False, is_complete=True)
     else:
@@ -108,23 +110,16 @@ def _contract_problems(
     return {"contract_problems": outcome.secrets.mask_data(problems)} if problems else {}
 
 
-def _page(prepared: PreparedCall, outcome: Outcome, response: Response, decoded: Decoded) -> Page:
+def _page(prepared: PreparedCall, response: Response, decoded: Decoded) -> Page:
     # A call that fetches a stored link goes on with a walk that follows links.
     walked = Page() if prepared.call.next_url else None
     pager, arguments = prepared.once(_pager), prepared.arguments.given
     page = pager.read(arguments, response.url, response.headers, decoded.data, walked)
-    _make_safe(page, prepared, outcome, response)
+    page.url = page.url and _own_url(page.url, prepared, response)
     # The notes about pages say what these headers do, if they could be understood.
     if page.arguments or page.url or (page.path is not None and not page.has_more):
         _drop_headers(decoded.notes, is_paging_header)
     return page
-
-
-def _make_safe(page: Page, prepared: PreparedCall, outcome: Outcome, response: Response) -> None:
-    """Keeps the next call on the service's origin, and secrets out of its arguments."""
-    page.arguments = masked(page.arguments, outcome.secrets)
-    if page.url and prepared.request:
-        page.url = _own_url(page.url, prepared, prepared.request, response)
 
 
 def _drop_headers(notes: JsonObject, is_dropped: Callable[[str], bool]) -> None:
@@ -137,15 +132,17 @@ def _pager(tool: Tool, service: Service) -> Pager:
     return Pager(tool.signature, tool.rule.aliases, is_read=tool.risk == "read")
 
 
-def _own_url(link: str, prepared: PreparedCall, request: Request, response: Response) -> str | None:
+def _own_url(link: str, prepared: PreparedCall, response: Response) -> str | None:
     """A next-page link that is safe to fetch with the call's credentials."""
+    if (request := prepared.request) is None or request.method != "GET":
+        return None
     url = resolve_link(response.url, link, prepared.login.placement.query)
     if url and origin_of(url) != prepared.once(target_of).origin:
         # Behind a proxy, servers link to themselves under a name that is not the one we use.
         parts = urlsplit(url)
         is_same_path = parts.path == urlsplit(request.url).path
         url = resolve_link(request.url, f"?{parts.query}") if is_same_path else ""
-    return url if url and request.method == "GET" else None
+    return url or None
 
 
 async def _walk(prepared: PreparedCall, first: Content, page: Page, run: Door) -> Content:
@@ -169,7 +166,7 @@ async def _walk(prepared: PreparedCall, first: Content, page: Page, run: Door) -
             break
         response = content.outcome.response
         await off_loop(content.size, partial(walk.add, arguments, response, content.data))
-        _make_safe(walk.page, prepared, content.outcome, response)
+        walk.page.url = walk.page.url and _own_url(walk.page.url, prepared, response)
         notes, size = content.notes | notes, size + content.size
     is_cut_short = walk.can_go_on and (walk.pages < limit or prepared.call.pages == MAX_PAGES)
     stop = f"Stopped after {walk.pages:,} pages: {_LIMITS}" if is_cut_short else ""

@@ -10,8 +10,7 @@ from apibelt.converters.pagination.signals import FieldPath, as_count, plain_nam
 from apibelt.converters.tools.signature import Signature
 from apibelt.core import json
 from apibelt.core.json import JsonObject, get_at, set_at
-from apibelt.openapi.schemas.keywords import convert, types_of
-from apibelt.openapi.schemas.navigate import choices_of, fields_of
+from apibelt.openapi.schemas.keywords import convert
 
 _NAMES_BY_ROLE = {
     "page": "page pagenumber pagenum pageno pageindex currentpage current",
@@ -20,12 +19,13 @@ _NAMES_BY_ROLE = {
     "size": "limit perpage pagesize size count top max maxresults maxresultcount maxitems "
     "maxrecords pagelimit pagelen itemsperpage resultsperpage hitsperpage take first rows",
     "cursor": "cursor pagetoken nexttoken nextpagetoken continuationtoken continuation continue "
-    "marker after startcursor nextcursor pagecursor pageafter pageid pagekey paginationtoken "
-    "skiptoken scrollid bookmark exclusivestartkey xmscontinuation next",
+    "marker after startcursor nextcursor pagecursor pageafter paginationtoken "
+    "skiptoken scrollid bookmark exclusivestartkey xmscontinuation next nextpage paginationid",
     "last row": "startingafter afterid",
     "first row": "endingbefore",
 }
 _ROLES = {name: role for role, names in _NAMES_BY_ROLE.items() for name in names.split()}
+_HOLDERS = ("page", "paging", "pagination", "pageable")
 # These names are times more often than offsets.
 _VAGUE_OFFSETS = ("start", "from")
 _FIRST_PAGE = re.compile(
@@ -84,14 +84,9 @@ class PagingArguments:
         sizes = (value for path, value in signature.fixed.items() if _role(path[-1]) == "size")
         self._fixed_size = as_count(next(sizes, None))
         self.by_name: dict[str, PagingArgument] = {}
-        for argument, schema in signature.offered.items():
-            is_body = argument == "body" and signature.body is not None
-            if is_body or plain_name(argument) in ("page", "paging", "pagination", "pageable"):
-                for name, nodes in fields_of(schema, signature.schemas).items():
-                    label = name if is_body or _role(f"page{name}") is None else f"page{name}"
-                    self._add(label, (argument, name), signature.schemas.read(nodes[0]))
-            if not is_body and "properties" not in schema:
-                self._add(signature.parameters[argument].name, (argument,), schema)
+        for argument in signature.offered:
+            parameter = signature.parameters.get(argument)
+            self._add(parameter.name if parameter else "", (argument,))
         # With no page size beside them, `start` and `from` are times, and a write's `page` is data.
         if not (self._fixed_size or self.find("size")):
             self.by_name = {
@@ -144,26 +139,27 @@ class PagingArguments:
             argument = in_query.get(name, "")
             schema = self._signature.offered.get(argument)
             # The link holds what an alias made of a value, and the alias would apply again.
-            if (
-                schema is None
-                or len(values) > 1
-                or "items" in schema
-                or (argument,) in self._aliased
-            ):
+            is_aliased = (argument,) in self._aliased
+            if schema is None or is_aliased or len(values) > 1 or "items" in schema:
                 return None
-            following[argument] = convert(values[0], self._types(schema))
+            following[argument] = convert(values[0], self._signature.shape.field(argument).types)
         return following
 
-    def _add(self, name: str, path: FieldPath, schema: JsonObject) -> None:
-        if (role := _role(name)) is None or "date" in schema.get("format", ""):
+    def _add(self, name: str, path: FieldPath) -> None:
+        """The body, which has no name, and an object such as `page` are searched for fields."""
+        plain, role = plain_name(name), _role(name)
+        is_holder = len(path) < 3 and (not name or plain in _HOLDERS)
+        if not (role or is_holder):
             return
-        types = self._types(schema)
-        if plain_name(name) not in _VAGUE_OFFSETS or "integer" in types or "number" in types:
-            self.by_name[plain_name(name)] = PagingArgument(role, path, schema, types)
-
-    def _types(self, schema: JsonObject) -> list[str]:
-        choices = choices_of(schema, self._signature.schemas)
-        return [name for choice in choices for name in types_of(choice)]
+        shape = self._signature.shape.at(path)
+        for field in shape.fields if is_holder else ():
+            self._add(f"page{field}" if name and _role(f"page{field}") else field, (*path, field))
+        is_number = "integer" in shape.types or "number" in shape.types
+        is_time = "date" in shape.schema.get("format", "") or (
+            plain in _VAGUE_OFFSETS and not is_number
+        )
+        if role and not is_time and not (is_holder and shape.fields):
+            self.by_name[plain] = PagingArgument(role, path, shape.schema, shape.types)
 
 
 def _role(name: str) -> str | None:

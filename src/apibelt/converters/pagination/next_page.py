@@ -8,10 +8,10 @@ from urllib.parse import urljoin
 
 from apibelt.converters.pagination.arguments import PagingArgument, PagingArguments
 from apibelt.converters.pagination.signals import (
-    NEXT_KEYS,
+    POINTERS,
     ROW_FIELDS,
-    Facts,
     FieldPath,
+    Signals,
     as_count,
     find_items,
     rows_at,
@@ -68,13 +68,13 @@ class Pager:
         has_list = path is not None or "link" in headers
         if not (self._paging.by_name or (self._is_read and has_list)):
             return Page()
-        facts = Facts(data, path or (), headers)
-        finder = _Finder(self._paging, arguments, url, facts, rows_at(data, path), walked)
+        signals = Signals(data, path or (), headers)
+        finder = _Finder(self._paging, arguments, url, signals, rows_at(data, path), walked)
         page = finder.find(path)
         # A pointer to this very page usually marks the end, but a scroll id also stays the same.
         if page.arguments == arguments or page.url == url:
             page.untried = page.arguments if page.count else None
-            page.arguments, page.url, page.has_more = None, None, facts.has_more is True
+            page.arguments, page.url, page.has_more = None, None, signals.has_more is True
         return page
 
 
@@ -85,33 +85,34 @@ class _Finder:
     paging: PagingArguments
     arguments: JsonObject
     url: str
-    facts: Facts
+    signals: Signals
     rows: list[Any]
     walked: Page | None
     page: Page = field(default_factory=Page)
 
     def find(self, path: FieldPath | None) -> Page:
-        page, facts, walked = self.page, self.facts, self.walked
+        page, signals, walked = self.page, self.signals, self.walked
         in_use = self.paging.in_use(self.arguments)
-        page.path, page.count, page.total = path, len(self.rows), facts.total(len(self.rows))
+        page.path, page.count, page.total = path, len(self.rows), signals.total(len(self.rows))
         if walked:
             page.seen = walked.seen
-        elif not (in_use or facts.pages_before):
+        elif not (in_use or signals.pages_before):
             page.seen = page.count
         number, offset = self.paging.find("page"), self.paging.find("offset")
         by_row = in_use.get("first row") or self.paging.find("last row")
-        by_row = by_row or (self.paging.find("after") if facts.has_more else None)
+        by_row = by_row or (self.paging.find("after") if signals.has_more else None)
         if not (walked and walked.is_counted):
             self._follow_pointer(is_counting="page" in in_use or "offset" in in_use)
             # Where pointers led here, no count goes on from a page that has none.
             if page.has_more or walked or ("cursor" in in_use and not by_row):
-                page.has_more = page.has_more or facts.promises_more
+                page.has_more = page.has_more or signals.promises_more
                 return page
         page.is_counted = True
-        if path is None and not (facts.promises_more or facts.page_count):
+        if path is None and not (signals.promises_more or signals.page_count):
             # Rows that are not in a list cannot be counted, so nothing shows where they end.
-            is_end = facts.has_more is False or facts.denies_more or page.total == 0
-            return Page(is_certain=is_end or not (number or offset))
+            is_end = signals.has_more is False or signals.denies_more or page.total == 0
+            total = page.total if signals.has_sure_total else None
+            return Page(total, is_certain=is_end or not (number or offset))
         if by_row and (by_row.role in in_use or not (number or offset)):
             self._count_by_row(by_row)
         elif number and "offset" not in in_use:
@@ -124,11 +125,11 @@ class _Finder:
 
     def _follow_pointer(self, *, is_counting: bool) -> None:
         """Takes the link, cursor or number that the response gives for the next page."""
-        if self.facts.next_link:
-            self._follow_link(self.facts.next_link)
+        if self.signals.next_link:
+            self._follow_link(self.signals.next_link)
             return
-        for key in NEXT_KEYS if self.facts.has_more is not False else ():
-            value = self.facts.values.get(key)
+        for key in POINTERS if self.signals.has_more is not False else ():
+            value = self.signals.values.get(key)
             is_number = as_count(value) is not None
             is_usable = type(value) in (str, int) or key == "lastevaluatedkey"
             # A number under `offset` is this page's own, while text there is a cursor.
@@ -159,18 +160,18 @@ class _Finder:
         self._go_on(argument, as_object(edge).get("id"))
 
     def _count_pages(self, argument: PagingArgument) -> None:
-        page, facts, size = self.page, self.facts, self._size
-        first = 0 if facts.is_zero_based else argument.first_number
+        page, signals, size = self.page, self.signals, self._size
+        first = 0 if signals.is_zero_based else argument.first_number
         # `minimum: 0` is a weak sign. Taking it can repeat a page; ignoring it could lose one.
         guess = int(argument.schema.get("minimum") != 0) if first is None else first
         given = as_count(argument.given(self.arguments))
-        stated = facts.page_number if given is None else given
+        stated = signals.page_number if given is None else given
         current = guess if stated is None else stated
         done = max(current + (first == 0), 1)
         if page.seen is None and page.count == size:
             page.seen = done * page.count
-        has_more = done < facts.page_count if facts.page_count else None
-        if has_more is None and page.seen is None and page.total and not facts.denies_more:
+        has_more = done < signals.page_count if signals.page_count else None
+        if has_more is None and page.seen is None and page.total and not signals.denies_more:
             # Servers cap the size silently, so a short page need not be the last.
             most_seen = (done - 1) * (size or page.count) + page.count
             has_more = 0 < done * page.count < page.total != most_seen
@@ -182,9 +183,9 @@ class _Finder:
             page.untried = argument.set_to(1, self.arguments)
 
     def _count_offset(self, argument: PagingArgument) -> None:
-        page, echoed = self.page, self.facts.offset
+        page, echoed = self.page, self.signals.offset
         sent = argument.number(self.arguments) or 0
-        is_scim = "startindex" in self.facts.values and echoed != 0
+        is_scim = "startindex" in self.signals.values and echoed != 0
         # Some servers put the next page's offset where others repeat this page's.
         is_next = echoed == sent + page.count and not is_scim
         following = (sent if is_next else max(sent, echoed or 0)) + page.count
@@ -197,15 +198,15 @@ class _Finder:
 
     def _go_on(self, argument: PagingArgument, value: Any, by_pages: bool | None = None) -> None:
         """Decides whether there is a next page, which `value` would fetch."""
-        page, facts = self.page, self.facts
+        page, signals = self.page, self.signals
         by_total = self._is_short_of_total()
-        if facts.has_more is False:
+        if signals.has_more is False:
             return
         # A total is not believed past a second empty page.
         has_rows = page.count or (self.walked and self.walked.count)
-        if facts.promises_more or by_pages or (by_total and has_rows):
+        if signals.promises_more or by_pages or (by_total and has_rows):
             page.has_more = True
-        elif by_pages is False or facts.denies_more or not page.count:
+        elif by_pages is False or signals.denies_more or not page.count:
             return
         elif by_total is None:
             page.has_more, page.is_certain = self._looks_full(), False
@@ -217,20 +218,20 @@ class _Finder:
 
     def _judge_without_arguments(self) -> None:
         """There may be more rows even if no argument is known that fetches them."""
-        page, facts = self.page, self.facts
-        if facts.has_more is not None or facts.promises_more:
-            page.has_more = facts.promises_more
-        elif facts.page_count and facts.page_number is not None:
-            page.has_more = facts.pages_before + 1 < facts.page_count
+        page, signals = self.page, self.signals
+        if signals.has_more is not None or signals.promises_more:
+            page.has_more = signals.promises_more
+        elif signals.page_count and signals.page_number is not None:
+            page.has_more = signals.pages_before + 1 < signals.page_count
         elif page.total is not None:
-            is_sure = facts.has_sure_total or facts.speaks_of_pages or bool(self.paging.by_name)
-            if not (is_sure or self._is_only_a_list()):
+            is_paged = signals.speaks_of_pages or bool(self.paging.by_name)
+            if not is_paged and self._is_a_record():
                 page.total = None
-            before = facts.offset or facts.pages_before * (facts.page_size or page.count)
-            is_short = page.count < (facts.page_size or 0)
+            before = signals.offset or signals.pages_before * (signals.page_size or page.count)
+            is_short = page.count < (signals.page_size or 0)
             page.has_more = not is_short and before + page.count < (page.total or 0)
-            page.is_certain = is_sure or not page.has_more
-        elif self.paging.may_cut_silently and not facts.empty_pointers and self._looks_full():
+            page.is_certain = is_paged or signals.has_sure_total or not page.has_more
+        elif self.paging.may_cut_silently and not signals.empty_pointers and self._looks_full():
             page.has_more, page.is_certain = page.count == self._size, False
 
     def _is_short_of_total(self) -> bool | None:
@@ -238,10 +239,14 @@ class _Finder:
         seen, total = self.page.seen, self.page.total
         return None if seen is None or total is None or seen > total else seen < total
 
-    def _is_only_a_list(self) -> bool:
-        """Whether `total` counts the rows. In a record such as an invoice, it is a sum."""
-        is_rows = (self.page.path or ("",))[-1] in ROW_FIELDS or any(map(as_object, self.rows))
-        return is_rows and self.facts.values.keys().isdisjoint(("id", "currency", "subtotal"))
+    def _is_a_record(self) -> bool:
+        """Whether the data is one thing, such as an invoice, whose total does not count rows."""
+        values, first_row = self.signals.values, as_object(self.rows[0] if self.rows else None)
+        if "quantity" in first_row or "id" in values or "currency" in values:
+            return True
+        is_rows = first_row or (self.page.path or ("",))[-1] in ROW_FIELDS
+        is_bare_list = is_rows and "total" in values and len(values) < 5
+        return not (self.signals.has_sure_total or is_bare_list)
 
     def _looks_full(self) -> bool:
         count = self.page.count
@@ -250,7 +255,7 @@ class _Finder:
 
     @property
     def _size(self) -> int | None:
-        return self.facts.page_size or self.paging.size(self.arguments)
+        return self.signals.page_size or self.paging.size(self.arguments)
 
 
 def _is_link(text: str, *, has_cursor: bool) -> bool:

@@ -22,7 +22,7 @@ _CURSORS = (
     "nextmarker nextpagemarker nextpagekey nextpageid paginationtoken lastevaluatedkey "
     "mscontinuation opcnextpage"
 ).split()
-NEXT_KEYS = (
+POINTERS = (
     _CURSORS
     + (
         "endcursor odatanextlink nextlink nexturl nextpageurl nextpageuri nextpagelink "
@@ -48,7 +48,7 @@ _MORE_FLAGS = (
     "hasmore hasnextpage hasnext more istruncated moreresults hasmoreitems hasmoreresults "
     "moreitemsincollection"
 ).split()
-_NEXT_OR_MORE = frozenset((*NEXT_KEYS, *_MORE_FLAGS))
+_NEXT_OR_MORE = frozenset((*POINTERS, *_MORE_FLAGS))
 _PAGING_HEADERS = _NEXT_OR_MORE.union(
     _TOTALS, _VAGUE_TOTALS, _PAGE_COUNTS, _PAGE_NUMBERS, _PAGE_SIZES, _OFFSETS, ["link", "prevpage"]
 )
@@ -83,7 +83,7 @@ def as_rows(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value] * bool(value)
 
 
-class Facts:
+class Signals:
     """What one response says about its paging, in its headers and in the fields around its rows."""
 
     def __init__(self, data: Any, path: FieldPath, headers: dict[str, str]) -> None:
@@ -143,7 +143,7 @@ class Facts:
     @property
     def empty_pointers(self) -> set[str]:
         """The fields such as `next` that are there, but null or empty."""
-        return {key for key in NEXT_KEYS if "next" in key and not self.values.get(key, True)}
+        return {key for key in POINTERS if "next" in key and not self.values.get(key, True)}
 
     @property
     def page_count(self) -> int | None:
