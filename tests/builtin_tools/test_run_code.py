@@ -217,14 +217,14 @@ def test_each_write_is_approved_once_on_the_callers_thread(load, server):
     asked = []
 
     def approve(pending):
-        asked.append((pending.arguments["id"], threading.current_thread()))
+        asked.append((pending.arguments["id"], pending.script, threading.current_thread()))
         time.sleep(0.6)
         return pending.arguments["id"] != "3"
 
     records = []
     api = load(code=True, code_timeout=1, audit=records.append)
     said = report(api, DELETE_THREE, approve=approve)
-    assert asked == [(n, threading.current_thread()) for n in "123"]
+    assert asked == [(n, records[0]["id"], threading.current_thread()) for n in "123"]
     assert "not approved" in said["error"]
     assert routes(server) == ["DELETE /notes/1", "DELETE /notes/2"]
 

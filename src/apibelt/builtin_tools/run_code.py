@@ -14,7 +14,7 @@ from apibelt.core.json import JsonObject
 from apibelt.core.types import ToolCall
 from apibelt.executor.calls import UNKNOWN_OUTCOME, Answer, Call, Content, PreparedCall, View
 from apibelt.executor.pipeline import Pipeline
-from apibelt.executor.policy import PendingCall
+from apibelt.executor.policy import CANNOT_PAUSE, PendingCall
 from apibelt.executor.resolving import page_count, unwrapped
 from apibelt.executor.runners.sandbox import Ending, Script, ScriptLimits
 
@@ -185,9 +185,13 @@ class _Run:
         if write.is_abandoned:
             return False
         write.is_asking = True
+        pending = dataclasses.replace(pending, script=self._prepared.record.id)
         with self._script.paused():
             said = await call_back(self._approver, pending)
         write.is_asking = False
+        if said is CANNOT_PAUSE:
+            self._call_directly = write.asked
+            self._script.stop(_CANNOT_PAUSE)
         return said
 
 

@@ -26,6 +26,9 @@ ALLOWED_RISKS: dict[Allow, tuple[Risk, ...]] = {
     "all": ("read", "write", "destructive"),
 }
 
+CANNOT_PAUSE = object()
+"""What an approver answers for a script's call where the host cannot ask inside a tool."""
+
 _LONGEST_VALUE = 600
 _LONGEST_BODY = 4000
 _log = logging.getLogger("apibelt")
@@ -55,6 +58,8 @@ class PendingCall:
     request: MaskedRequest | None
     """None for a Python function."""
     context: Any = None
+    script: str | None = None
+    """The audit id of the script that makes this call, if one does."""
 
     @property
     def fingerprint(self) -> str:
