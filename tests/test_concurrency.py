@@ -3,14 +3,15 @@
 import asyncio
 import gc
 import os
+import signal
 import threading
 import weakref
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
 
 import apibelt
-from apibelt.core.concurrency import Portal, fork_safe_lock
+from apibelt.core.concurrency import Portal, call_back, fork_safe_lock
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
@@ -70,3 +71,37 @@ def test_a_lock_that_another_thread_holds_is_free_after_a_fork():
         if not (child := os.fork()):
             os._exit(not lock().acquire(blocking=False))
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_after_ctrl_c_a_sent_write_is_recorded_on_the_callers_thread(load, server):
+    caller, records, release = threading.get_ident(), [], threading.Event()
+    server.answer = lambda _: [signal.pthread_kill(caller, signal.SIGINT), release.wait(60)]
+    api = load(allow="write", audit=lambda line: records.append((line, threading.get_ident())))
+    with pytest.raises(KeyboardInterrupt):
+        api.call("createNote")
+    release.set()
+    assert [(line["event"], thread) for line, thread in records] == [
+        ("intent", caller),
+        ("call", caller),
+    ]
+
+
+def test_a_callback_neither_hangs_nor_is_lost_when_its_caller_leaves():
+    portal, outcomes = Portal(), Future()
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    async def shielded():
+        callbacks = call_back(interrupt), call_back(lambda: "ran")
+        first, last = (asyncio.create_task(each) for each in callbacks)
+        await asyncio.wait([first, last])
+        outcomes.set_result((type(first.exception()), last.result()))
+
+    async def work():
+        await asyncio.shield(shielded())
+
+    with pytest.raises(KeyboardInterrupt):
+        portal.run(work())
+    assert outcomes.result(60) == (apibelt.Error, "ran")
+    portal.close()

@@ -5,13 +5,13 @@ import gc
 import inspect
 import os
 import threading
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import Context, ContextVar, copy_context
-from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from apibelt.core.errors import Error
@@ -58,6 +58,28 @@ class _Mailbox(SimpleQueue[Any]):
     """Brings a waiting sync caller the callbacks to run, and then word that its call has ended."""
 
     is_read = True
+    _running: Future[Any] | None = None
+
+    def serve(self, timeout: float | None = None) -> None:
+        while type(callback := self.get(timeout=timeout)) is tuple:
+            self._running = callback[0]
+            _fulfil(*callback)
+
+    def serve_after_interrupt(self) -> None:
+        """Gives a cancelled call a moment to end, so that its audit record is still written."""
+        time.sleep(0.05)  # The cancellation first withdraws the callbacks that are waiting.
+        if self._running and not self._running.done():
+            self._running.set_exception(Error("It was interrupted."))
+        with suppress(Empty):
+            self.serve(timeout=1)
+
+    def close(self) -> None:
+        """Callbacks that came too late for the caller get a thread of their own."""
+        self.is_read = False
+        while not self.empty():
+            with suppress(Empty):
+                if type(callback := self.get_nowait()) is tuple:
+                    _start_worker(*callback)
 
 
 _mailbox: ContextVar[_Mailbox | None] = ContextVar("apibelt_mailbox", default=None)
@@ -121,13 +143,13 @@ class Portal:
         thread.callers.add(mailbox)
         try:
             if thread.call_soon(start):
-                while callable(callback := mailbox.get()):
-                    callback()
+                mailbox.serve()
         except BaseException:
             thread.call_soon(lambda: task and task.cancel())
+            mailbox.serve_after_interrupt()
             raise
         finally:
-            mailbox.is_read = False
+            mailbox.close()
             thread.callers.discard(mailbox)
         if task is None:
             work.close()
@@ -178,8 +200,7 @@ def has_sync_caller() -> bool:
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
     """Unlike a pool's, this thread can hang without starving other work or the process's exit."""
     outcome: Future[T] = Future()
-    work = partial(copy_context().run, _fulfil, outcome, function, arguments)
-    threading.Thread(target=work, name="apibelt-worker", daemon=True).start()
+    _start_worker(outcome, function, arguments)
     return await asyncio.wrap_future(outcome)
 
 
@@ -198,11 +219,18 @@ async def call_back(function: Callable[..., Any], *arguments: Any) -> Any:
     mailbox = _mailbox.get()
     if mailbox is not None and mailbox.is_read and on_portal():
         outcome: Future[Any] = Future()
-        mailbox.put(partial(_fulfil, outcome, function, arguments))
+        mailbox.put((outcome, function, arguments))
+        if not mailbox.is_read:  # The caller left just now.
+            mailbox.close()
         value = await asyncio.wrap_future(outcome)
     else:
         value = await in_thread(function, *arguments)
     return await value if inspect.isawaitable(value) else value
+
+
+def _start_worker(*callback: Any) -> None:
+    run = copy_context().run
+    threading.Thread(None, run, "apibelt-worker", (_fulfil, *callback), daemon=True).start()
 
 
 def _fulfil(outcome: Future[T], function: Callable[..., T], arguments: tuple[Any, ...]) -> None:
