@@ -139,10 +139,10 @@ async def test_entries_and_results_expire(store):
     assert await store.get("lasting") == bytes(range(256))
 
 
-async def test_a_place_is_taken_only_within_the_patience(store):
-    waits = [await store.reserve("a", HOURLY, patience) for patience in (0, 0, 1, 4000, 4000, 4000)]
-    assert [round(wait / 3600) for wait in waits] == [0, 0, 1, 1, 1, 2]
-    assert await store.reserve("b", HOURLY, 0) == 0
+async def test_a_place_is_taken_in_every_limit_or_in_none(store):
+    asked = ["a", "a", "a", "ab", "ba", "b", "cb", "b", "c"]
+    waits = [await store.take_places(dict.fromkeys(keys, HOURLY)) for keys in asked]
+    assert [round(wait / 3600) for wait in waits] == [0, 0, 1, 1, 1, 0, 0, 1, 0]
 
 
 async def test_replicas_share_everything_under_keys_that_expire_and_tell_nothing(real, replica):
@@ -153,7 +153,7 @@ async def test_replicas_share_everything_under_keys_that_expire_and_tell_nothing
     assert await entry(a) is None
     await a.put("handle", b"result", 600)
     assert await b.get("handle") == b"result"
-    waits = await asyncio.gather(*(each.reserve(SCOPE, HOURLY, 0) for each in (a, b) * 20))
+    waits = await asyncio.gather(*(each.take_places({SCOPE: HOURLY}) for each in (a, b) * 20))
     assert waits.count(0) == 2
     keys = real.client.keys()
     assert len(keys) == 5 and all(real.client.ttl(key) > 0 for key in keys)
@@ -169,7 +169,7 @@ async def test_without_redis_only_the_cache_stops(real, replica, caplog):
     await store.invalidate(SCOPE)
     await store.put("handle", b"result", 600)
     assert await store.get("handle") == b"result"
-    assert [await store.reserve("a", HOURLY, 0) > 0 for _ in range(3)] == [False, False, True]
+    assert [await store.take_places({"a": HOURLY}) > 0 for _ in range(3)] == [False, False, True]
     assert "uncached" in caplog.text and PASSWORD not in caplog.text
 
 

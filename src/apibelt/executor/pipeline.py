@@ -32,6 +32,7 @@ from apibelt.executor.resolving import find_tool, unwrapped
 from apibelt.executor.results import Results
 from apibelt.executor.runners.function import FunctionRunner
 from apibelt.executor.runners.http import HttpRunner
+from apibelt.executor.runners.limits import Limits
 from apibelt.executor.stores import Store
 from apibelt.net.models import Failure, Request
 from apibelt.options import Approver, ToolboxOptions
@@ -51,8 +52,9 @@ class Pipeline:
         self._auth = auth
         self._store = store
         self._audit = Audit(settings["audit"]) if settings["audit"] else None
-        self._http = HttpRunner(settings, auth, store)
-        self._function = FunctionRunner(store)
+        limits = Limits(store, settings["timeout"])
+        self._http = HttpRunner(settings, auth, store, limits)
+        self._function = FunctionRunner(limits)
 
     async def run_turn(self, calls: list[Call], state: TurnState) -> list[Result]:
         """Runs the calls of one reply: reads together, and each write alone."""

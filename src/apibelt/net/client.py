@@ -76,6 +76,13 @@ class Http:
                 raise Failure(message, transient=failure.is_transient) from None
         return response
 
+    async def start(self) -> Transport:
+        """aiohttp is slow to import, so that waits for the first request and spares the loop."""
+        if self._transport is None:
+            transport = await concurrency.in_thread(_default_transport)
+            self._transport = self._transport or transport
+        return self._transport
+
     async def aclose(self) -> None:
         if self._transport:
             await self._transport.aclose()
@@ -85,13 +92,12 @@ class Http:
             self._transport.close()
 
     async def _exchange(self, request: Request, deadline: float) -> Response:
-        if self._transport is None:
-            started, transport = time.monotonic(), await concurrency.in_thread(_default_transport)
-            self._transport = self._transport or transport
+        if (transport := self._transport) is None:
+            started, transport = time.monotonic(), await self.start()
             deadline += time.monotonic() - started  # Our own start-up is not the server's time.
         transfer = Transfer(request, deadline)
         try:
-            await _receive(self._transport, request, transfer)
+            await _receive(transport, request, transfer)
             if transfer.size > 50_000 and transfer.is_compressed:
                 return await concurrency.in_thread(transfer.finish)
             return transfer.finish()
@@ -166,7 +172,6 @@ class _Alarm:
 
 
 def _default_transport() -> Transport:
-    """aiohttp is slow to import, and a program that only lists a file's tools never needs it."""
     from apibelt.net.aiohttp_transport import AiohttpTransport
 
     return AiohttpTransport()

@@ -3,24 +3,25 @@
 import asyncio
 import time
 
+from apibelt.core.concurrency import Gate
 from apibelt.core.errors import Refusal
 from apibelt.executor.calls import Outcome, PreparedCall
-from apibelt.executor.runners.rates import wait_for_tool_rate
-from apibelt.executor.stores import Store
+from apibelt.executor.runners.limits import Limits
 from apibelt.net.models import Failure
 
 
 class FunctionRunner:
     """Calls a tool's function within its rate limit and its time-out."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
 
     async def __call__(self, prepared: PreparedCall) -> Outcome:
         function, record = prepared.service.function, prepared.record
         assert function is not None
-        await wait_for_tool_rate(self._store, prepared)
+        await self._limits.enter(prepared, Gate())  # Any number of functions may run at once.
         record.is_outcome_unknown = not prepared.is_read
+        started = time.monotonic()
         try:
             async with asyncio.timeout(prepared.deadline - time.monotonic()) as clock:
                 value = await function(prepared.arguments.sent)
@@ -30,5 +31,7 @@ class FunctionRunner:
             record.is_outcome_unknown = False
             said = f"{prepared.tool.name} raised {type(error).__name__}: {error}"
             raise (error if isinstance(error, Refusal) else Refusal(said)) from None
+        finally:
+            self._limits.note_duration(prepared, time.monotonic() - started)
         record.is_outcome_unknown = False
         return Outcome(prepared.secrets, value=value)

@@ -11,7 +11,7 @@ from apibelt.core.secrets import Secrets, is_secret_name
 from apibelt.executor.cache import read_through
 from apibelt.executor.calls import Outcome, PreparedCall
 from apibelt.executor.preparing import target_of
-from apibelt.executor.runners.rates import wait_for_service_rate, wait_for_tool_rate
+from apibelt.executor.runners.limits import Limits, rates_of
 from apibelt.executor.stores import Store
 from apibelt.net.models import Failure, Request, Response, retry_after
 from apibelt.options import ToolboxOptions
@@ -28,15 +28,18 @@ _ORDINARY_HEADER = re.compile(r"content-|accept|date|time|user|host|version|-id$
 class HttpRunner:
     """Runs a read through the cache. A write is sent, and drops what is cached for its origin."""
 
-    def __init__(self, settings: ToolboxOptions, auth: Authenticator, store: Store) -> None:
+    def __init__(
+        self, settings: ToolboxOptions, auth: Authenticator, store: Store, limits: Limits
+    ) -> None:
         self._settings = settings
         self._auth = auth
         self._store = store
+        self._limits = limits
 
     async def __call__(self, prepared: PreparedCall) -> Outcome:
         """Raises `Failure` or `Refusal`."""
         assert prepared.request is not None
-        attempts = _Attempts(prepared, self._settings["retries"], self._auth, self._store)
+        attempts = _Attempts(prepared, self._settings["retries"], self._auth, self._limits)
         if prepared.is_read:
             return await read_through(self._store, prepared, prepared.request, attempts.send)
         try:
@@ -51,7 +54,7 @@ class _Attempts:
     """The first attempt at one request, and its retries."""
 
     def __init__(
-        self, prepared: PreparedCall, retries: int, auth: Authenticator, store: Store
+        self, prepared: PreparedCall, retries: int, auth: Authenticator, limits: Limits
     ) -> None:
         self.is_outcome_unknown = False
         self._prepared = prepared
@@ -59,7 +62,7 @@ class _Attempts:
         self._secrets = prepared.secrets
         self._retries = retries
         self._auth = auth
-        self._store = store
+        self._limits = limits
 
     async def send(self, request: Request) -> Outcome:
         prepared, retried = self._prepared, 0
@@ -83,7 +86,8 @@ class _Attempts:
             await asyncio.sleep(wait)
 
     def _has_room(self, retried: int, wait: float) -> bool:
-        return retried < self._retries and time.monotonic() + wait < self._prepared.deadline
+        latest = self._limits.latest_start(self._prepared)
+        return retried < self._retries and time.monotonic() + wait < latest
 
     async def _renew_tokens(self) -> bool:
         """Replaces rejected OAuth2 tokens, once. Returns whether there are new ones."""
@@ -97,14 +101,11 @@ class _Attempts:
 
     async def _attempt(self, request: Request) -> Response:
         prepared, gate = self._prepared, self._prepared.service.connection.gate
-        await wait_for_tool_rate(self._store, prepared)  # A slot would be wasted on this wait.
+        if rates_of(prepared):
+            await self._auth.http.start()  # Otherwise the first requests would leave in a burst.
+        await self._limits.enter(prepared, gate)
+        was_unknown, started = self.is_outcome_unknown, time.monotonic()
         try:
-            await gate.enter(prepared.deadline - time.monotonic())
-        except TimeoutError:
-            raise Failure("too many calls are waiting", arrived=False, transient=False) from None
-        was_unknown = self.is_outcome_unknown
-        try:
-            await wait_for_service_rate(self._store, prepared)
             request = self._login.apply(request)
             self._note_unknown(True)
             if self._login.placement.signer:
@@ -115,6 +116,7 @@ class _Attempts:
             self._note_unknown(was_unknown or failure.may_have_arrived)
             raise
         finally:
+            self._limits.note_duration(prepared, time.monotonic() - started)
             gate.leave()
         self._note_unknown(
             response.status in _GATEWAY_STATUSES or (was_unknown and response.is_error)
@@ -139,10 +141,14 @@ class _Attempts:
                     added += [value, value.partition(" ")[2]]
             self._secrets |= Secrets(added)
             signed = replace(signed, anonymous=self._login.is_own_only)
-            return await self._auth.http.send(signed, deadline)
+            timeout.reschedule(None)  # Sending keeps its own time, and a large file gets more.
+            response = await self._auth.http.send(signed, deadline)
+            left = max(deadline - time.monotonic(), 1)
+            timeout.reschedule(asyncio.get_running_loop().time() + left)
+            return response
 
         try:
-            async with asyncio.timeout(deadline - time.monotonic() + 0.1):
+            async with asyncio.timeout(deadline - time.monotonic()) as timeout:
                 return await send_with_auth(self._login.placement.signer, request, send)
         except Failure:
             raise

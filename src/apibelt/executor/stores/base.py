@@ -1,5 +1,6 @@
 """What a store of cached responses, handles and rate limits must do."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
 from apibelt.core.rules import Rate
@@ -8,7 +9,7 @@ MAX_ENTRY_BYTES = 8_000_000
 
 
 class Store(Protocol):
-    """No method raises: a store that is out of reach acts as an empty one.
+    """Keeps what calls share. No method raises: one that is out of reach acts as an empty one.
 
     Cached responses belong to a scope, which has a generation. A write starts a new one, so
     what a read fetched before or during that write is never served.
@@ -28,8 +29,8 @@ class Store(Protocol):
 
     async def get(self, key: str) -> bytes | None: ...
 
-    async def reserve(self, key: str, rate: Rate, timeout: float) -> float:
-        """Seconds until a call may start. The place is taken only if that is within `timeout`."""
+    async def take_places(self, rates: Mapping[str, Rate]) -> float:
+        """Takes a place in every rate limit and returns 0, or takes none and returns the wait."""
 
     async def aclose(self) -> None: ...
 

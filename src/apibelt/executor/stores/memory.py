@@ -1,8 +1,8 @@
 """Keeps cached responses, stored results and rate limits in this process's memory."""
 
-import math
 import time
 from collections import deque
+from collections.abc import Mapping
 
 from cachetools import TLRUCache
 
@@ -31,7 +31,7 @@ class MemoryStore:
         self._responses = _bounded(CACHE_BYTES)
         self._results = _bounded(RESULT_BYTES)
         self._generations: dict[str, tuple[int, float]] = {}
-        self._starts: dict[str, deque[float]] = {}
+        self._places: dict[tuple[str, Rate], deque[float]] = {}
         self._lock = fork_safe_lock()
 
     async def look_up(self, scope: str, key: str) -> tuple[str | None, bytes | None]:
@@ -65,14 +65,17 @@ class MemoryStore:
             entry = self._results.get(key)
         return entry[2] if entry else None
 
-    async def reserve(self, key: str, rate: Rate, timeout: float) -> float:
+    async def take_places(self, rates: Mapping[str, Rate]) -> float:
+        """Keeps, for each limit, the times at which its places come free again."""
         with self._lock():
-            starts = self._starts.setdefault(f"{key} {rate}", deque(maxlen=rate.calls))
-            now = time.monotonic()
-            oldest = starts[0] if len(starts) == rate.calls else -math.inf
-            wait = max(oldest + rate.seconds - now, 0)
-            if wait <= timeout:
-                starts.append(now + wait)
+            now, wait = time.monotonic(), 0.0
+            for key, rate in rates.items():
+                taken = self._places.setdefault((key, rate), deque(maxlen=rate.calls))
+                if len(taken) == rate.calls:
+                    wait = max(wait, taken[0] - now)
+            if not wait:
+                for key, rate in rates.items():
+                    self._places[key, rate].append(now + rate.seconds)
         return wait
 
     async def aclose(self) -> None:

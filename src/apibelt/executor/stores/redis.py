@@ -10,6 +10,7 @@ import math
 import os
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -29,7 +30,7 @@ TIMEOUT_SECONDS = 0.5
 LEASE_SECONDS = 2
 # After this long overdue, a replica is taken for dead and the others cache again.
 ABSENCE_SECONDS = 15
-# A larger result could not be sent within the time-out.
+# A larger result could not be sent within the timeout.
 MAX_SHARED_BYTES = 16_000_000
 
 _RENEWAL_SECONDS = 0.25
@@ -77,16 +78,20 @@ return 1
 """
 _PUT = "return call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])"
 _GET = "return call('GET', KEYS[1])"
-_RESERVE = """
-local calls, window, patience = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
-local oldest = call('LINDEX', KEYS[1], calls - 1)
-local wait = oldest and math.max(oldest + window - now, 0) or 0
-if wait <= patience then
-  call('LPUSH', KEYS[1], now + wait)
-  call('LTRIM', KEYS[1], 0, calls - 1)
-  call('PEXPIRE', KEYS[1], wait + window)
+# Each key lists the latest starts under one limit, whose calls and window are a pair in ARGV.
+_TAKE_PLACES = """
+local wait = 0
+for i, key in ipairs(KEYS) do
+  local oldest = call('LINDEX', key, ARGV[2 * i - 1] - 1)
+  if oldest then wait = math.max(wait, oldest + ARGV[2 * i] - now) end
 end
-return wait
+if wait > 0 then return wait end
+for i, key in ipairs(KEYS) do
+  call('LPUSH', key, now)
+  call('LTRIM', key, 0, ARGV[2 * i - 1] - 1)
+  call('PEXPIRE', key, ARGV[2 * i])
+end
+return 0
 """
 _RENEW = """
 if tonumber(call('HGET', KEYS[1], ARGV[1]) or now) < now then call('HDEL', KEYS[1], 'epoch') end
@@ -96,55 +101,64 @@ _RELEASE = "return call('HDEL', KEYS[1], ARGV[1])"
 
 
 class RedisStore:
+    """Keeps everything in Redis, and falls back on this process's memory while Redis is down."""
+
     def __init__(self, url: str) -> None:
         self._url = url
         self._local = MemoryStore()
-        self._links = {os.getpid(): _Link(url)}  # by process: a fork's child needs its own
+        self._sessions = {
+            os.getpid(): _Session(url)
+        }  # By process, as a fork's child needs its own.
 
     async def look_up(self, scope: str, key: str) -> tuple[str | None, bytes | None]:
-        link, keys = self._link(), [_LEASES, _key("scope", scope), _key("response", key)]
-        found = None if keys[1] in link.owed else await link.ask(_LOOK_UP, keys, _random_name())
+        session, keys = self._session(), [_LEASES, _key("scope", scope), _key("response", key)]
+        found = (
+            None if keys[1] in session.unsent else await session.ask(_LOOK_UP, keys, _random_name())
+        )
         if not found:
             return None, None
         return found[0].decode(), found[1] if len(found) > 1 else None
 
     async def keep(self, scope: str, key: str, generation: str, entry: bytes, ttl: float) -> None:
         if len(entry) <= MAX_ENTRY_BYTES:
-            await self._link().ask(_KEEP, [_key("response", key)], generation, entry, _millis(ttl))
+            await self._session().ask(
+                _KEEP, [_key("response", key)], generation, entry, _millis(ttl)
+            )
 
     async def invalidate(self, scope: str, pause: float = 0) -> None:
-        await self._link().invalidate(_key("scope", scope), pause)
+        await self._session().invalidate(_key("scope", scope), pause)
 
     async def put(self, key: str, result: bytes, ttl: float) -> None:
         await self._local.put(key, result, ttl)
         if len(result) <= MAX_SHARED_BYTES and ttl > 0:
-            await self._link().ask(_PUT, [_key("result", key)], result, _millis(ttl))
+            await self._session().ask(_PUT, [_key("result", key)], result, _millis(ttl))
 
     async def get(self, key: str) -> bytes | None:
-        return await self._local.get(key) or await self._link().ask(_GET, [_key("result", key)])
+        return await self._local.get(key) or await self._session().ask(_GET, [_key("result", key)])
 
-    async def reserve(self, key: str, rate: Rate, timeout: float) -> float:
-        limits = rate.calls, _millis(rate.seconds), timeout * 1000
-        wait: int | None = await self._link().ask(_RESERVE, [_key("rate", key, rate)], *limits)
-        return await self._local.reserve(key, rate, timeout) if wait is None else wait / 1000
+    async def take_places(self, rates: Mapping[str, Rate]) -> float:
+        keys = [_key("rate", key, rate) for key, rate in rates.items()]
+        pairs = [each for rate in rates.values() for each in (rate.calls, _millis(rate.seconds))]
+        wait: int | None = await self._session().ask(_TAKE_PLACES, keys, *pairs)
+        return await self._local.take_places(rates) if wait is None else wait / 1000
 
     async def aclose(self) -> None:
         await in_thread(self.close)
 
     def close(self) -> None:
-        if link := self._links.pop(os.getpid(), None):
-            link.close()
+        if session := self._sessions.pop(os.getpid(), None):
+            session.close()
 
-    def _link(self) -> "_Link":
-        if link := self._links.get(os.getpid()):
-            return link
-        fresh = _Link(self._url)
-        if (link := self._links.setdefault(os.getpid(), fresh)) is not fresh:
-            fresh.close()  # another thread came first
-        return link
+    def _session(self) -> "_Session":
+        if session := self._sessions.get(os.getpid()):
+            return session
+        fresh = _Session(self._url)
+        if (session := self._sessions.setdefault(os.getpid(), fresh)) is not fresh:
+            fresh.close()  # Another thread came first.
+        return session
 
 
-class _Link:
+class _Session:
     """One process's connections and lease. The client is the blocking one, which no loop owns."""
 
     def __init__(self, url: str) -> None:
@@ -155,12 +169,12 @@ class _Link:
         self._name = _random_name()
         self._lease_ends = 0.0
         self._is_down = self._is_hung = False
-        self.owed: dict[str, list[float]] = {}
+        self.unsent: dict[str, list[float]] = {}
         """The scopes whose invalidation Redis has yet to hear of, and when each pause ends."""
         self._lock = threading.Lock()
         self._closed = threading.Event()
-        self._keeper = threading.Thread(target=self._keep_lease, name="apibelt-redis", daemon=True)
-        self._keeper.start()
+        self._renewer = threading.Thread(target=self._keep_lease, name="apibelt-redis", daemon=True)
+        self._renewer.start()
 
     async def ask(self, script: str, keys: list[str], *arguments: Any) -> Any:
         """The script's answer, or None while Redis is down: no call waits to find out."""
@@ -170,29 +184,31 @@ class _Link:
                 return None
             started = time.monotonic()
             try:
-                async with asyncio.timeout(4 * self._timeout):  # the client has none for DNS
+                async with asyncio.timeout(4 * self._timeout):  # The client has none for DNS.
                     return await in_thread(self._run, script, keys, *arguments)
             except Exception as error:
                 self._fail(error, started)
                 return None
 
     async def invalidate(self, scope: str, pause: float) -> None:
-        is_heard = False
+        is_sent = False
         try:
-            is_heard = await self.ask(_INVALIDATE, [scope], _millis(pause))
-        finally:  # also when cancelled
-            if not is_heard:
+            is_sent = await self.ask(_INVALIDATE, [scope], _millis(pause))
+        finally:  # A cancelled write must be announced too.
+            if not is_sent:
                 with self._lock:
-                    self.owed[scope] = [max([time.monotonic() + pause, *self.owed.get(scope, ())])]
+                    self.unsent[scope] = [
+                        max([time.monotonic() + pause, *self.unsent.get(scope, ())])
+                    ]
         # Until the lease has run out, the others still trust what this write has made stale.
         lease_ends = self._lease_ends if self._is_hung else 0
-        while scope in self.owed and time.monotonic() < lease_ends:
+        while scope in self.unsent and time.monotonic() < lease_ends:
             await asyncio.sleep(0.05)
 
     def close(self) -> None:
         self._closed.set()
-        if self._keeper is not threading.current_thread():
-            self._keeper.join(2 * TIMEOUT_SECONDS)
+        if self._renewer is not threading.current_thread():
+            self._renewer.join(2 * TIMEOUT_SECONDS)
 
     def _keep_lease(self) -> None:
         while not self._closed.is_set():
@@ -204,26 +220,26 @@ class _Link:
                 # After a failover, the idle connections lead to a server that is now read-only.
                 self._client.connection_pool.disconnect(inuse_connections=False)
             self._closed.wait(_RENEWAL_SECONDS)
-        with suppress(Exception):  # the lease then lapses, which is safe
-            self._settle()
+        with suppress(Exception):  # The lease then lapses, which is safe.
+            self._send_unsent()
             self._run(_RELEASE, [_LEASES], self._name)
         self._client.close()
 
     def _renew(self) -> None:
-        self._settle()
+        self._send_unsent()
         self._run(_RENEW, [_LEASES], self._name)
         self._lease_ends = time.monotonic() + LEASE_SECONDS
         if self._is_down:
             self._is_down = self._is_hung = False
-            self._settle()  # the writes that ended meanwhile
+            self._send_unsent()  # More writes may have ended meanwhile.
             _log.warning("Redis is back.")
 
-    def _settle(self) -> None:
-        for scope, debt in self.owed.copy().items():
-            self._run(_INVALIDATE, [scope], _millis(debt[0] - time.monotonic()))
+    def _send_unsent(self) -> None:
+        for scope, pause_end in self.unsent.copy().items():
+            self._run(_INVALIDATE, [scope], _millis(pause_end[0] - time.monotonic()))
             with self._lock:
-                if self.owed[scope] is debt:  # no later write has replaced it
-                    del self.owed[scope]
+                if self.unsent[scope] is pause_end:  # No later write has replaced it.
+                    del self.unsent[scope]
 
     def _run(self, script: str, keys: list[str], *arguments: Any) -> Any:
         if script not in self._scripts:
