@@ -105,3 +105,16 @@ def test_a_callback_neither_hangs_nor_is_lost_when_its_caller_leaves():
         portal.run(work())
     assert outcomes.result(60) == (apibelt.Error, "ran")
     portal.close()
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_closing_lets_an_async_call_in_flight_finish(load, server, is_async):
+    arrived, release = threading.Event(), threading.Event()
+    server.answer = lambda _: [arrived.set(), release.wait(60)]
+    api = load(allow="write")
+    call = asyncio.create_task(api.acall("createNote"))
+    await asyncio.to_thread(arrived.wait)
+    [pool] = api._http._transport._pools.values()
+    await (api.aclose() if is_async else asyncio.to_thread(api.close))
+    release.set()
+    assert ((await call).status, pool._connector.closed) == (200, True)

@@ -48,31 +48,15 @@ class AiohttpTransport:
                 await addresses.require_public(url.raw_host or "")
             key = asyncio.get_running_loop(), request.public_only and not proxy
             pool = self._pools.get(key) or await self._open(key)
-            _method.set(request.method)
-            headers, body = request.headers, request.body
-            if isinstance(body, Upload):
-                headers = with_headers(headers, {"Content-Length": str(body.size)})
-            async with pool.session.request(
-                request.method,
-                url,
-                headers=headers,
-                data=transfer.aupload(body) if isinstance(body, Upload) else body,
-                allow_redirects=False,
-                skip_auto_headers=None if request.method == "GET" else ("Content-Type",),
-                proxy=proxy,
-                ssl=self._tls if url.scheme == "https" else True,
-            ) as response:
-                transfer.start(response.status, response.raw_headers)
-                while chunk := await response.content.readany():
-                    transfer.feed(chunk)
+            await pool.exchange(request, transfer, url, proxy, url.scheme != "https" or self._tls)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, ValueError) as error:
             raise _failure(error) from None
 
     async def aclose(self) -> None:
         """Closes the running loop's connections."""
-        for (loop, _), pool in self._pools.copy().items():
-            if loop is asyncio.get_running_loop():
-                await pool.life.aclose()
+        for key, pool in self._pools.copy().items():
+            if key[0] is asyncio.get_running_loop():
+                await self._pools.pop(key, pool).retire()
 
     def close(self) -> None:
         """Closes every loop's connections, without waiting."""
@@ -81,7 +65,7 @@ class AiohttpTransport:
     def _close(self, keys: Iterable[_Key]) -> None:
         for key in keys:
             if pool := self._pools.pop(key, None):
-                pool.close_soon()
+                pool.retire_soon()
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
@@ -110,7 +94,7 @@ class AiohttpTransport:
         finally:
             if self._pools.get(key) is pool:
                 self._pools.pop(key, None)
-            await pool.session.close()
+            await pool.retire()
 
 
 class _Connector(aiohttp.TCPConnector):
@@ -128,13 +112,15 @@ class _Pool:
     def __init__(self, *, public_only: bool) -> None:
         self._pid, self._thread = os.getpid(), threading.current_thread()
         self._loop = asyncio.get_running_loop()
-        self.session = aiohttp.ClientSession(
-            connector=_Connector(
-                limit=0,
-                keepalive_timeout=_KEEP_ALIVE_SECONDS,
-                resolver=aiohttp.ThreadedResolver(),
-                socket_factory=_public_socket if public_only else None,
-            ),
+        self._open_requests, self._is_retired = 0, False
+        self._connector = _Connector(
+            limit=0,
+            keepalive_timeout=_KEEP_ALIVE_SECONDS,
+            resolver=aiohttp.ThreadedResolver(),
+            socket_factory=_public_socket if public_only else None,
+        )
+        self._session = aiohttp.ClientSession(
+            connector=self._connector,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=_TIMEOUT,
             auto_decompress=False,
@@ -143,19 +129,57 @@ class _Pool:
             max_field_size=_MAX_HEADER_BYTES,
         )
 
+    async def exchange(
+        self,
+        request: Request,
+        transfer: Transfer,
+        url: URL,
+        proxy: str | None,
+        tls: bool | ssl.SSLContext,
+    ) -> None:
+        headers, body = request.headers, request.body
+        if isinstance(body, Upload):
+            headers = with_headers(headers, {"Content-Length": str(body.size)})
+        _method.set(request.method)
+        self._open_requests += 1
+        try:
+            async with self._session.request(
+                request.method,
+                url,
+                headers=headers,
+                data=transfer.aupload(body) if isinstance(body, Upload) else body,
+                allow_redirects=False,
+                skip_auto_headers=None if request.method == "GET" else ("Content-Type",),
+                proxy=proxy,
+                ssl=tls,
+            ) as response:
+                transfer.start(response.status, response.raw_headers)
+                while chunk := await response.content.readany():
+                    transfer.feed(chunk)
+        finally:
+            self._open_requests -= 1
+            if self._is_retired:
+                await self.retire()
+
     @property
     def is_abandoned(self) -> bool:
         """Some frameworks make a loop for each thread and never close it."""
         return self._loop.is_closed() or not (self._thread.is_alive() or self._loop.is_running())
 
-    def close_soon(self) -> None:
-        """Closes from any thread. Only the loop may touch its sockets, and only in its process."""
-        connector, is_ours = self.session.connector, self._pid == os.getpid()
+    async def retire(self) -> None:
+        """Closes once the open requests have ended, so that each write learns its outcome."""
+        self._is_retired = True
+        if not self._open_requests:
+            await self._connector.close()
+
+    def retire_soon(self) -> None:
+        """For any thread. Only the loop may touch its sockets, and only in its own process."""
+        is_ours = self._pid == os.getpid()
         if not (is_ours and self._loop.is_running()):
-            self.session.detach()
-        if is_ours and connector:
+            self._session.detach()  # It would otherwise log that it was never closed.
+        if is_ours:
             with suppress(RuntimeError):  # A closed loop leaves its sockets to the collector.
-                self._loop.call_soon_threadsafe(lambda: asyncio.ensure_future(connector.close()))
+                self._loop.call_soon_threadsafe(lambda: asyncio.create_task(self.retire()))
 
 
 async def _send_exactly(
