@@ -1,4 +1,5 @@
-"""Mixed calls from several users against a server that hangs up, stalls, throttles and talks junk.
+"""Mixed calls from several users against a server that hangs up, stalls, throttles and talks junk,
+and then more writes than a healthy one can take, of which some are cancelled.
 
 python -m benchmarks.faults [CALLS] [SEED]
 """
@@ -23,6 +24,7 @@ TOKENS = {
     user: f"secret-of-{user}-{number}" for number, user in enumerate(["ann", "bo", "cy", "di"])
 }
 TIMEOUT, STALL, WORKERS, ITEMS = 0.6, 0.8, 24, 3
+SLOTS, LATENCY = 8, 0.1
 
 ID, WRITE = parameter("id", "path"), fields("nonce", nonce=STRING)
 SPEC = document(
@@ -158,6 +160,38 @@ class Run:
         await asyncio.gather(*(work() for _ in range(WORKERS)))
 
 
+async def overload(calls, seed, tally):
+    """Writes arrive at twice the rate that the API can serve, and a fifth are cancelled."""
+    rng, records, ends = random.Random(seed), [], {}
+
+    async def write(number):
+        await asyncio.sleep(number * LATENCY / SLOTS / 2)
+        try:
+            async with asyncio.timeout(rng.uniform(0, 1) if rng.random() < 0.2 else None):
+                arguments = {"id": "1", "body": {"nonce": str(number)}}
+                ends[str(number)] = (await api.acall("saveItem", arguments)).content
+        except TimeoutError:
+            tally["cancelled calls"] += 1
+
+    with Server(lambda _: time.sleep(LATENCY) or {}) as server:
+        limits = {"concurrency": SLOTS, "rate_limit": f"{SLOTS}/{LATENCY}s", "timeout": 2}
+        api = await apibelt.aload(
+            SPEC, base_url=server.url, allow="write", audit=records.append, **limits
+        )
+        async with api:
+            await asyncio.gather(*map(write, range(calls)))
+            after = await asyncio.gather(*(api.acall("getReport") for _ in range(SLOTS)))
+    sent = Counter(seen.json["nonce"] for seen in server.seen if seen.body)
+    unsent = {nonce for nonce, content in ends.items() if content.startswith("Nothing was sent")}
+    recorded = sum(each["event"] == "call" for each in records)
+    tally["writes refused under overload"] = len(unsent)
+    tally["writes sent twice"] += sent.total() - len(sent)
+    tally["writes sent but reported unsent"] = len(unsent & sent.keys())
+    tally["unknown outcomes under overload"] = sum("unknown" in each for each in ends.values())
+    tally["calls refused after the overload"] = sum(result.is_error for result in after)
+    tally["calls not on record once"] += abs(recorded - calls - SLOTS)
+
+
 def keyed(user):
     return dict.fromkeys(("calm", "rough"), TOKENS[user])
 
@@ -176,6 +210,9 @@ FAILURES = (
     "calls not answered once",
     "calls not on record once",
     "writes sent twice",
+    "writes sent but reported unsent",
+    "unknown outcomes under overload",
+    "calls refused after the overload",
     "stale reads",
     "crossings between users",
     "secrets shown",
@@ -208,6 +245,7 @@ async def measure(calls, seed):
     ) + abs(len(records) - tally["calls"])
     tally["cache hits"] = sum(record["cache"] == "hit" for record in records)
     tally["retries"] = sum(record["retries"] for record in records)
+    await overload(max(calls // 10, 500), seed, tally)
     return tally
 
 
