@@ -4,7 +4,7 @@ from urllib.parse import unquote
 
 import jsonschema_rs
 
-from apibelt.executor.arguments.schema import WholeSchema
+from apibelt.executor.arguments.schema import ValidationSchema
 from benchmarks.corpus_values import MAX_DEPTH, Values
 
 ATTEMPTS = 12
@@ -30,7 +30,7 @@ def call_problems(api, tool, server, chance, counts):
 
 def valid_arguments(tool, chance):
     """With many optional values at first, and fewer at each attempt."""
-    schema = WholeSchema(tool.signature, MAX_DEPTH).root
+    schema = ValidationSchema(tool.signature, MAX_DEPTH).root
     validator = jsonschema_rs.Draft202012Validator(schema, validate_formats=False)
     for attempt in range(ATTEMPTS):
         arguments = Values(schema, chance, 0.7 / 2**attempt).of(schema)
