@@ -3,6 +3,7 @@
 import os
 import weakref
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 from apibelt.auth.resolve import Authenticator
@@ -40,6 +41,8 @@ from apibelt.options import (
 )
 
 F = TypeVar("F", bound=Callable[..., Any])
+# A JSON Schema, a pydantic model, or a hand-written tool definition.
+Schema = Mapping[str, Any] | type[Any]
 Pages = int | Literal["all"] | None
 
 
@@ -108,17 +111,25 @@ class Toolbox:
         return self._registry.listeners.add(callback)
 
     @overload
-    def register(self, what: F, /) -> F: ...
+    def register(self, method: str, url: str, schema: Schema = ..., /, **options: Any) -> Tool: ...
     @overload
-    def register(self, *what: Any, **options: Any) -> Any: ...
-    def register(self, *what: Any, **options: Any) -> Any:
+    def register(self, schema: Schema, method: str, url: str, /, **options: Any) -> Tool: ...
+    @overload
+    def register(self, schema: Schema = ..., /, *, url: str, **options: Any) -> Tool: ...
+    @overload
+    def register(self, schema: Schema = ..., /, **options: Any) -> Callable[[F], F]: ...
+    @overload
+    def register(self, function: F, schema: Schema = ..., /, **options: Any) -> F: ...
+    @overload
+    def register(self, schema: Schema, function: F, /, **options: Any) -> F: ...
+    def register(self, /, *what: Any, **options: Any) -> Any:
         """Adds one endpoint, as `register("GET", url, ...)`, or a function, also as a decorator."""
         from apibelt.discovery.registered.service import by_role, registered_service
 
         given = by_role(what, options)
         function = given.get("function")
         if given.keys().isdisjoint(("function", "method", "url")):
-            return lambda decorated: self.register(*what, decorated, **options)
+            return partial(self.register, *what, **options)
         service = registered_service(given, self._http)
         self._auth.secrets |= service.connection.secrets
         self._registry.put(service)
