@@ -30,11 +30,10 @@ def call_problems(api, tool, server, chance, counts):
 
 def valid_arguments(tool, chance):
     """With many optional values at first, and fewer at each attempt."""
-    schema = ValidationSchema(tool.signature, MAX_DEPTH).root
-    validator = jsonschema_rs.Draft202012Validator(schema, validate_formats=False)
+    schema = ValidationSchema(tool.signature, MAX_DEPTH)
     for attempt in range(ATTEMPTS):
-        arguments = Values(schema, chance, 0.7 / 2**attempt).of(schema)
-        if validator.is_valid(arguments) and is_sendable(tool, arguments):
+        arguments = Values(schema.root, chance, 0.7 / 2**attempt).of(schema.root)
+        if schema.is_valid(arguments) and is_sendable(tool, arguments):
             return arguments
     return None
 
@@ -59,6 +58,7 @@ def missing_from(seen, tool, arguments):
             yield name
     body = tool.signature.body
     if body and "body" in arguments:
-        is_whole = seen.json == arguments["body"] if body.kind == "json" else True
-        if not is_whole or "content-type" not in seen.headers:
+        is_upload = body.upload and "multipart" in seen.headers.get("content-type", "")
+        is_complete = body.kind != "json" or is_upload or seen.json == arguments["body"]
+        if not is_complete or "content-type" not in seen.headers:
             yield "body"

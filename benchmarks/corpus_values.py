@@ -6,11 +6,15 @@ import string
 import warnings
 from re import _parser as regex
 
+from apibelt.openapi.schemas.navigate import FILE
+
 MAX_DEPTH = 12
 LONGEST = 2000
 
 _CHARACTERS = string.ascii_letters + string.digits + "-_:/+=@ ."
 _CATEGORIES = {"DIGIT": r"\d", "WORD": r"\w", "SPACE": r"\s"}
+# A file in place of base64 text would not arrive as it was given.
+_NEVER_CHOSEN = ({"type": "null"}, FILE)
 
 
 class Values:
@@ -44,7 +48,7 @@ class Values:
             if not isinstance(part, dict) or len(pending) > 100:
                 continue
             pending += [self._definitions[part["$ref"].split("/")[-1]]] if "$ref" in part else []
-            choices = [each for each in part.get("anyOf", ()) if each != {"type": "null"}]
+            choices = [each for each in part.get("anyOf", ()) if each not in _NEVER_CHOSEN]
             pending += [*part.get("allOf", ()), *self._chance.sample(choices, bool(choices))]
             pending += [part["then"]] if "then" in part and part["if"] == part.get("else") else []
             for key, value in part.items():
@@ -56,7 +60,7 @@ class Values:
 
     def _object(self, schema, depth):
         fields, share = schema.get("properties", {}), self._optional_share ** max(depth - 1, 1)
-        if fields.keys() == {"filename", "content_type", "text", "base64"}:
+        if fields.keys() == FILE["properties"].keys():
             return {"filename": "a.txt", "text": "content"}
         names = [*schema.get("required", ()), *(n for n in fields if self._chance.random() < share)]
         spare = [*fields, *(f"key{n}" for n in range(9))]
@@ -76,12 +80,12 @@ class Values:
 
     def _text(self, schema):
         least, most = min(schema.get("minLength", 1), LONGEST), schema.get("maxLength", LONGEST)
-        if "pattern" not in schema:
+        if not (pattern := schema.get("pattern") or schema.get("backtrackingPattern")):
             word = "".join(self._chance.choices(string.ascii_lowercase, k=max(least, 3)))
             return (word + self._chance.choice(["", " x", "&x=1", "/x", "+%"]))[:most]
         try:
             with warnings.catch_warnings(action="ignore"):
-                parsed = regex.parse(re.sub(r"\\p\{\w+\}", "a", schema["pattern"]))
+                parsed = regex.parse(re.sub(r"\\p\{\w+\}", "a", pattern))
         except (re.error, OverflowError):
             return "a" * least
         texts = [self._matching(parsed, length) for length in (1, 3, least // 2, least)]
