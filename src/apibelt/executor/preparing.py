@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 # Checking a byte of arguments takes far longer than decoding a byte of a response.
-_COST_OF_CHECKING = 20
+_COST_OF_CHECKING = 100
 
 
 async def validate(resolved: ResolvedCall) -> Arguments:

@@ -14,7 +14,14 @@ from apibelt.core.text import words
 from apibelt.core.types import Risk
 from apibelt.openapi.document import Operation
 from apibelt.openapi.model import Body, Parameter, Scheme
-from apibelt.openapi.schemas.keywords import convert, is_sample_of, says_null_clears, types_of
+from apibelt.openapi.parse import as_bool
+from apibelt.openapi.schemas.keywords import (
+    convert,
+    has_type,
+    is_sample_of,
+    says_null_clears,
+    types_of,
+)
 from apibelt.openapi.schemas.navigate import Shape
 from apibelt.openapi.schemas.reader import AlreadyRead
 
@@ -50,6 +57,7 @@ class Signature:
         self.defaults: JsonObject = {}
         """For required parameters that a model may leave out."""
         self.fixed: dict[tuple[str, ...], Any] = {}
+        self.allowed: dict[tuple[str, ...], list[Any]] = {}
         self.nullable: set[str] = set()
         """A function's optional parameters for which null is not the same as leaving them out."""
         self.is_partial = self.null_clears = False
@@ -105,10 +113,8 @@ class Signature:
 
     def clears(self, path: JsonPath) -> bool:
         """Whether a null clears this field of a nested object, although its schema takes none."""
-        if not (self.null_clears and len(path) > 2 and path[0] == "body"):
-            return False
-        is_limited = any(self.path_to(name) == path for name in self.rule.allowed)
-        return not is_limited and all(type(step) is str for step in path)
+        is_nested = len(path) > 2 and path[0] == "body" and all(type(step) is str for step in path)
+        return self.null_clears and is_nested and path not in self.allowed
 
     def may_fill(self, name: str) -> bool:
         """Whether a default may stand in for a value. It may not pick what a write acts on."""
@@ -192,15 +198,17 @@ class Signature:
         return schema
 
     def _apply(self, rule: Rule) -> None:
-        for name, values in rule.allowed.items():
+        arguments = Shape([AlreadyRead(properties=self.offered)], self.schemas)
+        for name, written in rule.allowed.items():
             if (path := self.path_to(name)) and path[0] in self.offered:
+                values = self.allowed[path] = [_typed(each, arguments.at(path)) for each in written]
                 self._change(path, lambda field, values=values: self._limit(field, values))
                 if path[0] in self.defaults and self.defaults[path[0]] not in values:
                     del self.defaults[path[0]]
                     self.required.append(path[0])
         for path, value in [(self.path_to(name), value) for name, value in rule.fixed.items()]:
             if path:
-                self.fixed[path] = value
+                self.fixed[path] = _typed(value, arguments.at(path))
                 self._change(path, lambda _: None)
 
     def _limit(self, node: Any, values: list[Any]) -> JsonObject:
@@ -257,6 +265,12 @@ def _holds(shape: Shape, path: tuple[str, ...]) -> bool:
         return True
     holders = (each for each in (shape, shape.items, shape.items.items) if path[0] in each.fields)
     return any(_holds(each.field(path[0]), path[1:]) for each in holders)
+
+
+def _typed(value: Any, shape: Shape) -> Any:
+    """A rule's value for an argument. YAML leaves `no` as text, which a server reads as true."""
+    is_flag = "boolean" in shape.types and not has_type(value, shape.types)
+    return as_bool(value) if is_flag and as_bool(value) is not None else value
 
 
 def _last_word(name: str) -> str:

@@ -13,8 +13,8 @@ from apibelt.core.json import JsonObject, as_object, dumps
 from apibelt.core.rules import Rule, Rules, checked
 from apibelt.discovery.registered import endpoint as registered
 from apibelt.discovery.registered.function import Function, as_model
-from apibelt.discovery.selection import check_patterns
-from apibelt.discovery.service import Selection, Service
+from apibelt.discovery.selection import Selection, check_patterns
+from apibelt.discovery.service import Service
 from apibelt.net.client import Http
 from apibelt.openapi.document import Document
 

@@ -10,6 +10,7 @@ from apibelt.core import json
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject, JsonPath
 from apibelt.executor.arguments.parse import MAX_ARGUMENT_NESTING, TOO_DEEP, read_json
+from apibelt.openapi.parse import as_bool
 from apibelt.openapi.schemas.keywords import convert, has_type
 from apibelt.openapi.schemas.navigate import FILE, Shape
 
@@ -125,7 +126,9 @@ def _convert(value: Any, types: list[str]) -> Any:
     converted = value
     if isinstance(value, str):
         with suppress(*json.NOT_JSON):
-            converted = read_json((value.lower() if value.isalpha() else value).encode())
+            converted = read_json(value.encode())
+        if value.isalpha() and as_bool(value) is not None:
+            converted = as_bool(value)
         if isinstance(converted, float) and value.endswith(".0"):
             converted = Decimal(value)
     if isinstance(converted, float | Decimal) and "integer" in types and "number" not in types:

@@ -4,7 +4,9 @@ import heapq
 import re
 import threading
 import time
+from bisect import bisect_left
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import jsonschema_rs
@@ -12,6 +14,7 @@ import jsonschema_rs
 from apibelt.converters.tools.signature import Signature
 from apibelt.core import json
 from apibelt.core.json import JsonObject, as_object
+from apibelt.executor.arguments.parse import MAX_ARGUMENT_BYTES
 from apibelt.openapi.schemas.expand import NESTING, Expansion, beside, or_null
 from apibelt.openapi.schemas.navigate import FILE, base64_alphabet, tags_of
 from apibelt.openapi.schemas.reader import SchemaId
@@ -21,6 +24,7 @@ MAX_STEPS_DOWN = 200
 
 _MAX_INLINE_NESTING = 30
 _MAX_READINGS = 2000
+_ITEMS_EXPLAINED = 50
 # Only a pattern that looks around or refers back can take more than linear time.
 _BACKTRACKS = re.compile(r"\(\?<?[=!>]|\\[1-9k]")
 _MAX_BACKTRACKED_CHARS = 2000
@@ -80,6 +84,18 @@ class ValidationSchema(Expansion):
     def errors(self, arguments: JsonObject) -> Iterator[Any]:
         _backtracking.seconds = 0
         return self._validator.iter_errors(arguments)
+
+    def failing_start(self, arguments: JsonObject) -> Any:
+        """Invalid arguments with long lists truncated soon after the first wrong item.
+
+        The validator makes all its errors at once, and no other thread runs meanwhile.
+        """
+        start = partial(_truncated, arguments)
+        lengths = range(_ITEMS_EXPLAINED, MAX_ARGUMENT_BYTES, _ITEMS_EXPLAINED)
+        if not self.is_valid(first := start(lengths[0])):
+            return first
+        found = bisect_left(lengths, True, key=lambda length: not self.is_valid(start(length)))
+        return start((found + 1) * _ITEMS_EXPLAINED)
 
     def has_too_many_readings(self, arguments: JsonObject) -> bool:
         """Whether listing the errors would go over one part of the arguments in very many ways.
@@ -149,6 +165,14 @@ class ValidationSchema(Expansion):
                 for branch, tags in tagged
             ]
         return written
+
+
+def _truncated(value: Any, length: int) -> Any:
+    if isinstance(value, dict):
+        return {name: _truncated(each, length) for name, each in value.items()}
+    if isinstance(value, list) and len(value) <= _ITEMS_EXPLAINED:
+        return [_truncated(item, length) for item in value]
+    return value[:length] if isinstance(value, list) else value
 
 
 def _alternatives(schema: JsonObject, value: Any, definitions: JsonObject) -> Iterator[Any]:

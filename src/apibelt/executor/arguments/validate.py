@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from apibelt.converters.tools.signature import TYPE_FIELDS, Signature
 from apibelt.core import json
 from apibelt.core.errors import Refusal, did_you_mean
-from apibelt.core.json import JsonObject, JsonPath, as_object, dotted, scalar_text, set_at
+from apibelt.core.json import JsonObject, JsonPath, dotted, scalar_text, set_at
 from apibelt.core.secrets import Secrets
 from apibelt.core.text import clip
 from apibelt.executor.arguments.parse import MAX_ARGUMENT_NESTING, read_json
@@ -81,10 +81,19 @@ class Validator:
         schema = self._covering(arguments)
         if schema.is_valid(arguments):
             return []
-        if schema.has_too_many_readings(arguments):
-            return [((), "fit none of the nested alternatives. Check the innermost values.")]
-        found = chain.from_iterable(map(self._explainer.explain, schema.errors(arguments)))
-        return list(dict.fromkeys(islice(found, _MAX_PROBLEMS)))
+        for part in (schema.failing_start(arguments), arguments):
+            if schema.has_too_many_readings(part):
+                return [((), "fit none of the nested alternatives. Check the innermost values.")]
+            # A list that was truncated here may lack what the complete one has.
+            errors = (
+                error
+                for error in schema.errors(part)
+                if part is arguments or error.kind.name not in ("minItems", "contains")
+            )
+            found = chain.from_iterable(map(self._explainer.explain, errors))
+            if problems := list(dict.fromkeys(islice(found, _MAX_PROBLEMS))):
+                return problems
+        return []
 
     def _covering(self, arguments: JsonObject) -> ValidationSchema:
         """A schema that reaches as deep as these arguments do."""
@@ -105,10 +114,9 @@ class Validator:
             parameter = signature.parameters.get(name)
             if parameter and parameter.location == "path" and arguments.get(name) is None:
                 yield (name,), "is required."
-        for name, values in signature.rule.allowed.items():
-            if path := signature.path_to(name):
-                for value in _not_allowed(arguments, path, set(map(scalar_text, values))):
-                    yield path, wrong_value(values, value)
+        for path, values in signature.allowed.items():
+            for value in _not_allowed(arguments, path, set(map(scalar_text, values))):
+                yield path, wrong_value(values, value)
 
     def _refusal(self, problems: list[Problem], arguments: JsonObject) -> Invalid:
         passwords = passwords_in(arguments, self._signature)
@@ -167,7 +175,7 @@ def _not_allowed(value: Any, path: tuple[str, ...], allowed: set[str]) -> Iterat
 
 
 def _is_empty(value: object) -> bool:
-    return isinstance(value, dict) and all(map(_is_empty, as_object(value).values()))
+    return isinstance(value, dict) and all(map(_is_empty, value.values()))
 
 
 def _listed(paths: list[JsonPath]) -> str:
