@@ -1,6 +1,7 @@
 """What a media type says about the bytes it labels."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 Kind = Literal["json", "form", "multipart", "lines", "events", "text", "xml", "binary"]
@@ -31,6 +32,11 @@ def kind_of(media_type: str) -> Kind:
     if name.startswith("text/") or name.endswith(_TEXT_SUBTYPES):
         return "text"
     return "binary"
+
+
+@lru_cache(64)
+def is_utf8_json(media_type: str) -> bool:
+    return kind_of(media_type) == "json" and charset_label(media_type).lower() in ("", "utf-8")
 
 
 def charset_label(media_type: str) -> str:

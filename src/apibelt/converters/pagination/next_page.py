@@ -69,6 +69,8 @@ class Pager:
         if not (self._paging.by_name or (self._is_read and has_list)):
             return Page()
         signals = Signals(data, path or (), headers)
+        if not (self._paging.by_name or walked or signals.speaks_of_pages or signals.total(0)):
+            return Page(path=path)
         finder = _Finder(self._paging, arguments, url, signals, rows_at(data, path), walked)
         page = finder.find(path)
         # A pointer to this very page usually marks the end, but a scroll id also stays the same.

@@ -115,7 +115,7 @@ class Signals:
     @property
     def speaks_of_pages(self) -> bool:
         is_numbered = self.page_size is not None or self.page_count is not None
-        return is_numbered or not _NEXT_OR_MORE.isdisjoint(self.values)
+        return is_numbered or bool(self.next_link or _NEXT_OR_MORE.intersection(self.values))
 
     @property
     def has_sure_total(self) -> bool:
@@ -181,8 +181,10 @@ class Signals:
         return "number" in self.values and "totalpages" in self.values
 
     def _first_count(self, keys: Iterable[str]) -> int | None:
-        counts = (as_count(self.values[key]) for key in keys if key in self.values)
-        return next((count for count in counts if count is not None), None)
+        for key in filter(self.values.__contains__, keys):
+            if (count := as_count(self.values[key])) is not None:
+                return count
+        return None
 
     def _read_links(self, links: Iterable[Any]) -> None:
         for link in map(as_object, links):

@@ -15,9 +15,7 @@ from apibelt.converters.responses.markup import html_as_markdown, xml_as_data
 from apibelt.core import json
 from apibelt.core.json import JsonObject
 from apibelt.core.types import Image
-from apibelt.net.media_types import charset_label, essence, kind_of
-
-PLAIN_JSON = ("application/json", "application/json; charset=utf-8")
+from apibelt.net.media_types import charset_label, essence, is_utf8_json, kind_of
 
 # The smallest limits among providers are 5 MB after base64, and 8,000 pixels a side.
 MAX_IMAGE_BYTES = 3_700_000
@@ -55,7 +53,7 @@ class Decoded:
 
 
 def decode(body: bytes, content_type: str, *, is_error: bool, is_complete: bool) -> Decoded:
-    if content_type in PLAIN_JSON:
+    if is_utf8_json(content_type):
         with suppress(*json.NOT_JSON):
             return Decoded(_json_in_steps(body))
     kind = kind_of(content_type) if content_type else "text"

@@ -4,11 +4,12 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from apibelt.converters.responses.decode import PLAIN_JSON, Decoded, decode
+from apibelt.converters.responses.decode import Decoded, decode
 from apibelt.core import json
 from apibelt.core.json import JsonObject, as_object, as_text
 from apibelt.core.secrets import Secrets
 from apibelt.core.text import clip, shorten
+from apibelt.net.media_types import is_utf8_json
 from apibelt.net.models import Response, retry_after, status_text
 from apibelt.openapi.document import Operation
 
@@ -101,7 +102,7 @@ def _read_body(response: Response, is_error: bool, secrets: Secrets) -> Decoded:
     body, content_type = response.body, response.headers.get("content-type", "")
     decoded = decode(body, content_type, is_error=is_error, is_complete=response.is_complete)
     # Searching the bytes saves a copy. Escapes or UTF-16 could hide a secret from that search.
-    is_literal = content_type in PLAIN_JSON and b"\\u00" not in body and b"\0" not in body
+    is_literal = is_utf8_json(content_type) and b"\\u00" not in body and b"\0" not in body
     if secrets and (not is_literal or secrets.occur_in(body)):
         decoded.data = masked(decoded.data, secrets)
         decoded.readable = decoded.readable and secrets.mask(decoded.readable)
