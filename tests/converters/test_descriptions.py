@@ -76,6 +76,11 @@ def test_the_value_that_names_a_subtype_is_shown(use, is_mapped, shown):
     assert "light-van" in json.dumps(shown(use, Base=base, Car={"allOf": [ref("Base")]}, Van=van))
 
 
+def test_a_base64_string_also_takes_a_file(shown):
+    text, file = shown(STRING | {"description": "Must be base64 encoded."})["anyOf"]
+    assert text["type"] == "string" and "handle" in file["properties"]
+
+
 def test_booleans_are_read_as_people_write_them(shown):
     flag = {"type": "boolean", "default": "no", "required": "yes", "nullable": "on"}
     count = INTEGER | {"minimum": 0, "exclusiveMinimum": "yes", "readOnly": "no"}

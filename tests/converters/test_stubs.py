@@ -106,9 +106,9 @@ def test_arguments_show_defaults_limits_and_rules(arguments):
 
 def test_required_fields_and_their_rules_outlast_optional_ones(arguments):
     optional = {f"option{n}": STRING for n in range(50)}
-    content = STRING | {"description": "Content, base64 encoded."}
+    content = STRING | {"description": "Content, hex encoded."}
     text = arguments(body=fields("content", **optional, content=content), size=80)
-    assert text.startswith("{body?: {content (Content, base64 encoded), option0?, ")
+    assert text.startswith("{body?: {content (Content, hex encoded), option0?, ")
     assert text.endswith(", …}}")
 
 
@@ -123,6 +123,17 @@ def test_required_fields_and_their_rules_outlast_optional_ones(arguments):
 )
 def test_a_rule_that_does_not_fit_is_marked(rule, arguments):
     assert arguments(parameter("a", schema=STRING | rule), size=20) == "{a? (…)}"
+
+
+def test_a_base64_string_in_a_body_also_takes_a_file(arguments):
+    encoded = STRING | {"format": "byte"}
+    text = arguments(parameter("key", schema=encoded), body=fields(data=array(encoded)))
+    assert text == "{body?: {data?: [base64|{handle}|{path}|{text}]}, key?: byte}"
+
+
+def test_an_example_is_shown_where_nothing_else_explains_a_field(arguments):
+    body = fields("color", color=STRING | {"example": "#00aabb"})
+    assert arguments(body=body) == '{body?: {color (e.g. "#00aabb")}}'
 
 
 def test_conditions_and_subtypes_are_shown(arguments):

@@ -38,7 +38,7 @@ def test_a_model_finds_describes_and_calls_a_tool(load, server):
     api = load(name="n")
     (found,) = contents(api.run(reply(("search_tools", {"query": "get a note", "limit": 1}))))
     name, arguments, ids = found.splitlines()[:3]
-    assert name.startswith("n_getNote: ") and name.endswith("(GET /notes/{id}, read)")
+    assert name == "n_getNote: Get note (GET /notes/{id}). (read)"
     assert (arguments, ids) == (" arguments: {id}", " ids: id from n_listNotes")
     assert arguments in api.call("describe_tool", {"name": "n_getNote"}).content
     assert "Did you mean n_getNote" in api.call("describe_tool", {"name": "getNote"}).content
@@ -48,10 +48,10 @@ def test_a_model_finds_describes_and_calls_a_tool(load, server):
 
 def test_a_hit_keeps_required_rules_and_describe_tool_has_the_rest(load):
     wide = {f"field_{n}": STRING | {"description": f"Must be {n} letters."} for n in range(99)}
-    body = fields("text", **wide, text=STRING | {"description": "Must be base64."})
+    body = fields("text", **wide, text=STRING | {"description": "Must be hex."})
     api = load(document({"POST /a/{id}": operation("addBook", parameter("id", "path"), body=body)}))
     found = search(api, "add book")
-    assert "{id, body?: {text (Must be base64), field_0? (…), " in found
+    assert "{id, body?: {text (Must be hex), field_0? (…), " in found
     assert "field_98" not in found and ", …}}" in found and "describe_tool" in found
     assert (
         "field_98? (Must be 98 letters)" in api.call("describe_tool", {"name": "addBook"}).content

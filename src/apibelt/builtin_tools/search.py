@@ -108,7 +108,8 @@ def _hit(tool: Tool, snapshot: Snapshot, size: int, named: set[SchemaId]) -> str
 
 
 def _entry(tool: Tool, snapshot: Snapshot, description: str, given: str, returns: str) -> str:
-    facts = [f"{tool.method} {clip(printable(tool.path), 120)}", tool.risk]
+    route = f"{tool.method} {clip(printable(tool.path), 120)}"
+    facts = [tool.risk] if route in description else [route, tool.risk]
     facts += [tool.service] * (len(snapshot.services) > 1)
     lines = [f"{tool.name}: {description} ({', '.join(facts)})", f" arguments: {given}"]
     if returns:

@@ -1,6 +1,7 @@
 """Words what a tool does and what an argument means, at full length or in short."""
 
 import re
+from functools import lru_cache
 
 from apibelt.core import json
 from apibelt.core.json import JsonObject, as_text
@@ -121,25 +122,32 @@ def explanation(schema: JsonObject, name: str) -> str:
         title.isascii() and " " not in title and ("properties" in schema or len(title) < 3)
     )
     names = name + (schema["identity"].name if schema.get("identity") else "")
-    return "" if is_type_name or _restates(" ".join(words(title)), names, 0) else title
+    return "" if is_type_name or _title_restates(title, names) else title
+
+
+@lru_cache(maxsize=1024)
+def _title_restates(title: str, names: str) -> bool:
+    return _restates(" ".join(words(title)), names, 0)
 
 
 def meaning_of_values(schema: JsonObject) -> str:
     """What an enum's values stand for, or the value that names a subtype, or nothing."""
     if "tag" in schema and len(schema.get("enum", ())) != 1:
         return f"Is {json.dumps(schema['tag'])} here"
-    labels = [
-        f"{value}: {shorten(label, _LABEL_CHARS).removesuffix('.')}"
-        for value in map(json.dumps, schema.get("enum", ()) if "enumLabels" in schema else ())
-        if (label := schema["enumLabels"].get(value)) and not _spells_out(label, value)
-    ]
-    return truncate_sentences(", ".join(labels), _ALL_LABELS_CHARS)
+    if "enumLabels" not in schema:
+        return ""
+    values, labels = map(json.dumps, schema.get("enum", ())), schema["enumLabels"]
+    pairs = (_labelled(value, labels.get(value, "")[: 4 * _LABEL_CHARS]) for value in values)
+    return truncate_sentences(", ".join(filter(None, pairs)), _ALL_LABELS_CHARS)
 
 
-def _spells_out(label: str, value: str) -> bool:
-    """Whether a label is only the value's name in code, as `StateOpen` is for "open"."""
+@lru_cache(maxsize=1024)
+def _labelled(value: str, label: str) -> str:
+    """Nothing where the label is only the value's name in code, as `StateOpen` is for "open"."""
     letters, own = ("".join(_LETTERS.findall(text.lower())) for text in (label, value))
-    return letters == own or (len(own) > 2 and " " not in label and letters.endswith(own))
+    if letters in ("", own) or (len(own) > 2 and " " not in label and letters.endswith(own)):
+        return ""
+    return f"{value}: {shorten(label, _LABEL_CHARS).removesuffix('.')}"
 
 
 def short_description(text: str, limit: int, name: str, slack: int = 0) -> str:

@@ -1,11 +1,11 @@
-"""The parameter schema that a model is shown: inlined, plain, and within a size budget."""
+"""The JSON Schema of a tool's arguments as a model is shown it: inlined, and within a size."""
 
 import json as std_json
 
 from msgspec import Raw, Struct
 
 from apibelt.converters.formats.base import MAX_DEFINITION_BYTES
-from apibelt.converters.tools.schema_writer import Detail, Key, Memory, ModelView, OverBudget
+from apibelt.converters.tools.schema_writer import Detail, Memo, OverBudget, SchemaWriter
 from apibelt.converters.tools.signature import Signature
 from apibelt.core import json
 from apibelt.core.json import JsonObject
@@ -15,11 +15,11 @@ from apibelt.openapi.schemas.reader import Schemas
 
 # Room for the name and any provider's wrapping.
 _WRAPPING_BYTES = 350
-# A character of two bytes is sent as six.
+# An SDK that escapes non-ASCII text sends a character of two bytes as six.
 _MOST_GROWTH = 3
 # "The account owner of the repository" adds little to `owner` in a path.
 _IDENTIFIER_SLACK = 3
-# From all there is down to the least. A terse tool starts at the second.
+# Each has less detail than the one before. A tool with short descriptions starts at the second.
 _DETAILS = (
     Detail(is_short=False),
     Detail(),
@@ -32,9 +32,12 @@ _DETAILS = (
 
 
 class _Argument(Struct):
-    schema: JsonObject
-    """Held, so that its id is never reused."""
+    """One argument's schema as JSON, for all tools that have the same argument."""
+
+    source: JsonObject
+    """It is kept so that no other object gets its id, which is part of the key."""
     written: Raw | None = None
+    """None if it is too large."""
     definitions: dict[str, Raw] = {}
 
 
@@ -42,8 +45,8 @@ class ParameterWriter:
     """Writes the schemas for one document's tools, and reuses what they share."""
 
     def __init__(self, schemas: Schemas) -> None:
-        self._memory = Memory(schemas)
-        self._arguments: dict[Key, _Argument] = {}
+        self._memo = Memo(schemas)
+        self._arguments: dict[tuple[object, ...], _Argument] = {}
 
     def write(self, signature: Signature, description: str, *, is_short: bool) -> bytes:
         """The schema as JSON, in as much detail as fits."""
@@ -60,10 +63,7 @@ class ParameterWriter:
         if signature.required:
             root["required"] = signature.required
         for name, schema in signature.offered.items():
-            if NESTING.isdisjoint(schema):
-                key: Key = id(schema), name, detail.of_scalar(schema, 0)
-            else:
-                key = id(schema), name, name in signature.required, detail
+            key = id(schema), name, name in signature.required, detail
             if (argument := self._arguments.get(key)) is None:
                 argument = self._arguments[key] = self._argument(signature, name, detail)
             if argument.written is None or (budget := budget - len(argument.written)) < 0:
@@ -77,19 +77,19 @@ class ParameterWriter:
         schema, parameter = signature.offered[name], signature.parameters.get(name)
         is_identifier = parameter and parameter.location == "path" and NESTING.isdisjoint(schema)
         slack = _IDENTIFIER_SLACK if is_identifier else 0
-        view = ModelView(self._memory, detail, f"{name}." if parameter else "", slack)
+        writer = SchemaWriter(self._memo, detail, f"{name}." if parameter else "", slack)
         try:
-            written = view.write(schema, 0, name == "body" or name in signature.required, name)
+            written = writer.write(schema, 0, name == "body" or name in signature.required, name)
         except (OverBudget, RecursionError):
             return _Argument(schema)
         argument = _Argument(schema, Raw(json.encode(written)))
-        for key, definition in view.definitions.items():
+        for key, definition in writer.definitions.items():
             argument.definitions[key] = Raw(json.encode(definition))
         return argument
 
 
 def _fits(compact: bytes, budget: int) -> bool:
-    """Even as SDKs may send it: a space after each separator, and non-ASCII text escaped."""
+    """Whether it fits even with a space after each separator and non-ASCII text escaped."""
     size = len(compact)
     if size * _MOST_GROWTH <= budget:
         return True
@@ -101,7 +101,7 @@ def _fits(compact: bytes, budget: int) -> bool:
 
 
 def _bare_names(signature: Signature, budget: int) -> JsonObject:
-    """For an operation with so many inputs that even their types do not fit."""
+    """As many names as fit, for an operation with so many inputs that their types do not."""
     required, read = set(signature.required), signature.schemas.read
     budget -= len('{"type": "object", "properties": {}, "required": []}')
     body = signature.offered.get("body", {}) if signature.body else {}

@@ -1,4 +1,4 @@
-"""Tool names: legal for every provider, readable, and independent of the operations' order."""
+"""Names tools and their arguments, so that every provider takes them and no two are the same."""
 
 import re
 import zlib
@@ -10,45 +10,46 @@ from apibelt.openapi.document import Operation
 from apibelt.openapi.model import Parameter
 
 MAX_NAME_LENGTH = 64
-
-_LEGAL = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
-_ILLEGAL_RUN = re.compile(r"[^a-zA-Z0-9_.-]+")
-_SIGNS = {"<=": "lte", ">=": "gte", "!=": "ne", "<": "lt", ">": "gt", "!": "not", "[]": "list"}
-_SIGNS |= {"~": "like", "$": "dollar", "@": "at", "=": "eq", "*": "any"}
-_WORD_START = re.compile(r"(?<=[_.-])[^_.-]|(?<=[a-z0-9])[A-Z]")
-
 BUILT_IN_NAMES = frozenset(
     {"read_result", "search_tools", "describe_tool", "call_tool", "run_code"}
 )
 LEGAL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}")
 
+_LEGAL_ARGUMENT = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
+_ILLEGAL_RUN = re.compile(r"[^a-zA-Z0-9_.-]+")
+_SIGNS = {"<=": "lte", ">=": "gte", "!=": "ne", "<": "lt", ">": "gt", "!": "not", "[]": "list"}
+_SIGNS |= {"~": "like", "$": "dollar", "@": "at", "=": "eq", "*": "any"}
+_WORD_START = re.compile(r"(?<=[_.-])[^_.-]|(?<=[a-z0-9])[A-Z]")
 _THREE_LETTERS = re.compile(r"(?:[^a-zA-Z]*+[a-zA-Z]){3}")
 
 OperationKey = tuple[str, str, str]
+"""The method, path and id by which an operation is recognised after a reload."""
 
 
-def fit_name(name: str, unique: str, limit: int = MAX_NAME_LENGTH) -> str:
-    """Keeps whole words from both ends of a long name, and marks it with a digest of `unique`."""
-    if len(name) <= limit:
+def _shortened(name: str, unique: str) -> str:
+    """Keeps whole words from both ends of a long name, and adds a digest of `unique`."""
+    if len(name) <= MAX_NAME_LENGTH:
         return name
-    room, starts = limit - 8, [found.start() for found in _WORD_START.finditer(name)]
+    room = MAX_NAME_LENGTH - 8
+    starts = [found.start() for found in _WORD_START.finditer(name)]
     head = max((start for start in starts if start <= room // 3), default=room // 3)
     earliest = len(name) - room + head
     tail = next((start for start in starts if earliest <= start < earliest + 16), earliest)
-    return f"{name[:head].rstrip('_')}_{name[tail:].lstrip('_')}_{mark(unique)}"
+    return f"{name[:head].rstrip('_')}_{name[tail:].lstrip('_')}_{_digest(unique)}"
 
 
-def mark(text: str) -> str:
+def _digest(text: str) -> str:
     return f"{zlib.crc32(text.encode(errors='replace')):08x}"[:6]
 
 
 def name_parameters(parameters: list[Parameter], has_body: bool) -> dict[str, Parameter]:
+    """The parameters by argument name. Names that clash are told apart in up to three steps."""
     named = {parameter.name: parameter for parameter in parameters}
     is_clear = len(named) == len(parameters) and not (has_body and "body" in named)
-    if is_clear and all(map(_LEGAL.fullmatch, named)):
+    if is_clear and all(map(_LEGAL_ARGUMENT.fullmatch, named)):
         return named
     names = [_clean(parameter.name) for parameter in parameters]
-    for rename in (_spell_signs, _add_location, _add_mark):
+    for rename in (_spell_signs, _add_location, _add_digest):
         uses = Counter([*names, *["body"] * has_body])
         if len(uses) == len(names) + has_body:
             break
@@ -62,12 +63,12 @@ def name_parameters(parameters: list[Parameter], has_body: bool) -> dict[str, Pa
             for name, each in zip(names, parameters, strict=True)
         ]
     pairs = zip(names, parameters, strict=True)
-    return {fit_name(name, name): parameter for name, parameter in pairs}
+    return {_shortened(name, name): parameter for name, parameter in pairs}
 
 
 def _clean(name: str) -> str:
     pieces = _ILLEGAL_RUN.split(name)
-    return "_".join(filter(None, pieces)) or f"argument_{mark(name)}"
+    return "_".join(filter(None, pieces)) or f"argument_{_digest(name)}"
 
 
 def _spell_signs(name: str, parameter: Parameter, in_one_place: bool) -> str:
@@ -79,10 +80,10 @@ def _add_location(name: str, parameter: Parameter, in_one_place: bool) -> str:
     return name if in_one_place else f"{name}_{parameter.location}"
 
 
-def _add_mark(name: str, parameter: Parameter, _: bool) -> str:
+def _add_digest(name: str, parameter: Parameter, _: bool) -> str:
     if name == parameter.name and name != "body":
         return name
-    return f"{name}_{mark(parameter.location + parameter.name)}"
+    return f"{name}_{_digest(parameter.location + parameter.name)}"
 
 
 def key_of(operation: Operation) -> OperationKey:
@@ -92,9 +93,9 @@ def key_of(operation: Operation) -> OperationKey:
 def name_tools(
     operations: list[Operation], prefix: str, earlier: Mapping[OperationKey, str]
 ) -> list[str]:
-    """A name for each operation. Those in `earlier` keep theirs, whatever has joined them."""
-    names = [earlier.get(key_of(each)) or _fit(prefix + _base(each)) for each in operations]
-    for suffix in (_method, _from_path, _digest):
+    """A name for each operation, whatever their order. Those in `earlier` keep theirs."""
+    names = [earlier.get(key_of(each)) or _legal(prefix + _preferred(each)) for each in operations]
+    for suffix in (_with_method, _with_path, _with_digest):
         uses = Counter(names)
         if len(uses) == len(names) and BUILT_IN_NAMES.isdisjoint(uses):
             break
@@ -108,18 +109,18 @@ def name_tools(
             if name in BUILT_IN_NAMES and claim < 2:
                 names[index] = f"{name}_api"
             elif uses[name] > 1 and not is_best:
-                names[index] = _fit(prefix + suffix(operations[index]))
+                names[index] = _legal(prefix + suffix(operations[index]))
     return names
 
 
 def _claim(
     operation: Operation, name: str, prefix: str, earlier: Mapping[OperationKey, str]
 ) -> int:
-    """How good a right an operation has to a contested name."""
+    """2 if the operation had the name before, 1 if the name is its exact id, else 0."""
     return 2 if key_of(operation) in earlier else int(name == prefix + operation.id)
 
 
-def _base(operation: Operation) -> str:
+def _preferred(operation: Operation) -> str:
     if LEGAL_NAME.fullmatch(operation.id):
         return operation.id
     name = slug(operation.id)
@@ -133,22 +134,22 @@ def _route(operation: Operation) -> str:
     return f"{slug(operation.method).lower() or 'call'}_{slug(path) or 'root'}"
 
 
-def _method(operation: Operation) -> str:
+def _with_method(operation: Operation) -> str:
     return (
-        f"{_base(operation)}_{slug(operation.method).lower()}"
+        f"{_preferred(operation)}_{slug(operation.method).lower()}"
         if operation.id
         else _route(operation)
     )
 
 
-def _from_path(operation: Operation) -> str:
-    base, route = _base(operation), _route(operation)
+def _with_path(operation: Operation) -> str:
+    base, route = _preferred(operation), _route(operation)
     return route if base == route else f"{base}_{route}"
 
 
-def _digest(operation: Operation) -> str:
-    return f"{_base(operation)}_{mark(f'{operation.method} {operation.path}')}"
+def _with_digest(operation: Operation) -> str:
+    return f"{_preferred(operation)}_{_digest(f'{operation.method} {operation.path}')}"
 
 
-def _fit(name: str) -> str:
-    return fit_name(name if name[0].isalpha() or name[0] == "_" else f"_{name}", name)
+def _legal(name: str) -> str:
+    return _shortened(name if name[0].isalpha() or name[0] == "_" else f"_{name}", name)

@@ -1,7 +1,5 @@
 """The JSON Schema of what an operation returns."""
 
-from typing import Any
-
 from apibelt.converters.tools.descriptions import explanation
 from apibelt.core import json
 from apibelt.core.json import JsonObject
@@ -33,6 +31,8 @@ def output_schema(operation: Operation) -> JsonObject | None:
 class _OutputWriter(Expansion):
     """Inlines schemas, but puts in `$defs` those that recur, and all past a size or depth."""
 
+    hidden = "writeOnly"
+
     def __init__(self, schemas: Schemas) -> None:
         super().__init__(schemas)
         self.referred: list[tuple[SchemaId, JsonObject]] = []
@@ -45,10 +45,6 @@ class _OutputWriter(Expansion):
 
     def fit_branch(self, branch: JsonObject, parent: JsonObject) -> JsonObject:
         return branch
-
-    def field(self, name: str, node: Any, level: int, required: bool) -> JsonObject | None:
-        schema = self.read(node)
-        return None if "writeOnly" in schema else self.write(schema, level, required, name)
 
     def write(self, schema: JsonObject, level: int, required: bool, name: str = "") -> JsonObject:
         identity = None if NESTING.isdisjoint(schema) else schema.get("identity")

@@ -1,4 +1,4 @@
-"""A model's view of one argument's schema, in a given amount of detail."""
+"""Writes the JSON Schema that a model is shown for one argument, in a given amount of detail."""
 
 import re
 from dataclasses import dataclass, field
@@ -11,48 +11,71 @@ from apibelt.converters.tools.descriptions import explanation, meaning_of_values
 from apibelt.core import json
 from apibelt.core.json import JsonObject
 from apibelt.core.text import shorten
+from apibelt.openapi.bodies import or_file
 from apibelt.openapi.schemas.expand import NESTING, Expansion, beside, or_null
-from apibelt.openapi.schemas.navigate import fields_of
+from apibelt.openapi.schemas.navigate import base64_alphabet, fields_of
 from apibelt.openapi.schemas.reader import MERGED, SchemaId, Schemas
 
-Key = tuple[object, ...]
-
 _DESCRIPTION_CHARS = (300, 240, 160)  # for arguments, body fields, and anything deeper
-_GIST_CHARS = (140, 100, 90)
+_SHORT_CHARS = (140, 100, 90)
 _MAX_SAMPLE_CHARS = 80
 _MAX_STEPS_DOWN = 24
 LONGEST_LIKELY_TEXT = 4096
+_PLAIN_KEYWORDS = frozenset({"type", "title", "description", "examples", "identity"})
+_SCALARS = ("string", "integer", "number", "boolean")
 _NUMBER_FORMATS = frozenset({"int32", "int64", "float", "double"})
 _PLACEHOLDER = re.compile(r"|string|\{[\w-]*\}|<[\w-]*>")
-# What one provider or another rejects, failing the whole request. The validator still checks it.
+# Some provider rejects each of these in a pattern, and with it the whole request.
 _UNPORTABLE_PATTERN = re.compile(
     r"\(\?[^:]|\\(?![dDwWsSbBnrtfx])[A-Za-z0-9]|[*+?}]\+|&&|--|\|\||~~"
     r"|\[(?:[^\]\\]|\\.)*\[|\[\^?\]|(?<!\\)\{(?!\d{1,4}(?:,\d{0,4})?\})"
 )
 
 
-class Piece(Struct):
-    """A schema as it was written, and what writing it did to its view."""
+@dataclass(frozen=True, slots=True, eq=False)
+class Detail:
+    """How much of a schema is written. A level counts the objects that lie around a value."""
 
-    schema: JsonObject
-    """Held, so that its id is never reused."""
-    written: JsonObject | None
-    """None if the budget ran out on the way."""
+    described_levels: int = 99
+    longest_enum: int = 10**6
+    optional_levels: int = 99
+    """Optional objects this deep, or deeper, are written without their fields."""
+    required_levels: int = 99
+    is_short: bool = True
+    """Whether descriptions are short ones."""
+    has_branches: bool = True
+    """If not, an object lists the fields of all its alternatives together."""
+    has_patterns: bool = True
+
+
+class OverBudget(Exception):
+    """The schema cannot fit in a definition in this much detail."""
+
+
+class _Written(Struct):
+    """A nested schema as it was written once, with what that added to the writer's counts."""
+
+    source: JsonObject
+    """It is kept so that no other object gets its id, which is part of the key."""
+    schema: JsonObject | None
+    """None if the budget ran out inside it."""
     spent: int
     losses: int
     identities: list[SchemaId]
 
 
 @dataclass
-class Memory:
+class Memo:
+    """The work that one document's writers share. It saves a fifth of the time on Stripe."""
+
     schemas: Schemas
-    pieces: dict[Key, Piece] = field(default_factory=dict)
-    texts: dict[Key, str] = field(default_factory=dict)
+    written: dict[tuple[object, ...], _Written] = field(default_factory=dict)
+    texts: dict[tuple[object, ...], str] = field(default_factory=dict)
     patterns: dict[str, bool] = field(default_factory=dict)
     _by_text: dict[bytes, JsonObject] = field(default_factory=dict)
 
     def read(self, node: Any) -> JsonObject:
-        """One and the same result for nodes that are written alike."""
+        """Reads a schema, and gives the same object for all nodes that are written alike."""
         if type(node) is not dict or MERGED in node:
             return self.schemas.read(node)
         text = json.encode(node)
@@ -61,41 +84,22 @@ class Memory:
         return schema
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Detail:
-    described_levels: int = 99
-    longest_enum: int = 10**6
-    optional_levels: int = 99
-    """Optional objects this deep, or deeper, are left open."""
-    required_levels: int = 99
-    is_short: bool = True
-    """Whether descriptions are cut to their gist."""
-    has_branches: bool = True
-    """If not, an object lists the fields of all its alternatives together."""
-    has_patterns: bool = True
+class SchemaWriter(Expansion):
+    """Writes one argument's schema for a model. Raises `OverBudget` once it cannot fit."""
 
-    def of_scalar(self, schema: JsonObject, level: int) -> Key:
-        """The little of this that shapes a schema without subschemas."""
-        said = (level if level < 2 else 2) if level < self.described_levels else None
-        return said, self.is_short, self.has_patterns, "enum" in schema and self.longest_enum
-
-
-class OverBudget(Exception):
-    """The schema cannot fit in a definition in this much detail."""
-
-
-class ModelView(Expansion):
-    def __init__(self, memory: Memory, detail: Detail, prefix: str, slack: int = 0) -> None:
-        super().__init__(memory.schemas)
-        self._memory = memory
-        self.read = memory.read
+    def __init__(self, memo: Memo, detail: Detail, prefix: str, slack: int) -> None:
+        super().__init__(memo.schemas)
+        self.read = memo.read
+        self._memo = memo
         self._detail = detail
         self._prefix = prefix
+        """What a parameter's `$defs` start with. The body has none."""
         self._slack = slack
-        """How many words of its own a description may have, and still count as saying nothing."""
+        """How many words a description may add to the name, and still be left out."""
         self._spent = 0
         """A lower bound on the bytes written, which stops a runaway expansion early."""
         self._open: list[SchemaId | None] = []
+        """The schemas that are being written, the outermost first."""
         self._met: list[SchemaId] = []
         self._recursive: set[SchemaId] = set()
 
@@ -103,7 +107,7 @@ class ModelView(Expansion):
         return self._prefix + super().name_of(identity)
 
     def keeps_pattern(self, pattern: str) -> bool:
-        known = self._memory.patterns
+        known = self._memo.patterns
         if pattern not in known:
             known[pattern] = _is_portable(pattern)
         return known[pattern] and self._detail.has_patterns
@@ -112,62 +116,30 @@ class ModelView(Expansion):
         fitted = _without_inherited(beside(parent, branch, self.schemas), parent)
         return branch if fitted is branch else fitted | {"identity": None}
 
-    def field(self, name: str, node: Any, level: int, required: bool) -> JsonObject | None:
-        schema = self.read(node)
-        if "readOnly" in schema:
-            return None
-        if not NESTING.isdisjoint(schema):
-            return self.write(schema, level, required, name)
-        key = id(schema), name, self._detail.of_scalar(schema, level)
-        if (written := self._recall(key)) is None:
-            start = self._spent, self.losses, len(self._met)
-            written = self.write(schema, level, required, name)
-            self._remember(key, schema, written, *start)
+    def write(self, schema: JsonObject, level: int, required: bool, name: str = "") -> JsonObject:
+        if is_plain := _PLAIN_KEYWORDS.issuperset(schema) and schema.get("type") in _SCALARS:
+            written = {"type": schema["type"]}  # most fields are this simple
+        else:
+            written = self._constraints(schema, level, required)
+        if level < self._detail.described_levels:
+            self._describe(written, schema, level, name)
+        may_be_encoded = "64" in schema.get("description", "") or not is_plain
+        if may_be_encoded and not self._prefix and base64_alphabet(schema):
+            written = or_file(written)
+        self._spend(len(name) + 16 * len(written) + len(written.get("description", "")) + 2)
         return written
 
-    def write(self, schema: JsonObject, level: int, required: bool, name: str = "") -> JsonObject:
+    def _constraints(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
         if NESTING.isdisjoint(schema):
             written = self.structure(schema, level, required)
         else:
             written = self._nested(schema, level, required)
-        if len(written) > 1 or "type" not in written:
-            self._trim(written)
+        self._trim(written)
         if "nullable" in schema:
             written = or_null(written)
         if "default" in schema and _is_short(schema["default"]):
             written["default"] = schema["default"]
-        if level < self._detail.described_levels:
-            self._describe(written, schema, level, name)
-        self._spend(len(name) + 16 * len(written) + len(written.get("description", "")) + 2)
         return written
-
-    def _recall(self, key: Key) -> JsonObject | None:
-        """What was written before, unless it is a part of a recursion here."""
-        piece = self._memory.pieces.get(key)
-        if piece is None or (
-            piece.identities and not self._recursive.union(self._open).isdisjoint(piece.identities)
-        ):
-            return None
-        if piece.written is not None or self._spent + piece.spent > MAX_DEFINITION_BYTES:
-            self.losses += piece.losses
-            self._met += piece.identities
-            self._spend(piece.spent)
-        return piece.written
-
-    def _remember(
-        self,
-        key: Key,
-        schema: JsonObject,
-        written: JsonObject | None,
-        spent: int,
-        losses: int,
-        met: int,
-    ) -> None:
-        identities = self._met[met:]
-        if self._recursive.isdisjoint(identities):
-            self._memory.pieces[key] = Piece(
-                schema, written, self._spent - spent, self.losses - losses, identities
-            )
 
     def _spend(self, size: int) -> None:
         self._spent += size
@@ -186,18 +158,34 @@ class ModelView(Expansion):
             self._met.append(identity)
             self._recursive.add(identity)
             return self.reference_to(identity)
-        key = identity or id(schema), level, required, len(self._open), detail
-        if (written := self._recall(key)) is None:
-            start = self._spent, self.losses, len(self._met)
-            try:
-                written = self._write_inside(schema, level, required)
-            finally:
-                self._remember(key, schema, written, *start)
+        written = self._write_once(schema, level, required)
         if identity and identity in self._recursive:
             self.definitions[self.name_of(identity)] = written
             if self._open:
                 return self.reference_to(identity)
         return dict(written)
+
+    def _write_once(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
+        """Reuses what any writer wrote in the same position, unless recursion runs through it."""
+        position = level, required, len(self._open), self._detail, not self._prefix
+        key = schema.get("identity") or id(schema), *position
+        known = self._memo.written.get(key)
+        if known and self._recursive.union(self._open).isdisjoint(known.identities):
+            if known.schema is not None:
+                self.losses += known.losses
+                self._met += known.identities
+                self._spend(known.spent)
+                return known.schema
+            if self._spent + known.spent > MAX_DEFINITION_BYTES:
+                raise OverBudget
+        written, spent, losses, met = None, self._spent, self.losses, len(self._met)
+        try:
+            written = self._write_inside(schema, level, required)
+            return written
+        finally:
+            if self._recursive.isdisjoint(identities := self._met[met:]):
+                added = self._spent - spent, self.losses - losses
+                self._memo.written[key] = _Written(schema, written, *added, identities)
 
     def _write_inside(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
         if identity := schema.get("identity"):
@@ -208,7 +196,7 @@ class ModelView(Expansion):
         written = self.structure(schema, level, required)
         self._open.pop()
         if "anyOf" in written:
-            _tidy_branches(written)
+            _drop_repeated_branches(written)
         return written
 
     def _without_branches(self, schema: JsonObject) -> JsonObject:
@@ -221,7 +209,7 @@ class ModelView(Expansion):
         return kept | {"properties": fields | schema.get("properties", {})} if fields else kept
 
     def _trim(self, written: JsonObject) -> None:
-        """Drops constraints that tell a model nothing, or too much."""
+        """Drops constraints that tell a model nothing, and enums that are too long to show."""
         if written.get("format") in _NUMBER_FORMATS:
             del written["format"]
         if "uniqueItems" in written and "items" not in written:
@@ -236,11 +224,11 @@ class ModelView(Expansion):
                 written["examples"] = values[:5]
 
     def _describe(self, written: JsonObject, schema: JsonObject, level: int, name: str) -> None:
-        if said := explanation(schema, name):
-            key = said, name, min(level, 2), self._detail.is_short, self._slack
-            if key not in self._memory.texts:
-                self._memory.texts[key] = _shortened(*key)
-            if text := self._memory.texts[key]:
+        if said := explanation(schema, name) if "title" in schema else schema.get("description"):
+            key = said, name, level if level < 2 else 2, self._detail.is_short, self._slack
+            if (text := self._memo.texts.get(key)) is None:
+                text = self._memo.texts[key] = _shortened(*key)
+            if text:
                 written["description"] = text
         if ("enumLabels" in schema or "tag" in schema) and (meaning := meaning_of_values(schema)):
             lead = written.get("description", "").removesuffix(".")
@@ -252,7 +240,7 @@ class ModelView(Expansion):
 
 
 def _without_inherited(branch: JsonObject, parent: JsonObject) -> JsonObject:
-    """A subtype need not repeat the fields that stand right above it."""
+    """A subtype without the fields that its parent, written around it, already lists."""
     if "properties" not in branch or "additionalProperties" in branch:
         return branch
     inherited, fields = parent["properties"], branch["properties"]
@@ -270,11 +258,11 @@ def _without_inherited(branch: JsonObject, parent: JsonObject) -> JsonObject:
 
 def _shortened(text: str, name: str, level: int, is_short: bool, slack: int) -> str:
     if is_short:
-        return short_description(text, _GIST_CHARS[level], name, slack)
+        return short_description(text, _SHORT_CHARS[level], name, slack)
     return shorten(text, _DESCRIPTION_CHARS[level])
 
 
-def _tidy_branches(written: JsonObject) -> None:
+def _drop_repeated_branches(written: JsonObject) -> None:
     branches = list({json.encode(part): part for part in written["anyOf"]}.values())
     written["anyOf"] = branches
     if branches == [{}]:
@@ -286,7 +274,7 @@ def _is_short(value: object) -> bool:
 
 
 def example_helps(schema: JsonObject, level: int) -> bool:
-    """It does where it shows how a value is spelled, which nothing else in the schema does."""
+    """Whether the example shows how a value is spelled, where nothing else in the schema does."""
     example = schema["examples"][0]
     if "enum" in schema or "default" in schema or not isinstance(example, str | list):
         return False

@@ -22,8 +22,9 @@ from apibelt.core.json import JsonObject
 from apibelt.core.text import clip, plain, shorten
 from apibelt.openapi.document import Operation
 from apibelt.openapi.references import References
+from apibelt.openapi.schemas.expand import required_of
 from apibelt.openapi.schemas.keywords import types_of
-from apibelt.openapi.schemas.navigate import implied_type
+from apibelt.openapi.schemas.navigate import base64_alphabet, implied_type
 from apibelt.openapi.schemas.reader import AlreadyRead, SchemaId, Schemas
 
 _MAX_LEVELS = 8
@@ -58,6 +59,7 @@ class _Field:
     step: int
     parts: list["str | _Object"] = field(default_factory=list)
     """Its type, as text with the objects in their places."""
+    is_in_body: bool = False
     note: str = ""
     note_step: int = _NEVER
     is_marked: bool = False
@@ -70,7 +72,7 @@ class _Object:
 
     identity: SchemaId | None
     nodes: JsonObject
-    required: list[str]
+    required: dict[str, None]
     owner: _Field
     fields: dict[str, _Field] = field(default_factory=dict)
     reused_step: int = _NEVER
@@ -176,6 +178,9 @@ class _Stub:
         label = name if _PLAIN_NAME.fullmatch(name) else json.dumps(name)
         added = holder.fields[name] = _Field(label, step)
         self._visited = []
+        added.is_in_body = holder.owner.is_in_body or (
+            self.is_input and (level, name) == (1, "body")
+        )
         added.parts = self._type(schema, added)
         if self.is_input:
             is_optional = name not in holder.required
@@ -200,8 +205,8 @@ class _Stub:
         holds_fields = any(isinstance(part, _Object) for part in noted.parts)
         if is_rule or (depth == 0 and not holds_fields):
             order = depth + (depth > 1 or holds_fields), 1
-        elif self._is_long(depth):
-            order = 1, 2
+        elif self._is_long(depth) or (self.is_input and noted.parts[0] in ("object", "any")):
+            order = max(depth, 1), 2
         else:
             order = depth + 2, 2
         if noted.note and (self._is_long(0) or noted.is_marked or not holds_fields):
@@ -229,7 +234,8 @@ class _Stub:
         for key in _LIMITS if self.is_input else ():
             if key in schema and not _is_idle(key, schema):
                 yield f"{key} {_literal(schema[key])}"
-        if self._is_long(0) and "examples" in schema and example_helps(schema, 0):
+        is_wanted = self.is_input and (self.described or "description" not in schema)
+        if is_wanted and "examples" in schema and example_helps(schema, 0):
             yield f"e.g. {_literal(schema['examples'][0])}"
 
     def _type(self, schema: JsonObject, owner: _Field, inherited: Any = None) -> list[Any]:
@@ -278,6 +284,8 @@ class _Stub:
             nodes = schema.get("prefixItems", [])[:_MAX_SCHEMAS_IN_A_TYPE] or [schema.get("items")]
             items = [self._type(self._read(node), owner) for node in nodes]
             return ["[", *_joined(items, ", ", is_set=False), "]"]
+        if name == "string" and owner.is_in_body and base64_alphabet(schema):
+            return ["base64|{handle}|{path}|{text}"]
         if name == "string" and "format" in schema and (self.is_input or self.described):
             return [clip(plain(schema["format"]), 30)]
         return [_TYPE_NAMES.get(name, name)]
@@ -288,14 +296,15 @@ class _Stub:
             return self._objects[identity]
         if identity and identity in (self.named or ()):
             return _name_of(identity)
-        required, hidden = schema.get("required", []), "readOnly" if self.is_input else "writeOnly"
+        required, hidden = required_of(schema), "readOnly" if self.is_input else "writeOnly"
         nodes = {
             name: node
             for name, node in schema.get("properties", {}).items()
             if node is not inherited.get(name) and node is not False
         }
-        if "properties" not in schema:  # as in the alternatives of "give either `a` or `b`"
-            nodes = {name: inherited.get(name) for name in required}
+        # An alternative of "give either `a` or `b`" requires a field that only its parent lists.
+        listed = schema.get("properties", {})
+        nodes |= {name: inherited.get(name) for name in required if name not in listed}
         nodes = {name: node for name, node in nodes.items() if hidden not in self._read(node)}
         others = [*schema.get("patternProperties", {}).values(), schema.get("additionalProperties")]
         for node in others:
@@ -304,7 +313,7 @@ class _Stub:
         if not nodes:
             return "object"
         found = _Object(identity, nodes, required, owner)
-        if identity:
+        if identity and not inherited:
             self._objects[identity] = found
         return found
 

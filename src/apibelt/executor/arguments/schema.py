@@ -125,7 +125,7 @@ class ValidationSchema(Expansion):
             fitted["identity"] = self._fitted.setdefault(key, SchemaId(identity.reference))
         return fitted
 
-    def write(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
+    def write(self, schema: JsonObject, level: int, required: bool, name: str = "") -> JsonObject:
         self._count += 1
         steps = self._steps + self._nesting
         if level > self.levels:
@@ -152,9 +152,6 @@ class ValidationSchema(Expansion):
         written = super().structure(schema, level, required)
         if "pattern" in schema.keys() - written.keys() and self.schemas.compiles(schema["pattern"]):
             written["backtrackingPattern"] = schema["pattern"]
-        if "@odata.type" in written.get("required", ()):
-            # Microsoft Graph's document requires it everywhere, but its server only of subtypes.
-            written["required"] = [name for name in written["required"] if name != "@odata.type"]
         if len(written.get("anyOf", ())) > 1:
             # A branch is entered only with its tags, so no errors come from one that was not meant.
             tagged = zip(written["anyOf"], tags_of(schema, self.schemas), strict=True)

@@ -9,15 +9,20 @@ from apibelt.openapi.schemas.keywords import types_of
 from apibelt.openapi.schemas.navigate import BRANCHING, implied_type, is_tangled
 from apibelt.openapi.schemas.reader import ANNOTATIONS, SchemaId, Schemas
 
-# Keywords about what a value holds, which lies one level deeper than the value.
-_MEMBERS = frozenset({"properties", "additionalProperties", "patternProperties", "propertyNames"})
-NESTING = BRANCHING | _MEMBERS | {"items", "prefixItems", "contains"}
+# These keywords describe an object's fields, which lie one level deeper than the object.
+_ABOUT_FIELDS = frozenset(
+    {"properties", "additionalProperties", "patternProperties", "propertyNames"}
+)
+NESTING = BRANCHING | _ABOUT_FIELDS | {"items", "prefixItems", "contains"}
 
 _NOT_COPIED = ANNOTATIONS | NESTING | {"identity"}
 
 
 class Expansion(ABC):
-    """The walk that a model's view and the validator's view of a schema have in common."""
+    """Walks a schema to write it out. A subclass decides what is inlined and what is kept."""
+
+    hidden = "readOnly"
+    """Fields with this keyword are left out."""
 
     def __init__(self, schemas: Schemas) -> None:
         self.schemas = schemas
@@ -29,8 +34,8 @@ class Expansion(ABC):
         self._taken: set[str] = set()
 
     @abstractmethod
-    def write(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
-        """One schema, already read, that lies `level` objects deep."""
+    def write(self, schema: JsonObject, level: int, required: bool, name: str = "") -> JsonObject:
+        """One schema, already read, that lies `level` objects deep. A field's has a `name`."""
 
     @abstractmethod
     def keeps_pattern(self, pattern: str) -> bool: ...
@@ -38,11 +43,6 @@ class Expansion(ABC):
     @abstractmethod
     def fit_branch(self, branch: JsonObject, parent: JsonObject) -> JsonObject:
         """A branch as it should be written beside its parent's fields."""
-
-    def field(self, name: str, node: Any, level: int, required: bool) -> JsonObject | None:
-        """One of an object's fields, or None if it is not to be sent."""
-        schema = self.read(node)
-        return None if "readOnly" in schema else self.write(schema, level, required)
 
     def reference_to(self, identity: SchemaId) -> JsonObject:
         return {"$ref": f"#/$defs/{self.name_of(identity)}"}
@@ -65,7 +65,7 @@ class Expansion(ABC):
         if "pattern" in written and not self.keeps_pattern(written["pattern"]):
             self.losses += 1
             del written["pattern"]
-        self.losses += "format" in written  # it is never checked
+        self.losses += "format" in written  # the validator does not check it
         if not NESTING.isdisjoint(schema):
             self._write_subschemas(schema, written, level, required)
         declared = written.get("type")
@@ -97,24 +97,25 @@ class Expansion(ABC):
                 kept = filter(self.keeps_pattern, node)
                 written[key] = {name: self._expand(node[name], level + 1, False) for name in kept}
             else:
-                written[key] = self._expand(node, level + (key in _MEMBERS), required)
+                written[key] = self._expand(node, level + (key in _ABOUT_FIELDS), required)
         if len(written.get("patternProperties", ())) < len(schema.get("patternProperties", ())):
             self.losses += 1
             written.pop("additionalProperties", None)
 
     def _write_fields(self, schema: JsonObject, written: JsonObject, level: int) -> None:
-        required = set(schema.get("required", ()))
+        required = required_of(schema)
         fields = written["properties"] = {}
         for name, node in schema["properties"].items():
-            if (field := self.field(name, node, level, name in required)) is None:
+            if self.hidden in (field := self.read(node)):
                 self.losses += 1
-                required.discard(name)
+                required.pop(name, None)
             else:
-                fields[name] = field
+                fields[name] = self.write(field, level, name in required, name)
         if schema.get("additionalProperties") is False and "anyOf" not in schema:
-            required &= fields.keys()  # else no value could ever be valid
+            # A closed object that required a field it does not list would accept no value.
+            required = {name: None for name in required if name in fields}
         if required:
-            written["required"] = [name for name in schema["required"] if name in required]
+            written["required"] = list(required)
         else:
             written.pop("required", None)
 
@@ -134,12 +135,20 @@ class Expansion(ABC):
             written[key] = [branch(part, is_fitted=True) for part in node]
         elif key == "dependentSchemas":
             written[key] = {name: branch(part) for name, part in node.items()}
-        # Loosening what is negated would tighten the whole, so that is all or nothing.
+        # A `not` or `if` that lost a constraint would reject valid values, so it is left out.
         elif (part := branch(node)) and (losses == self.losses or key in ("then", "else")):
             written[key] = part
 
     def _expand(self, node: Any, level: int, required: bool) -> JsonObject:
         return self.write(self.read(node), level, required)
+
+
+def required_of(schema: JsonObject) -> dict[str, None]:
+    """The names of an object's required fields, as an ordered set."""
+    required = dict.fromkeys(schema.get("required", ()))
+    # Microsoft Graph's document requires this everywhere, but its server only of subtypes.
+    required.pop("@odata.type", None)
+    return required
 
 
 def beside(parent: JsonObject, branch: JsonObject, schemas: Schemas) -> JsonObject:

@@ -23,7 +23,7 @@ ANNOTATIONS = frozenset(
 )
 """Keywords that describe a value and do not shape it. The last three are added by reading."""
 MERGED = "x-apibelt-merged"
-"""Marks a node that shares its parts with others, so its text can be exponentially long."""
+"""Marks a node that merging made. It shares its parts, so as JSON it can be exponentially long."""
 _COMBINATORS = frozenset({"$ref", "allOf", "oneOf", "discriminator"})
 
 
@@ -108,7 +108,7 @@ class Schemas:
             return {}
         schema = self._combine(node, (*chain, id(node)))
         if "identity" not in schema:
-            schema = {**schema, "identity": SchemaId(reference)}
+            schema["identity"] = SchemaId(reference)
         return self._read.setdefault(id(node), (node, schema))[1]
 
     def _combine(self, node: JsonObject, chain: tuple[int, ...]) -> JsonObject:
@@ -120,21 +120,28 @@ class Schemas:
             own["anyOf"] = one_of
         if "discriminator" in node:
             self._discriminate(node, own)
-        elif parts:
-            parts += _subtype_tags(node, parts)
+        for parent in parts:
+            if "tagged_by" in parent:
+                parts = parts + _subtype_tag(node, parent["tagged_by"])
         parts.append(own)
         if reference := as_text(node.get("$ref")):
             # Last, so that it wins over any keyword beside it that contradicts it.
             parts.append(self._inherit(self._read_target(reference, node, chain), node))
+        schema = self._merge_parts(parts, own)
+        if "readOnly" in node and "readOnly" not in own:
+            schema.pop("readOnly", None)
+        return schema
+
+    def _merge_parts(self, parts: list[JsonObject], own: JsonObject) -> JsonObject:
+        """Where one part gives the shape and the others only describe it, its identity is kept."""
         shaped = [part for part in parts if not ANNOTATIONS.issuperset(part)]
         if len(shaped) == 2 and own.keys() - ANNOTATIONS == {"type"}:
             shaped = [part for part in shaped if part is not own or not _same_type(*shaped)]
         schema = dict(shaped[0]) if len(shaped) == 1 else self.merge(shaped)
         for part in (*parts, own):
-            for key in ANNOTATIONS.intersection(part):
-                schema[key] = part[key]
-        if "readOnly" in node and "readOnly" not in own:
-            schema.pop("readOnly", None)
+            for key in part:
+                if key in ANNOTATIONS:
+                    schema[key] = part[key]
         return schema
 
     def _read_target(self, reference: str, node: JsonObject, chain: tuple[int, ...]) -> JsonObject:
@@ -269,7 +276,7 @@ class Schemas:
         }
 
     def _scalar(self, node: Any) -> JsonObject:
-        """Without `read`, which could come back to the schema that is being read."""
+        """A field's own keywords. `read` could lead back to the schema that is being read."""
         return read_keywords(as_object(self._target(node) or node), self.references.note)
 
     @cached_property
@@ -285,14 +292,10 @@ class Schemas:
         return subtypes
 
 
-def _subtype_tags(node: JsonObject, parents: list[JsonObject]) -> list[JsonObject]:
+def _subtype_tag(node: JsonObject, discriminator: Discriminator) -> list[JsonObject]:
     """Notes the value that names a subtype. It is not enforced, as its own subtypes have others."""
-    return [
-        {"properties": {parent["tagged_by"].field: AlreadyRead(tag=value)}}
-        for parent in parents
-        if "tagged_by" in parent
-        for value in parent["tagged_by"].values_of(node)[:1]
-    ]
+    values = discriminator.values_of(node)
+    return [{"properties": {discriminator.field: AlreadyRead(tag=values[0])}}] if values else []
 
 
 def _same_type(first: JsonObject, second: JsonObject) -> bool:
