@@ -69,3 +69,11 @@ class Result:
     """The response's headers, by lower-case name."""
     decision: Decision = "allowed"
     """What was decided before sending, in the audit log's words."""
+
+
+async def cannot_pause(call: object) -> bool:
+    """The approver of a host that can ask its user before a tool runs, but not while it runs.
+
+    It declines. A script that meets it stops, and leaves that call for the model to make directly.
+    """
+    return False

@@ -14,7 +14,7 @@ from apibelt.core import json
 from apibelt.core.concurrency import fork_safe_lock
 from apibelt.core.json import JsonObject
 from apibelt.core.secrets import digest
-from apibelt.core.types import Mode, Result, ToolCall, TurnState
+from apibelt.core.types import Mode, Result, ToolCall, TurnState, cannot_pause
 
 OptionsFor = Callable[[Any], CallOptions]
 """From the object that an application hands to one run, to that run's credentials and context."""
@@ -94,9 +94,13 @@ class Bridge:
             if isinstance(approval, str) and approval != pending.fingerprint:
                 asked = await self._toolbox.apreview(_rounded(call), **options)
                 is_outdated = asked is None or asked.fingerprint != approval
-            return bool(approval) and not is_outdated
+            return not is_outdated
 
-        given = options if self.has_approver(options) else options | CallOptions(approve=approve)
+        given = options
+        if not self.has_approver(options):
+            # A yes to a call that needed none, such as `run_code`, does not cover the calls inside.
+            is_approved = approval and await self._toolbox.apreview(call, **options)
+            given = options | CallOptions(approve=approve if is_approved else cannot_pause)
         # A call that is refused for its place in the turn must not hold back the earlier ones.
         (result,) = await self._toolbox.arun_calls(
             [call], turn=None if call.refusal else turn, **given

@@ -18,7 +18,7 @@ from apibelt import CallOptions, PendingCall, Toolbox
 from apibelt.converters import formats
 from apibelt.core.errors import Error
 from apibelt.core.json import NOT_JSON, JsonObject
-from apibelt.core.types import Mode, Result, ToolCall
+from apibelt.core.types import Mode, Result, ToolCall, cannot_pause
 from apibelt.integrations.mcp import approval
 from apibelt.integrations.mcp.listing import Listing
 
@@ -151,17 +151,19 @@ class ToolServer(Server[Any]):
             return is_genuine and approval.is_accepted(params)
 
         pending = await self.toolbox.apreview(call, **options)
-        if pending is None:
+        if pending is None and self.toolbox.has_approver:
             return await run()
         if not approval.can_ask(context):
             result, hint = await run(), _CANNOT_ASK
         elif context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
             result = await run(ask)
+        elif pending is None:  # A script's calls cannot be asked about, as it would run twice.
+            return await run(cannot_pause)
         elif params.request_state is None:
             return self._tickets.question(pending, identity)
         else:
             result = await run(check_answer)
-        is_refused = result.decision in ("refused", "declined")
+        is_refused = pending and result.decision in ("refused", "declined")
         return replace(result, content=result.content + hint) if is_refused else result
 
 
