@@ -221,12 +221,13 @@ FAILURES = (
 
 
 async def measure(calls, seed):
-    with Api(seed) as server, tempfile.TemporaryDirectory() as folder:
+    with Api(seed) as server, Server() as calm, tempfile.TemporaryDirectory() as folder:
+        calm.receive = server.receive  # A lost write pauses the cache for its whole origin.
         log = Path(folder, "audit.jsonl")
         async with apibelt.Toolbox(
             allow="write", timeout=TIMEOUT, audit=log, max_result_chars=2000
         ) as api:
-            await api.aadd(SPEC, name="calm", base_url=f"{server.url}/calm", rules=PATIENT_WRITES)
+            await api.aadd(SPEC, name="calm", base_url=f"{calm.url}/calm", rules=PATIENT_WRITES)
             await api.aadd(SPEC, name="rough", base_url=f"{server.url}/rough")
             run = Run(server, api, seed)
             await run.until(calls // 10)
