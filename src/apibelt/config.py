@@ -21,7 +21,7 @@ from apibelt.discovery.registry import Registry
 from apibelt.discovery.sources.fetch import Fetcher
 from apibelt.discovery.sources.locations import label_of, url_of
 from apibelt.discovery.sources.source import Source, Unreachable
-from apibelt.openapi.parse import parse
+from apibelt.openapi.parse import as_bool, parse
 from apibelt.options import (
     ServiceOptions,
     ToolboxOptions,
@@ -169,6 +169,8 @@ class ConfigFile:
         options: Any = file.model_dump(exclude_none=True, exclude={"version", "services"})
         for key in options:
             if declared(ToolboxOptions)[key].kind is Path:
+                if as_bool(options[key]) is not None:
+                    raise Error(f"{self._path}: {key} takes a path. Leave it out to have none.")
                 options[key] = options[key] and self._beside(options[key])
         if not isinstance(file.services, dict | list | None):
             raise Error(f"{self._path}: services must be a list, or a mapping by name.")

@@ -1,5 +1,4 @@
 import asyncio
-import collections
 import contextlib
 import gc
 import json
@@ -258,6 +257,19 @@ def test_a_lowered_risk_covers_more_of_the_same_method_or_of_one_that_it_names(f
     assert api.reload() == Changes(added=["searchMore", "dropDrafts"])
 
 
+def test_new_wording_does_not_lower_a_risk(file, load):
+    def write(name, summary):
+        file.write_text(json.dumps(document({"POST /search": operation(name, summary=summary)})))
+
+    write("search", "Delete the matching notes.")
+    api = load(file)
+    assert api.tool("search").risk == "destructive"
+    for summary in ("Search notes.", "Search all notes."):
+        write("search", summary)
+        assert api.reload() == Changes(changed=["search"])
+        assert (api.tool("search").risk, load(file).tool("search").risk) == ("destructive", "read")
+
+
 @pytest.mark.parametrize("is_for_one_operation", [False, True])
 @pytest.mark.parametrize("to", ["path", "origin"])
 def test_a_reload_does_not_move_calls(to, is_for_one_operation, file, load, server, other_server):
@@ -356,17 +368,9 @@ def test_a_fastapi_apps_address_and_pages_lead_to_its_document():
             assert apibelt.load(url + page).call("ping").data == "pong"
 
 
-async def test_services_change_under_fifty_callers(file, load, monkeypatch):
+async def test_services_change_under_fifty_callers(file, load):
     (steady := file.with_name("steady.json")).write_text(json.dumps(spec("s")))
     api, port, results = load(steady.parent, watch=0.05), free_port(), []
-    scans, reload = collections.Counter(), api._registry._reload
-
-    async def counted(source):
-        changes = await reload(source)
-        scans[source] += 1
-        return changes
-
-    monkeypatch.setattr(api._registry, "_reload", counted)
 
     async def caller(name):
         while True:
@@ -381,9 +385,9 @@ async def test_services_change_under_fifty_callers(file, load, monkeypatch):
     with fastapi_service(port, "ping", "fresh"):
         file.with_name("dropped.json").write_text(json.dumps(spec("d")))
         file.write_text('{"openapi": "3.1.0", "pa')
-        before = scans.copy()
-        while min(scans[source] - before[source] for source in scans) < 2:  # two watch intervals
-            await asyncio.sleep(0.005)
+        async with asyncio.timeout(30):
+            while not (api.tool("live_fresh") and api.tool("dropped_d")):
+                await asyncio.sleep(0.005)
         assert [(await api.acall(name)).status for name in ("live_fresh", "dropped_d")] == [
             200,
             200,

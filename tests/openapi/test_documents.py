@@ -149,12 +149,12 @@ def test_3_2_methods_querystring_and_cookies(load, server):
     form = {"application/x-www-form-urlencoded": {"schema": fields(a=STRING, n=INTEGER)}}
     whole = {"name": "all", "in": "querystring", "content": form}
     spec = document({"QUERY /a": operation("ask", whole, body=fields(q=STRING))}, "3.2.0")
-    purge = operation("flush", parameter("c", "cookie", style="cookie"))
+    purge = operation("refresh", parameter("c", "cookie", style="cookie"))
     spec["paths"]["/a"]["additionalOperations"] = {"Purge": purge}
     api = load(spec, allow="write")
     api.call("ask", {"all": {"a": "x y", "n": 1}, "body": {"q": "z"}})
     assert (server.last.method, server.last.target) == ("QUERY", "/a?a=x%20y&n=1")
-    api.call("flush", {"c": "50%,a"})
+    api.call("refresh", {"c": "50%,a"})
     assert (server.last.method, server.last.headers["cookie"]) == ("Purge", "c=50%,a")
     assert [tool.risk for tool in api] == ["read", "write"]
 

@@ -1,1 +1,1 @@
-"""Where operations come from: sources, registered endpoints and search."""
+"""Finds a toolbox's tools, keeps them up to date, and searches them."""

@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 
 Filter = list[str] | Callable[[Tool], bool]
 
+RISKS = ("read", "write", "destructive")
+
 _SAFEGUARDS = {"risk", "fixed", "allowed", "own_credentials"}
-_RISKS = ("read", "write", "destructive")
 
 
 class Selection:
@@ -67,7 +68,7 @@ class Selection:
                 risk, method = tool.rule.risk, tool.method
                 if (
                     risk == self.rules.settings[pattern].get("risk")
-                    and risk in _RISKS[: _RISKS.index(risk_of_method(method))]
+                    and risk in RISKS[: RISKS.index(risk_of_method(method))]
                     and _harm(method) > limit
                     and tool.name in service.tools
                     and not pattern.upper().startswith(f"{method} ")
@@ -78,7 +79,7 @@ class Selection:
                     )
 
     def check_still_applies(self, new: "Service", old: "Service") -> None:
-        """A new version must not slip out of an exclusion or a rule by renaming something."""
+        """A new version must not escape an exclusion or a rule by renaming something."""
         rules = self.rules.settings
         guards = [pattern for pattern in rules if rules[pattern].keys() & _SAFEGUARDS]
         guards = _patterns(self.exclude) + guards
@@ -148,7 +149,7 @@ def _matched(pattern: str, services: Iterable["Service"]) -> list[tuple["Service
 
 def _harm(method: str) -> int:
     """Searches are often sent by POST, so it ranks below the other methods that write."""
-    return 1 if method == "POST" else 2 * _RISKS.index(risk_of_method(method))
+    return 1 if method == "POST" else 2 * RISKS.index(risk_of_method(method))
 
 
 def _check_pattern(pattern: str, siblings: list[str], labels: list[list[str]]) -> None:

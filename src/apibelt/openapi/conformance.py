@@ -1,57 +1,26 @@
 """Asks openapi-core whether a document, or a response, keeps to the specification."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any
 
-from apibelt.core import json
 from apibelt.core.errors import Error, needing_extra
 from apibelt.core.json import JsonObject, as_text
 from apibelt.core.text import clip
 from apibelt.net.models import Request, Response
 from apibelt.openapi.document import Document, Operation
 from apibelt.openapi.nodes import as_reference, links_of, mapping_of, objects_in, pointer
+from apibelt.openapi.parse import copied
 from apibelt.openapi.references import References
+
+MAX_PROBLEMS = 10
 
 _SECTION = "x-bundled"
 # Each of these would let a reader look for something outside the document.
 _OUTWARD = ("$id", "$self", "$schema", "$dynamicRef", "$recursiveRef", "jsonSchemaDialect")
-
-MAX_PROBLEMS = 10
-
 _MAX_MESSAGE_CHARS = 200
-
-
-def bundle(references: References) -> JsonObject:
-    """A copy in which every reference is a fragment. One that leads nowhere still does."""
-    root: JsonObject = json.copy(references.root)
-    places: dict[str, str] = {}
-    section: JsonObject = {}
-    pending: list[Any] = [root]
-
-    def place_of(reference: str) -> str:
-        if reference not in places:
-            name = str(len(places))
-            places[reference] = f"#/{_SECTION}/{name}"
-            try:
-                section[name] = json.copy(references.resolve(reference))
-                pending.append(section[name])
-            except Error:
-                pass
-        return places[reference]
-
-    for part in pending:  # grows as it is walked
-        for node, _ in objects_in(part):
-            for key in _OUTWARD:
-                if type(node.get(key)) is str:
-                    del node[key]
-            for holder, key in links_of(node):
-                if not holder[key].startswith("#/"):
-                    holder[key] = place_of(holder[key])
-            mapping = mapping_of(node)
-            mapping |= {value: as_reference(as_text(target)) for value, target in mapping.items()}
-    return root | {_SECTION: section} if section else root
 
 
 def response_problems(
@@ -75,17 +44,46 @@ def response_problems(
             ),
         )
         return list(islice((line for each in errors for line in _explain(each)), MAX_PROBLEMS))
-    except Exception as error:  # openapi-core raises all sorts on a flawed document
+    except Exception as error:  # openapi-core raises all sorts on an invalid document
         return [_not_checked(error)]
 
 
 def document_problems(document: Document) -> list[str]:
-    """What openapi-core would reject a document for, or one line as above."""
+    """What openapi-core would reject a document for, or one line that starts with "Not checked"."""
     try:
         checker = _validator_class(document).spec_validator_cls(_spec(document))
         return [_located("#", error) for error in islice(checker.iter_errors(), MAX_PROBLEMS)]
     except Exception as error:
         return [_not_checked(error)]
+
+
+def _bundle(references: References) -> JsonObject:
+    """A copy of a document that holds all it refers to, so that no file or URL is opened."""
+    root: JsonObject = copied(references.root)
+    places: dict[str, str] = {}
+    section: JsonObject = {}
+    pending: list[Any] = [root]
+
+    def place_of(reference: str) -> str:
+        if reference not in places:
+            name = str(len(places))
+            places[reference] = f"#/{_SECTION}/{name}"
+            with suppress(Error):  # a reference that leads nowhere still does
+                section[name] = copied(references.resolve(reference))
+                pending.append(section[name])
+        return places[reference]
+
+    for part in pending:  # it grows as it is walked
+        for node, _ in objects_in(part):
+            for key in _OUTWARD:
+                if type(node.get(key)) is str:
+                    del node[key]
+            for holder, key in links_of(node):
+                if not holder[key].startswith("#/"):
+                    holder[key] = place_of(holder[key])
+            mapping = mapping_of(node)
+            mapping |= {value: as_reference(as_text(target)) for value, target in mapping.items()}
+    return root | {_SECTION: section} if section else root
 
 
 def _validator_class(document: Document) -> Any:
@@ -100,7 +98,7 @@ def _validator_class(document: Document) -> Any:
 def _spec(document: Document) -> Any:
     from jsonschema_path import SchemaPath
 
-    data: Any = bundle(document.references)
+    data: Any = _bundle(document.references)
     return SchemaPath.from_dict(data, handlers={})
 
 
@@ -109,6 +107,8 @@ def _response_validator(document: Document) -> Any:
     from openapi_core.templating.paths import finders, iterators
 
     class ByWrittenPath(finders.APICallPathFinder):
+        """Finds an operation by its path as written, without matching templates or servers."""
+
         paths_iterator = iterators.SimplePathsIterator("paths")
         servers_iterator = iterators.SimpleServersIterator()
 

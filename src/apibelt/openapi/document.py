@@ -14,7 +14,7 @@ from apibelt.net.media_types import kind_of
 from apibelt.openapi.inputs import HTTP_TOKEN, InputReader, Variable
 from apibelt.openapi.misplaced import misplaced
 from apibelt.openapi.model import Inputs, Scheme, Skipped
-from apibelt.openapi.parse import METHODS, as_bool, decoded, member
+from apibelt.openapi.parse import METHODS, as_bool, copied, decoded, member
 from apibelt.openapi.references import References
 from apibelt.openapi.schemas.reader import Schemas
 from apibelt.openapi.security import read_scheme
@@ -102,7 +102,7 @@ class Document:
             paths = json.encode(self.root.get("paths"))
             if len(self.references.files) > 2 or b'"#/paths/' in paths:
                 return None
-            return hashlib.blake2b(json.encode(json.copy(parts))).digest()
+            return hashlib.blake2b(json.encode(copied(parts))).digest()
         except json.NOT_JSON:
             return None
 

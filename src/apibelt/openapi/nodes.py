@@ -1,4 +1,4 @@
-"""Walks over all of a document's data, which only a few jobs need."""
+"""Walks over all of a document's data, to find its references or where a node stands."""
 
 import re
 from collections.abc import Iterator

@@ -6,10 +6,9 @@ from urllib.parse import unquote
 
 import jsonpath_rfc9535 as jsonpath
 
-from apibelt.core import json
 from apibelt.core.errors import Error, did_you_mean
-from apibelt.core.json import JsonObject, as_object, as_text
-from apibelt.openapi.parse import as_bool
+from apibelt.core.json import JsonObject, as_object, as_text, get_at
+from apibelt.openapi.parse import as_bool, copied
 
 _VERSIONS = re.compile(r"1(\.[012](\.\d+)?)?")
 _FIELDS = ("target", "description", "update", "copy", "remove")
@@ -37,7 +36,7 @@ def apply(root: JsonObject, overlay: object) -> list[str]:
             for node in nodes:
                 if isinstance(node.value, dict) and not isinstance(update, dict):
                     raise Error(f"an object can only be updated with an object (action {number})")
-                merged = _merge(node.value, json.copy(update))
+                merged = _merge(node.value, copied(update))
                 if node.location:
                     _parent(node.location, root)[node.location[-1]] = merged
     return unmatched
@@ -47,7 +46,7 @@ def _reused(written: JsonObject, overlay: JsonObject) -> JsonObject:
     """The fields of the reusable action that `written` refers to, and then its own."""
     reference = as_text(written["$ref"])
     name = unquote(reference.removeprefix(_REUSABLE)).replace("~1", "/").replace("~0", "~")
-    fields = json.get_at(overlay, ("components", "actions", name, "fields"))
+    fields = get_at(overlay, ("components", "actions", name, "fields"))
     if not reference.startswith(_REUSABLE) or not isinstance(fields, dict):
         raise Error(f"{reference} is not an action with `fields` under {_REUSABLE}")
     return fields | {key: value for key, value in written.items() if key != "$ref"}
@@ -78,7 +77,7 @@ def _only(path: object, root: JsonObject) -> Any:
     nodes = _find(path, root)
     if len(nodes) != 1:
         raise Error(f"`copy: {path}` must match one node, and matches {len(nodes)}")
-    return json.copy(nodes[0].value)
+    return copied(nodes[0].value)
 
 
 def _remove(nodes: list[jsonpath.JSONPathNode], root: JsonObject) -> None:

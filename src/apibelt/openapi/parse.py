@@ -97,6 +97,11 @@ def decoded(value: Any) -> Any:
         return {}
 
 
+def copied(value: object) -> Any:
+    """A deep copy of part of a document, fully decoded, in which no two places share a node."""
+    return _decode(json.encode(value))
+
+
 def member(container: Any, key: str) -> Any:
     """`container[key]`, which is decoded on first use."""
     value = container[key]

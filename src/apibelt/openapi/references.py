@@ -32,7 +32,7 @@ class References:
         self.location = location
         self.files: dict[str, Any] = {"": root, location: root}
         """Data by URL, or the `Error` that says why a file could not be read."""
-        self.mended: dict[tuple[int, str], Any] = {}
+        self.repaired: dict[tuple[int, str], Any] = {}
         """The nodes that were repaired so far, by their id and what was done."""
         self.skipped: list[Skipped] = []
         """What was left out when the files were parsed."""
@@ -114,7 +114,7 @@ class References:
         return None
 
     def note(self, node: object, repair: str) -> None:
-        self.mended[id(node), repair] = node
+        self.repaired[id(node), repair] = node
 
     def _look_up(self, reference: str) -> Any:
         file, _, pointer = reference.partition("#")

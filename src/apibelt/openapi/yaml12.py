@@ -32,6 +32,7 @@ _NUMBER = re.compile(
 _SURROGATE_PAIR = re.compile(rb"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 _TAB_OPENING_A_BLOCK = re.compile(rb"( [|>][-+]?[ \r\n]*\n +)\t[ \t]*")
 _TOKEN_HINT = ", such as a tab for indenting, a Markdown fence, or an unquoted @ or %"
+_STAR_HINT = ". Text that starts with * needs quotes"
 _NO_BREAK_SPACE = re.compile(rb"(?:^ *-?|\w:)\xc2\xa0", re.MULTILINE)
 _SPACE_HINT = ". It has no-break spaces (U+00A0) where YAML needs plain ones"
 _NO_KEY: Any = object()
@@ -51,6 +52,7 @@ def parse(data: bytes, skipped: list[Skipped] | None) -> Any:
             return parse(rewritten, skipped)
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = _TOKEN_HINT if "cannot start any token" in str(error.problem) else ""
+        hint = hint or (_STAR_HINT if "alias" in str(error.context) else "")
         hint = hint or (_SPACE_HINT if _NO_BREAK_SPACE.search(data) else "")
         raise Error(f"YAML is malformed{line}: {error.problem}{hint}") from None
     except yaml.reader.ReaderError as error:
@@ -175,7 +177,8 @@ class _Anchors:
     def use(self, alias: Any) -> Any:
         if alias.anchor not in self.values:
             line = alias.start_mark.line + 1
-            raise Error(f"the alias *{alias.anchor} on line {line} names no finished anchor")
+            problem = f"the alias *{alias.anchor} on line {line} names no finished anchor"
+            raise Error(problem + _STAR_HINT)
         value = self.values[alias.anchor]
         self._aliased += self._weigh(value)
         if self._aliased > MAX_ALIASED_BYTES:

@@ -61,7 +61,7 @@ def _holder_of(node: Any, references: References) -> Any:
 
 def _located(references: References) -> list[Repair]:
     texts: dict[int, list[str]] = {}
-    for identity, text in references.mended:
+    for identity, text in references.repaired:
         texts.setdefault(identity, []).append(text)
     repairs = []
     for url, data in references.files.items():

@@ -78,9 +78,12 @@ def _links(base: str, written: Any) -> list[str]:
 
 def _resolve(base: str, link: str) -> str:
     """Only a catalog that is a file may list files."""
-    return resolve_link(base, link) or (
-        urljoin(base, link) if link and base.startswith("file:") else ""
-    )
+    try:
+        is_local = link and base.startswith("file:")
+        url = resolve_link(base, link) or (urljoin(base, link) if is_local else "")
+        return url if urlsplit(url).scheme in ("http", "https", "file") else ""
+    except ValueError:
+        return ""
 
 
 def _openapi_first(documents: list[str]) -> list[str]:

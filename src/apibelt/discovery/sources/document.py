@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from apibelt.core import json
 from apibelt.core.concurrency import in_thread, off_loop
 from apibelt.core.errors import Error
 from apibelt.discovery.sources.doc_pages import document_in, mentions_version
@@ -21,7 +20,7 @@ from apibelt.net.urls import origin_of, resolve_link
 from apibelt.openapi.document import Document, is_openapi
 from apibelt.openapi.model import Skipped
 from apibelt.openapi.other_formats import other_format
-from apibelt.openapi.parse import check_size, parse
+from apibelt.openapi.parse import check_size, copied, parse
 from apibelt.openapi.references import References
 from apibelt.options import SourceLike
 
@@ -101,7 +100,7 @@ class DocumentLoader:
             return root
         from apibelt.openapi import overlays
 
-        root = json.decode(json.encode(root))  # a YAML alias must not carry a change to its twin
+        root = copied(root)  # a YAML alias must not carry a change to its twin
         for overlay in self._overlays:
             url = "" if isinstance(overlay, Mapping) else url_of(overlay)
             try:

@@ -1,10 +1,12 @@
 """Follows one document through its versions, and keeps the last good one as a service."""
 
+from dataclasses import replace
+
 from apibelt.auth.connection import Connection
 from apibelt.core.concurrency import off_loop
 from apibelt.core.errors import Error
 from apibelt.core.text import slug
-from apibelt.discovery.selection import Selection
+from apibelt.discovery.selection import RISKS, Selection
 from apibelt.discovery.service import Service
 from apibelt.discovery.sources.document import DocumentLoader, NotOpenAPI
 from apibelt.discovery.sources.fetch import Fetcher
@@ -70,10 +72,11 @@ class FollowedDocument:
             earlier=named_like.names if named_like else None,
             is_short=old.is_short if old else None,
         )
+        self._selection.check_harm(service)
         if old:
             _check_complete(service, old)
             self._selection.check_still_applies(service, old)
-        self._selection.check_harm(service)
+            _keep_higher_risks(service, old)
         return service
 
 
@@ -88,6 +91,18 @@ def _check_complete(new: Service, old: Service) -> None:
             raise Error(str(each))
     if lost := new.document.references.lost_since(old.document.references):
         raise Error(lost)
+
+
+def _keep_higher_risks(new: Service, old: Service) -> None:
+    """New wording alone must not let an operation that needed approval run without it."""
+    has_same_parts = new.document.shares_parts_with(old.document)
+    for tool, before in new.paired_with(old):
+        is_unchanged = has_same_parts and tool.operation.item == before.operation.item
+        needs_no_judging = tool.rule.risk or (is_unchanged and not before.rule.risk)
+        if needs_no_judging or tool.method != before.method:
+            continue
+        if RISKS.index(tool.risk) < RISKS.index(before.risk):
+            tool.rule, tool.risk = replace(tool.rule, risk=before.risk), before.risk
 
 
 def _check_not_moved(new: Service, old: Service) -> None:
