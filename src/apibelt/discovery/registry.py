@@ -104,8 +104,9 @@ class Registry:
 
     def _commit_what_fits(self, source: Source) -> dict[str, str]:
         """A service whose new version clashes with another keeps its old one. Returns why."""
-        wanted, errors = {service.name: service for service in source.services}, {}
-        current = self._by_source[source]
+        # Another thread may have removed a service since the scan.
+        wanted = {each.name: each for each in source.services if each.name not in source.ignored}
+        current, errors = self._by_source[source], {}
         try:
             if wanted != current:
                 self._commit({source: list(wanted.values())})

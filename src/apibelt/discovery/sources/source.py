@@ -58,6 +58,8 @@ class Source:
         """Why something did not load at the last try, by service name or location."""
         self.skipped: list[Skipped] = []
         """The documents that have no service."""
+        self.ignored: set[str] = set()
+        """The names of a folder's or catalog's services that the user has removed."""
         url = "" if isinstance(location, Mapping) else url_of(location)
         self._url = without_login(url)
         self._location = self._url or location
@@ -68,7 +70,6 @@ class Source:
         self._kind: Literal["document", "folder", "catalog"] = "document"
         self._documents: dict[str, FollowedDocument] = {}
         self._connections: dict[str, Connection] = {}
-        self._ignored: set[str] = set()
         self._catalog_files = self._fetcher.files(None)
         self._listing_errors: dict[str, str] = {}
         self._public_only = False
@@ -84,7 +85,7 @@ class Source:
 
     def ignore(self, name: str) -> None:
         """Stops following one service of a folder or catalog."""
-        self._ignored.add(name)
+        self.ignored.add(name)
         self._take_stock()
 
     async def open(self, earlier: "Source | None" = None) -> None:
@@ -172,7 +173,7 @@ class Source:
     def _take_stock(self) -> None:
         """Sorts the documents into `services`, `errors` and `skipped`."""
         documents = list(self._documents.values())
-        documents = [each for each in documents if each.connection.name not in self._ignored]
+        documents = [each for each in documents if each.connection.name not in self.ignored]
         services: dict[str, Service] = {}
         errors, skipped = dict(self._listing_errors), []
         for each in without_fragments(documents) if self._kind == "folder" else documents:
