@@ -178,7 +178,7 @@ class _ChatModel(BaseChatModel):
     def _generate(self, messages, stop=None, run_manager=None, tools=()):
         offer = {tool["name"]: (tool["parameters"], tool.get("strict")) for tool in tools}
         results = {m.tool_call_id: m.content for m in messages if isinstance(m, ToolMessage)}
-        self.script.instructions = messages[0].content
+        self.script.instructions, self.script.history = messages[0].content, messages
         calls = [
             {"id": id, "name": name, "args": given}
             for id, name, given in self.script.next_calls(offer, results)
@@ -250,6 +250,7 @@ def test_langchain_goes_on_after_malformed_json(is_async, load, server):
     script = Script([("getNote", "{id: 7}")], [("getNote", {"id": "7"})])
     assert LangChain(load(), script, is_async).start() == 0
     assert "malformed" in script.results[0]
+    assert script.history[2].invalid_tool_calls[0]["args"] == "{}"
     assert [seen.path for seen in server.seen] == ["/notes/7"]
 
 
@@ -363,7 +364,7 @@ def test_calls_run_only_after_a_good_stop_reason(runner, stop, sent, load, serve
 @pytest.mark.parametrize("is_streamed", [False, True])
 @pytest.mark.parametrize("is_cut_off", [False, True])
 async def test_the_agents_sdk_does_not_run_a_cut_off_call(is_cut_off, is_streamed, load, server):
-    turn = Turn(calls=[("listNotes", {}), DELETE], is_cut_off=is_cut_off)
+    turn = Turn(calls=[("listNotes", "{'q': 'a',}"), DELETE], is_cut_off=is_cut_off)
     with FakeModel(turn, "done") as fake:
         client = fake.client(openai.AsyncOpenAI)
         provider = agents.OpenAIProvider(openai_client=client, use_responses=False)
@@ -378,6 +379,9 @@ async def test_the_agents_sdk_does_not_run_a_cut_off_call(is_cut_off, is_streame
             await agents.Runner.run(agent, "go", run_config=config)
     assert [seen.method for seen in server.seen] == (["GET"] if is_cut_off else ["GET", "DELETE"])
     assert ("cut off" in fake.requests[1]["messages"][-1]["content"]) == is_cut_off
+    assert (
+        fake.requests[1]["messages"][-3]["tool_calls"][0]["function"]["arguments"] == '{"q": "a"}'
+    )
 
 
 @pytest.mark.parametrize("is_cut_off", [False, True])
@@ -389,3 +393,12 @@ async def test_pydantic_ai_tells_a_streamed_replys_end(kind, is_cut_off, load, s
         async with agent.run_stream("go") as run:
             assert await run.get_output() == "done"
     assert len(server.seen) == (0 if is_cut_off else 1)
+
+
+def test_pydantic_ai_sends_the_arguments_that_the_user_put_in_the_models_place(load, server):
+    run = PydanticAI(load(), Script([DELETE]))
+    run.start()
+    approvals = {"call_0": pydantic_ai.ToolApproved(override_args={"id": "8"})}
+    results = run.outcome.output.build_results(approvals=approvals)
+    run.go(message_history=run.outcome.all_messages(), deferred_tool_results=results)
+    assert server.last.path == "/notes/8"

@@ -9,7 +9,13 @@ from typing import Annotated, Any, NotRequired
 from cachetools import LRUCache
 
 from apibelt import Toolbox
-from apibelt.converters.formats import base64_of, get_text, images_of, refusal_after
+from apibelt.converters.formats import (
+    base64_of,
+    get_text,
+    images_of,
+    readable_arguments,
+    refusal_after,
+)
 from apibelt.core.concurrency import Portal, fork_safe_lock
 from apibelt.core.errors import needing_extra
 from apibelt.core.json import JsonObject, as_list, as_object
@@ -127,7 +133,10 @@ class ToolboxMiddleware(AgentMiddleware[_State, Any]):
         elif services := self._bridge.instructions():
             content = [*content, {"type": "text", "text": services}]
         named = system.model_copy(update={"content": content}) if content else None
-        return request.override(tools=[*request.tools, *tools], system_message=named)
+        messages = [_readable(each) for each in request.messages]
+        return request.override(
+            tools=[*request.tools, *tools], system_message=named, messages=messages
+        )
 
     async def _note_questions(
         self, request: ModelRequest[Any], response: ModelResponse[Any]
@@ -187,6 +196,13 @@ class _Tool(BaseTool):
 
     async def _arun(self, /, **arguments: Any) -> ToolMessage:
         return await self.answer(arguments)
+
+
+def _readable(message: Any) -> Any:
+    if not (isinstance(message, AIMessage) and (calls := message.invalid_tool_calls)):
+        return message
+    readable = [{**each, "args": readable_arguments(each["args"] or "")} for each in calls]
+    return message.model_copy(update={"invalid_tool_calls": readable})
 
 
 def _own_names(request: ModelRequest[Any]) -> set[str]:

@@ -1,9 +1,10 @@
 """Offers a toolbox to an agent of the OpenAI Agents SDK."""
 
+import sys
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from functools import cache, wraps
-from typing import Any, cast
+from typing import Any
 
 from apibelt import Toolbox
 from apibelt.converters.formats import (
@@ -12,6 +13,7 @@ from apibelt.converters.formats import (
     get_list,
     get_text,
     images_of,
+    readable_arguments,
     refusal_after,
     stop_of,
 )
@@ -52,8 +54,9 @@ class ToolboxAgent(Agent[Any]):
         return own if self.prompt and not own else self._bridge.instructions(own) or None
 
     async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
-        _report_stops(OpenAIChatCompletionsModel)
-        _report_stops(cast(Any, type(self.model)))
+        _watch(OpenAIChatCompletionsModel)
+        if litellm := sys.modules.get("agents.extensions.models.litellm_model"):
+            _watch(litellm.LitellmModel)
         bridge = self._bridge
         turn, stop = Turn(bridge), _Stop()
         tools = [_tool(each, bridge, turn, stop) for each in bridge.functions()]
@@ -103,27 +106,34 @@ class _WatchedStream:
 
 
 @cache
-def _report_stops(kind: Any) -> None:
-    """Makes a class of models tell our tools why it stopped. Other requests pass untouched.
+def _watch(kind: Any) -> None:
+    """Makes a class of models tell our tools why it stopped, and send back no broken arguments.
 
     The SDK drops a chat completion's `finish_reason`, and only this private method ever has it.
     The class is wrapped, since a run may make its model from a name or take it from `RunConfig`.
     """
-    if (fetch := getattr(kind, "_fetch_response", None)) is None:
-        return
+    fetch = kind._fetch_response
 
     @wraps(fetch)
-    async def fetch_and_report(self: Any, *given: Any, **named: Any) -> Any:
-        fetched = await fetch(self, *given, **named)
-        tools = given[3] if len(given) > 3 else named.get("tools", ())
+    async def watched(self: Any, *given: Any, **named: Any) -> Any:
+        tools = given[3] if len(given) > 3 else ()
         stop = next((each.stop for each in tools if isinstance(each, _StepTool)), None)
-        if stop and isinstance(fetched, tuple):
+        if stop is None:
+            return await fetch(self, *given, **named)
+        history = given[1] if isinstance(given[1], str) else list(map(_readable, given[1]))
+        fetched = await fetch(self, given[0], history, *given[2:], **named)
+        if isinstance(fetched, tuple):
             return fetched[0], _WatchedStream(fetched[1], stop)
-        if stop:
-            stop.read(fetched)
+        stop.read(fetched)
         return fetched
 
-    kind._fetch_response = fetch_and_report
+    kind._fetch_response = watched
+
+
+def _readable(item: Any) -> Any:
+    if get(item, "type") != "function_call":
+        return item
+    return {**item, "arguments": readable_arguments(get_text(item, "arguments"))}
 
 
 def _tool(function: JsonObject, bridge: Bridge, turn: Turn, stop: _Stop) -> FunctionTool:

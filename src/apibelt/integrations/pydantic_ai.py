@@ -53,17 +53,15 @@ class ToolboxToolset(AbstractToolset[Any]):
     ) -> Any:
         turn = tool.turn if isinstance(tool, _TurnTool) else Turn(self._bridge)
         replies = (each for each in reversed(ctx.messages) if isinstance(each, ModelResponse))
-        reply, id = next((each for each in replies if each.parts), None), ctx.tool_call_id or ""
-        call = ToolCall(
-            name, tool_args.get(_UNPARSED, tool_args), id, _refusal(reply, id) if reply else None
-        )
+        reply = next((each for each in replies if each.parts), ModelResponse([]))
+        id = ctx.tool_call_id or ""
+        call = ToolCall(name, _as_written(tool_args, reply, id), id, _refusal(reply, id))
         options = self._bridge.options(ctx.deps)
         if not ctx.tool_call_approved and (pending := await turn.question(call, options)):
             raise ApprovalRequired(
                 {"tool": pending.tool.name, "risk": pending.tool.risk, "description": str(pending)}
             )
-        size = len(reply.tool_calls) if reply else 0
-        result = await turn.run(call, options, ctx.tool_call_approved, size)
+        result = await turn.run(call, options, ctx.tool_call_approved, len(reply.tool_calls))
         if result.is_error:
             raise ToolFailed(result.content)  # Unlike ModelRetry, this spends no retry.
         images = [
@@ -84,8 +82,15 @@ class ToolboxToolset(AbstractToolset[Any]):
         )
 
 
+def _as_written(arguments: JsonObject, reply: ModelResponse, id: str) -> object:
+    """The model's own text, which has every digit, unless the application changed the arguments."""
+    text = next((each.args for each in reply.tool_calls if each.tool_call_id == id), None)
+    is_same = isinstance(text, str) and _Unchecked().validate_json(text) == arguments
+    return text if is_same else arguments.get(_UNPARSED, arguments)
+
+
 def _refusal(reply: ModelResponse, id: str) -> str | None:
-    is_last = get_text(reply.parts[-1], "tool_call_id") == id
+    is_last = any(get_text(each, "tool_call_id") == id for each in reply.parts[-1:])
     # `finish_reason` is empty for a provider's word that pydantic-ai does not know.
     stops = (get_text(reply.provider_details, "finish_reason"), reply.finish_reason, reply.state)
     return next(filter(None, (refusal_after(each or "", is_last=is_last) for each in stops)), None)
@@ -103,7 +108,7 @@ class _Unchecked:
 
     def validate_json(self, input: str | bytes | bytearray, **_: Any) -> Any:
         try:
-            arguments = json.decode_exact(input if isinstance(input, str) else bytes(input))
+            arguments = json.decode(input if isinstance(input, str) else bytes(input))
         except json.NOT_JSON:
             arguments = None
         return arguments if isinstance(arguments, dict) else {_UNPARSED: input}

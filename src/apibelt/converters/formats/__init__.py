@@ -7,7 +7,15 @@ from apibelt.converters.formats.anthropic import Anthropic
 from apibelt.converters.formats.base import Format, base64_of, data_url_of, images_of
 from apibelt.converters.formats.bedrock import Bedrock
 from apibelt.converters.formats.detect import Reply, stop_of, unwrap
-from apibelt.converters.formats.fields import get, get_list, get_text, split_object, spoken_text
+from apibelt.converters.formats.fields import (
+    get,
+    get_list,
+    get_text,
+    is_object,
+    readable_arguments,
+    split_object,
+    spoken_text,
+)
 from apibelt.converters.formats.gemini import GenerateContent, Interactions
 from apibelt.converters.formats.mcp import Mcp
 from apibelt.converters.formats.openai import Chat, Functions, Responses
@@ -26,8 +34,10 @@ __all__ = [
     "get_text",
     "images_of",
     "is_good",
+    "is_object",
     "named",
     "read_reply",
+    "readable_arguments",
     "refusal_after",
     "split_object",
     "spoken_text",

@@ -133,7 +133,7 @@ def _is_foreign_call(item: object) -> bool:
 
 
 def _is_block(item: object) -> bool:
-    """Whether this is a piece of content, as opposed to a stream's event or a whole message."""
+    """Whether this is a piece of content, as opposed to a stream's event or a complete message."""
     if kind := get_text(item, "type"):
         return "." not in kind and not kind.endswith(("_start", "_delta", "_stop", "error"))
     is_envelope = get(item, "candidates", "status_code") is not None

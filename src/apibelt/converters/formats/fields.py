@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from apibelt.core import json
 from apibelt.core.json import as_text
 
 split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -27,6 +28,18 @@ def get_text(node: object, *names: str) -> str:
 def get_list(node: object, *names: str) -> Sequence[object]:
     value = get(node, *names)
     return value if isinstance(value, (list, tuple)) else ()
+
+
+def is_object(text: str) -> bool:
+    try:
+        return isinstance(json.decode(text), dict)
+    except json.NOT_JSON:
+        return False
+
+
+def readable_arguments(text: str) -> str:
+    """Arguments fit for a history, which llama.cpp and vLLM reject if it holds broken JSON."""
+    return text if is_object(text) or is_object(text := json.repair(text)) else "{}"
 
 
 def spoken_text(content: object) -> str:

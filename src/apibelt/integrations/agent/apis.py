@@ -1,11 +1,11 @@
-"""Reads a model's reply from either of OpenAI's two APIs, whole or as a stream."""
+"""Reads a model's reply from either of OpenAI's two APIs, streamed or not."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from apibelt.converters.formats import is_good, spoken_text, stop_of
+from apibelt.converters.formats import is_good, readable_arguments, spoken_text, stop_of
 from apibelt.core import json
 from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject, as_list, as_object, as_text
@@ -165,11 +165,10 @@ class Responses(Endpoint):
 
 
 def _make_readable(call: JsonObject) -> None:
-    """llama.cpp and vLLM parse the calls in a history, and fail every request over a broken one."""
+    """Makes a call that was cut off fit to be sent back."""
     call["name"] = call.get("name") or "unnamed"
     if isinstance(text := call.setdefault("arguments", "{}"), str):
-        text = json.repair(text)
-        call["arguments"] = text if deltas.is_object(text) else "{}"
+        call["arguments"] = readable_arguments(text)
 
 
 def _said(message: JsonObject) -> str:

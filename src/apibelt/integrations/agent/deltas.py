@@ -2,29 +2,29 @@
 
 from typing import Any
 
-from apibelt.core import json
+from apibelt.converters.formats import is_object
 from apibelt.core.json import JsonObject, as_object, as_text
 
 # Some servers repeat these in every chunk. All other text comes in pieces to be joined.
 _LABELS = ("role", "id", "type", "name", "format", "channel", "signature")
 
 
-def merge(whole: JsonObject, delta: JsonObject) -> None:
+def merge(joined: JsonObject, delta: JsonObject) -> None:
     for key, piece in delta.items():
-        held = whole.get(key)
+        held = joined.get(key)
         if key == "content" and list in (type(held), type(piece)):
             # Mistral's reasoning models change between plain text and a list of parts.
             held, piece = _as_parts(held), _as_parts(piece)
         if isinstance(piece, str) and isinstance(held, str):
-            whole[key] = held if piece == held and key.lower().endswith(_LABELS) else held + piece
+            joined[key] = held if piece == held and key.lower().endswith(_LABELS) else held + piece
         elif isinstance(piece, dict) and isinstance(held, dict):
             merge(held, piece)
         elif isinstance(piece, list):
-            whole[key] = items = held if isinstance(held, list) else []
+            joined[key] = items = held if isinstance(held, list) else []
             for item in piece:
                 add_item(items, item)
         elif piece is not None:
-            whole[key] = piece
+            joined[key] = piece
 
 
 def add_item(items: list[Any], piece: Any) -> Any:
@@ -61,10 +61,3 @@ def _starts_after(call: JsonObject, piece: JsonObject) -> bool:
     """Whether a piece opens new arguments when those of a call are already complete."""
     is_opening = piece.get("name") and as_text(piece.get("arguments")).startswith("{")
     return bool(is_opening) and is_object(as_text(call.get("arguments")))
-
-
-def is_object(text: str) -> bool:
-    try:
-        return isinstance(json.decode(text), dict)
-    except json.NOT_JSON:
-        return False
