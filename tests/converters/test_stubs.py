@@ -136,7 +136,26 @@ def test_an_example_is_shown_where_nothing_else_explains_a_field(arguments):
     assert arguments(body=body) == '{body?: {color (e.g. "#00aabb")}}'
 
 
-def test_conditions_and_subtypes_are_shown(arguments):
+def test_each_alternative_keeps_its_own_label(arguments):
+    choices = [{"const": 0, "title": "Draft"}, {"const": 1, "title": "Sent"}, {"type": "null"}]
+    text = arguments(parameter("state", schema={"oneOf": choices}))
+    assert text == "{state?: 0|1|null (0: Draft; 1: Sent)}"
+
+
+def test_a_parents_fields_come_before_its_subtypes(arguments):
+    mapping = {"cat": "Cat", "dog": "Dog"}
+    pet = fields("kind", kind=STRING, name=STRING, age=INTEGER)
+    pet["discriminator"] = {"propertyName": "kind", "mapping": mapping}
+    schemas = {"Pet": pet, "Cat": {"allOf": [ref("Pet"), fields("lives", lives=INTEGER)]}}
+    schemas["Dog"] = {"allOf": [ref("Pet")]}
+    assert (
+        arguments(body=ref("Pet"), size=45, **schemas)
+        == "{body?: {kind, name?, age?: int} & ({…})}"
+    )
+    assert '({kind: "cat", lives: int}|{kind: "dog"}|' in arguments(body=ref("Pet"), **schemas)
+
+
+def test_conditions_are_shown(arguments):
     either = fields(a=STRING, b=INTEGER) | {"oneOf": [{"required": ["a"]}, {"required": ["b"]}]}
     assert arguments(body=either) == "{body?: {a?, b?: int} & ({a}|{b: int})}"
     condition = {"if": fields(kind={"const": "card"}), "then": {"required": ["number"]}}

@@ -24,7 +24,7 @@ LONGEST_LIKELY_TEXT = 4096
 _PLAIN_KEYWORDS = frozenset({"type", "title", "description", "examples", "identity"})
 _SCALARS = ("string", "integer", "number", "boolean")
 _NUMBER_FORMATS = frozenset({"int32", "int64", "float", "double"})
-_PLACEHOLDER = re.compile(r"|string|\{[\w-]*\}|<[\w-]*>")
+_PLACEHOLDER = re.compile(r"|string|\{+[\w-]*\}+|<[\w-]*>")
 # Some provider rejects each of these in a pattern, and with it the whole request.
 _UNPORTABLE_PATTERN = re.compile(
     r"\(\?[^:]|\\(?![dDwWsSbBnrtfx])[A-Za-z0-9]|[*+?}]\+|&&|--|\|\||~~"

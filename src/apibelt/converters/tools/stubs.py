@@ -46,7 +46,7 @@ _PLAIN_NAME = re.compile(r"\w+|\[key\]")
 # Where not all fields fit, those that identify an object go first, and links last.
 _TELLING = ("login", "name", "title", "id", "number", "key", "slug", "code", "state", "status")
 _LINK = re.compile(r"(?:url|uri|href|link)s?$", re.I)
-_UNOPENED_ALTERNATIVES = re.compile(r"\{…\}(?:\|\{…\})+")
+_UNOPENED_ALTERNATIVES = re.compile(r"\{…\}(?:\|\{…\}|\|object| & \(\{…\}\))+")
 _TELLING_RANKS = 2
 _NEVER = 10**9
 
@@ -74,6 +74,8 @@ class _Object:
     nodes: JsonObject
     required: dict[str, None]
     owner: _Field
+    is_subtype: bool
+    """Whether it adds to the fields of a parent, which are shown before its own."""
     fields: dict[str, _Field] = field(default_factory=dict)
     reused_step: int = _NEVER
 
@@ -164,7 +166,7 @@ class _Stub:
                 names = holder.nodes if self.is_input else sorted(holder.nodes, key=_dullness)
                 for rank, name in enumerate(names):
                     is_needed = name in holder.required or (level, name) == (0, "body")
-                    own_depth = depth + (not (is_needed and self.is_input))
+                    own_depth = depth + holder.is_subtype + (not (is_needed and self.is_input))
                     order = own_depth, 0, level + 1, rank
                     if self.named is not None and _LINK.search(name):
                         order = own_depth + 1, 0, level + 2, _TELLING_RANKS
@@ -184,7 +186,7 @@ class _Stub:
         added.parts = self._type(schema, added)
         if self.is_input:
             is_optional = name not in holder.required
-            if "default" in schema:
+            if "default" in schema and not _is_constant(schema):
                 added.parts.append(f" = {_literal(schema['default'])}")
         else:  # many documents never say what a response requires
             is_optional = bool(holder.required) and name not in holder.required
@@ -219,8 +221,10 @@ class _Stub:
         return list(map(self._read, schema.get("anyOf", [])[:_MAX_SCHEMAS_IN_A_TYPE]))
 
     def _description(self, name: str, depth: int) -> str:
-        texts = (descriptions.explanation(schema, name) for schema in self._visited)
-        said = next(filter(None, texts), "")
+        """The field's own description, or else those of its items or alternatives."""
+        inner = (each for each in self._visited[1:] if not _is_constant(each))
+        texts = dict.fromkeys(descriptions.explanation(each, name) for each in inner)
+        said = descriptions.explanation(self._visited[0], name) or " Or: ".join(filter(None, texts))
         if self._is_long(depth):
             text = shorten(said, _LONG_NOTE_CHARS).removesuffix(".")
         else:
@@ -229,6 +233,9 @@ class _Stub:
 
     def _facts(self, schema: JsonObject) -> Iterator[str]:
         yield descriptions.meaning_of_values(schema)
+        is_choice = schema is not self._visited[0] and _is_constant(schema)
+        if is_choice and (label := descriptions.explanation(schema, "")):
+            yield f"{_literal(schema['enum'][0])}: {shorten(label, _NOTE_CHARS)}"
         if "deprecated" in schema:
             yield "deprecated"
         for key in _LIMITS if self.is_input else ():
@@ -312,7 +319,8 @@ class _Stub:
                 nodes[_ANY_KEY] = node
         if not nodes:
             return "object"
-        found = _Object(identity, nodes, required, owner)
+        is_subtype = bool(inherited) and any("tagged_by" in each for each in self._visited)
+        found = _Object(identity, nodes, required, owner, is_subtype)
         if identity and not inherited:
             self._objects[identity] = found
         return found
@@ -331,7 +339,9 @@ class _Stub:
             part if isinstance(part, str) else self._object_text(part, owner, steps, level)
             for part in owner.parts
         )
-        return _UNOPENED_ALTERNATIVES.sub("{…}", text) if len(owner.parts) > 2 else text
+        while len(owner.parts) > 2 and _UNOPENED_ALTERNATIVES.search(text):
+            text = _UNOPENED_ALTERNATIVES.sub("{…}", text)
+        return text
 
     def _object_text(self, holder: _Object, owner: _Field, steps: int, level: int) -> str:
         shown = [each for each in holder.fields.values() if each.step <= steps]
@@ -371,6 +381,10 @@ def _is_idle(limit: str, schema: JsonObject) -> bool:
     if limit == "maxLength":
         return bool(schema[limit] > LONGEST_LIKELY_TEXT)
     return limit in ("minLength", "minItems") and schema[limit] == 0
+
+
+def _is_constant(schema: JsonObject) -> bool:
+    return len(schema.get("enum", ())) == 1
 
 
 def _may_be_null(schema: JsonObject) -> bool:
