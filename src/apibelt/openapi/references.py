@@ -1,9 +1,10 @@
 """Follows `$ref` within a document and into the files it refers to."""
 
 import re
-from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, urljoin
+
+from propcache.api import cached_property
 
 from apibelt.core import json
 from apibelt.core.errors import Error
