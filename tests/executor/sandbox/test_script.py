@@ -66,7 +66,7 @@ async def test_the_ways_a_model_writes_a_script(code):
         ("(" * 5000, "SyntaxError"),
         ("1" + "+1" * 20_000, "cannot be read"),
         ("#" * 100_001, "at most 100,000"),
-        ("import requests", "Use await call"),
+        ("import requests\nrequests.get", "Use await call"),
         ('open("/data.txt").read()', "Only call, read and save"),
         ("import os\nos.environ", "Only call, read and save"),
         ('float("nan")', "not JSON compliant"),

@@ -12,8 +12,8 @@ _PLAIN = "The sandbox has only part of Python: if this exists in CPython, write 
 _ADVICE = {
     r"coroutine": "An await is missing: write await before call(...) and async functions.",
     r"yield": "Append to a list and return it instead.",
-    r"async (with|for|compre|context)|'(Semaphore|Lock|TaskGroup|as_completed|wait_for)'": (
-        "Use await asyncio.gather(...) instead; calls are throttled and time out without it."
+    r"async (for|compre)|'(TaskGroup|as_completed|wait_for)'": (
+        "Use await asyncio.gather(...) instead; each call has its own time-out."
     ),
     r"subclassing '\w*(Exception|Error)'": "Raise ValueError or RuntimeError instead.",
     r"subclassing|method decorators|'(super|__dict__|vars)'": "Use dicts and functions instead.",

@@ -6,7 +6,7 @@ from typing import Any
 from apibelt.executor.runners.sandbox.library import ATTRIBUTES, HOSTED, shims
 
 _MODULES = "asyncio collections datetime itertools json math re statistics time".split()
-_MISSING_MODULES = "calendar heapq html io operator textwrap urllib uuid".split()
+_MISSING_MODULES = "calendar heapq html io operator textwrap urllib urllib.parse uuid".split()
 _ASYNC = {"call", "search", "describe", "read", "save", "gather"}
 _TAKES_AWAITABLES = {"gather", "create_task", "wait"}
 _READS_ALL = set("sum list set tuple dict sorted min max join extend update Counter".split())
@@ -29,11 +29,14 @@ class Rewriter(ast.NodeTransformer):
         self._async = set(_ASYNC)
         self._awaited: set[ast.AST] = set()
         self._function_depth = 0
+        self._used: set[str] = set()
         called, awaited = set(), set()
         for node in ast.walk(tree):
             match node:
                 case ast.Name(name, ast.Store()) | ast.arg(name):
                     self._imports.pop(name, None)
+                case ast.Name(name):
+                    self._used.add(name)
                 case ast.AsyncFunctionDef(name=name):
                     self._async.add(name)
                 case ast.Await(value):
@@ -76,19 +79,20 @@ class Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Import(self, node: ast.Import) -> ast.AST:
-        for each in node.names:
+        for each in list(node.names):
             root = each.name.partition(".")[0]
             self._imports[each.asname or root] = each.name if each.asname else root
-        missing = {*_MISSING_MODULES, "urllib.parse"}
-        node.names = [each for each in node.names if each.name not in missing]
+            if each.name in _MISSING_MODULES or (each.asname or root) not in self._used:
+                node.names.remove(each)
         return node if node.names else ast.copy_location(ast.Pass(), node)
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
         for each in list(node.names):
-            path = self._imports[each.asname or each.name] = f"{node.module}.{each.name}"
+            name = each.asname or each.name
+            path = self._imports[name] = f"{node.module}.{each.name}"
             if (shim := path.replace(".", "_")) in shims():
-                self.shims[each.asname or each.name] = shim
-            if shim in shims() or path == "urllib.parse":
+                self.shims[name] = shim
+            if shim in shims() or path in _MISSING_MODULES or name not in {*self._used, "*"}:
                 node.names.remove(each)
         return node if node.names else ast.copy_location(ast.Pass(), node)
 
@@ -107,6 +111,8 @@ class Rewriter(ast.NodeTransformer):
             message = f"{path} is not in the sandbox. Write it out by hand."
             raise SyntaxError(message, ("", node.lineno, 0, ""))
         self.generic_visit(node)
+        if node.attr == "__class__":
+            return self._call("type_of", node.value)
         # The sandbox's built-in methods can only be called, and only on an instance.
         is_unbound = isinstance(node.value, ast.Name) and node.value.id in ATTRIBUTES
         is_plain_call = is_called and not is_unbound and node.attr not in _SHIMMED_METHODS
@@ -150,6 +156,9 @@ class Rewriter(ast.NodeTransformer):
         step: Any = ast.parse("lambda _item: 0", mode="eval").body
         step.body = ast.ListComp(node.elt, node.generators)
         return self._call("lazily", step, items)
+
+    def visit_AsyncWith(self, node: ast.AsyncWith) -> ast.AST:
+        return self.generic_visit(ast.copy_location(ast.With(node.items, node.body), node))
 
     def visit_Delete(self, node: ast.Delete) -> ast.AST:
         removals: list[ast.expr] = []

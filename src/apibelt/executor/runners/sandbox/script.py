@@ -5,7 +5,7 @@ import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 from apibelt.core import json
 from apibelt.core.concurrency import off_loop
@@ -54,6 +54,7 @@ class Script:
         self._limits = limits
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._semaphores: dict[int, asyncio.Semaphore] = {}
         self._printed: list[str] = []
         self._calls = self._printed_chars = self.output_chars = self._pauses = 0
         self._stop_reason: str | None = None
@@ -132,9 +133,6 @@ class Script:
         assert task
         self._tasks.add(task)
         try:
-            self._calls += function != "sleep"
-            if self._calls > self._limits.calls:
-                self.stop(f"It passed its limit of {self._limits.calls:,} calls.")
             arguments = await self._decode(text)
             if self._stop_reason is None:
                 value = await self._answer(function, arguments)
@@ -150,20 +148,32 @@ class Script:
         return "stop", ""
 
     async def _answer(self, function: str, arguments: JsonObject) -> Any:
-        if function != "sleep":
-            return await self._host(function, arguments)
-        if not self._pauses and arguments["seconds"] > self._clock.when() - self._loop.time():
-            self.stop(f"This sleep would pass the time limit of {self._limits.seconds:g} s.")
-            raise Refusal(self._stop_reason)
-        return await asyncio.sleep(arguments["seconds"])
+        match function, arguments:
+            case "sleep", {"seconds": seconds}:
+                if not self._pauses and seconds > self._clock.when() - self._loop.time():
+                    self._fail(
+                        f"This sleep would pass the time limit of {self._limits.seconds:g} s."
+                    )
+                return await asyncio.sleep(seconds)
+            case "acquire", {"key": key, "size": size}:
+                return await self._semaphores.setdefault(key, asyncio.Semaphore(size)).acquire()
+            case "release", {"key": key}:
+                return self._semaphores[key].release()
+        self._calls += 1
+        if self._calls > self._limits.calls:
+            self._fail(f"It passed its limit of {self._limits.calls:,} calls.")
+        return await self._host(function, arguments)
+
+    def _fail(self, reason: str) -> NoReturn:
+        self.stop(reason)
+        raise Refusal(reason)
 
     async def _decode(self, text: object) -> Any:
         if not isinstance(text, str):
             raise Refusal("Only JSON can leave a script.")
         self.output_chars += len(text)
         if self.output_chars > (limit := self._limits.output_chars):
-            self.stop(f"Its answer and arguments passed {limit:,} characters. Return less.")
-            raise Refusal(self._stop_reason)
+            self._fail(f"Its answer and arguments passed {limit:,} characters. Return less.")
         try:
             return await off_loop(len(text), lambda: json.decode_exact(text))
         except json.NOT_JSON as error:
@@ -175,8 +185,7 @@ class Script:
         if room > 0:
             self._printed.append(text[:room])
         if len(text) > room:
-            self.stop(f"It printed more than {self._limits.printed_chars:,} characters.")
-            raise RuntimeError(self._stop_reason)
+            self._fail(f"It printed more than {self._limits.printed_chars:,} characters.")
 
     def _explain(self, error: Any, program: Program) -> str:
         cause = str(error)

@@ -119,6 +119,22 @@ def time_sleep(seconds: Any) -> None:
     asyncio.run(asyncio_sleep(seconds))
 
 
+class asyncio_Semaphore:
+    """The host holds the real one. `async with` is rewritten as `with`."""
+
+    def __init__(self, value: int = 1) -> None:
+        self.key, self.size = random.getrandbits(60), value
+
+    def __enter__(self) -> None:
+        asyncio.run(request("acquire", key=self.key, size=self.size))
+
+    def __exit__(self, *_: Any) -> None:
+        asyncio.run(request("release", key=self.key))
+
+
+asyncio_Lock = asyncio_Semaphore
+
+
 async def asyncio_gather(*awaitables: Any, return_exceptions: bool = False) -> Any:
     async def caught(awaitable: Any) -> Any:
         try:
@@ -176,6 +192,7 @@ builtins_zip = iterating(zip)
 builtins_enumerate = iterating(enumerate)
 builtins_reversed = iterating(reversed)
 once = iter
+type_of = type
 
 
 def lazily(step: Any, items: Any) -> Any:
