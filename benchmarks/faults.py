@@ -1,5 +1,5 @@
 """Mixed calls from several users against a server that hangs up, stalls, throttles and talks junk,
-and then more writes than a healthy one can take, of which some are cancelled.
+then from scripts, and then more writes than a healthy one can take, of which some are cancelled.
 
 python -m benchmarks.faults [CALLS] [SEED]
 """
@@ -192,6 +192,52 @@ async def overload(calls, seed, tally):
     tally["calls not on record once"] += abs(recorded - calls - SLOTS)
 
 
+SCRIPT = """
+results = await asyncio.gather(*[call(*each) for each in {calls}], return_exceptions={is_patient})
+[each for each in results if isinstance(each, dict)]
+"""
+
+
+async def scripts(count, seed, tally):
+    """Scripts of several users read and write at once. Half of them end at their first failure."""
+    rng, records, reported = random.Random(seed), [], {}
+
+    async def script(number):
+        user, calls = rng.choice(list(TOKENS)), []
+        for step in range(6):
+            name, arguments = rng.choice(["getItem", "saveItem", "bumpItem"]), {"id": "1"}
+            if name != "getItem":
+                arguments["body"] = {"nonce": f"{number}.{step}"}
+            calls.append((name, arguments))
+        code = SCRIPT.format(calls=calls, is_patient=number % 2 == 0)
+        result = await api.acall("run_code", {"code": code}, auth=TOKENS[user], context=user)
+        tally["secrets shown"] += "secret-of" in result.content
+        tally["crossings between users"] += any(each["user"] != user for each in result.data or ())
+        tally["scripts that failed"] += result.is_error
+        said = json.loads(result.content)
+        for group in said["writes"] if "outcome" in result.content else ():
+            for own in group.get("each", [{}]) if "arguments" in group else ():
+                reported[(group["arguments"] | own)["body"]["nonce"]] = group["outcome"]
+
+    async def work(numbers):
+        for number in numbers:
+            await script(number)
+
+    with Api(seed) as server:
+        options = {"allow": "write", "timeout": TIMEOUT, "audit": records.append, "code": True}
+        async with await apibelt.aload(SPEC, base_url=f"{server.url}/rough", **options) as api:
+            await asyncio.gather(*(work(range(first, count, 8)) for first in range(8)))
+    writes = [each for each in records if each["parent"] and each["risk"] != "read"]
+    logged = Counter((each["event"], each["arguments"]["body"]["nonce"]) for each in writes)
+    tally["writes sent twice"] += server.tally["writes sent twice"]
+    for nonce in server.keys:
+        tally["writes from scripts"] += 1
+        tally["calls not on record once"] += (
+            not logged["intent", nonce] == logged["call", nonce] == 1
+        )
+        tally["writes sent but reported unsent"] += reported.get(nonce) == "not sent"
+
+
 def keyed(user):
     return dict.fromkeys(("calm", "rough"), TOKENS[user])
 
@@ -246,6 +292,7 @@ async def measure(calls, seed):
     ) + abs(len(records) - tally["calls"])
     tally["cache hits"] = sum(record["cache"] == "hit" for record in records)
     tally["retries"] = sum(record["retries"] for record in records)
+    await scripts(max(calls // 20, 100), seed, tally)
     await overload(max(calls // 10, 500), seed, tally)
     return tally
 

@@ -1,5 +1,6 @@
 """`apibelt chat`, and `apibelt demo` with a model."""
 
+import contextlib
 import json
 import os
 import signal
@@ -177,3 +178,18 @@ def test_text_or_a_key_that_cannot_be_sent_is_a_short_error(words, monkeypatch):
     )
     monkeypatch.setenv("OPENAI_API_KEY", "sk-abc…")
     assert "OPENAI_API_KEY has a character" in run(*words, "Weather?").stderr
+
+
+def test_a_person_can_say_yes_to_a_tool_for_the_rest_of_one_script(words, fake, arrived):
+    def deleting(*numbers):
+        code = f'for n in {numbers}:\n    await call("deleteOrder", {{"order_id": n}})'
+        return calling(("run_code", {"code": code}))
+
+    fake.turns = [deleting(1001, 1002), deleting(1003, 1001), "Finished."]
+    with contextlib.closing(Terminal([*words, "--code"])) as terminal:
+        terminal.type("Delete them.")
+        terminal.type("a", after="[y/a/N]")
+        terminal.wait_for("/orders/1003")
+        terminal.type("n", after="[y/a/N]")
+        terminal.wait_for("Finished.")
+    assert arrived[1:] == ["DELETE /v1/orders/1001", "DELETE /v1/orders/1002"]

@@ -95,3 +95,31 @@ def test_httpbin_with_its_invalid_document_and_odd_responses(httpbin):
             False,
             True,
         ]
+
+
+JOIN = """
+repo = {"owner": "demo", "repo": "failing-runs"}
+await call("git_createCurrentUserRepo", {"body": {"name": repo["repo"]}})
+flow = await call("flows_create_flow", {"body": {"name": "joined"}})
+for n in range(12):
+    await call("flows_create_flow_run", {"body": {"flow_id": flow["id"], "name": f"run-{n}"}})
+    if n % 5:
+        await call("git_issueCreateIssue", repo | {"body": {"title": f"run-{n} failed"}})
+wanted = {"flows": {"name": {"any_": ["joined"]}}, "limit": 5}
+runs, issues = await asyncio.gather(
+    call("flows_read_flow_runs", {"body": wanted}, pages="all"),
+    call("git_issueListIssues", repo | {"limit": 4}, pages="all"),
+)
+reported = {issue["title"].split()[0] for issue in issues}
+sorted(run["name"] for run in runs if run["name"] not in reported)
+"""
+
+
+def test_a_script_joins_prefects_runs_with_giteas_issues(prefect, gitea):
+    with apibelt.Toolbox(allow="write", code=True) as api:
+        api.add(gitea.spec, name="git", auth=gitea.token)
+        login, rules = ("admin", "test-pass"), {"POST */filter": {"risk": "read"}}
+        api.add(f"{prefect}/openapi.json", name="flows", base_url=prefect, auth=login, rules=rules)
+        result = api.call("run_code", {"code": JOIN})
+    assert result.data == ["run-0", "run-10", "run-5"], result.content
+    assert len(result.content) < 400

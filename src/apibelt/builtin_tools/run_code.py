@@ -11,11 +11,11 @@ from apibelt.converters.responses.notes import masked
 from apibelt.core.concurrency import call_back
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject
-from apibelt.core.types import ToolCall
+from apibelt.core.types import ToolCall, cannot_pause
 from apibelt.executor.calls import UNKNOWN_OUTCOME, Answer, Call, Content, PreparedCall, View
 from apibelt.executor.pipeline import Pipeline
-from apibelt.executor.policy import CANNOT_PAUSE, PendingCall
-from apibelt.executor.resolving import page_count, unwrapped
+from apibelt.executor.policy import PendingCall
+from apibelt.executor.resolving import page_count, refused, unwrapped
 from apibelt.executor.runners.sandbox import Ending, Script, ScriptLimits
 
 _DESCRIPTION = """\
@@ -156,8 +156,8 @@ class _Run:
         self._writes.append(write := _Write(call.asked))
         await _wait(earlier)
         for each in waited_for:
-            if each.task and each.outcome != "done" and each.asked.name != call.asked.name:
-                raise Refusal(f"Nothing was sent: {each.asked.name} failed just before it.")
+            if each.outcome != "done" and each.asked.name != call.asked.name:
+                call = refused(call, f"Nothing was sent: {each.asked.name} failed just before it.")
         self._sending = write
         write.task = asyncio.create_task(self._send(call, write))
         try:
@@ -184,14 +184,15 @@ class _Run:
         assert write and self._approver
         if write.is_abandoned:
             return False
+        if self._approver is cannot_pause:
+            self._call_directly = write.asked
+            self._script.stop(_CANNOT_PAUSE)
+            return False
         write.is_asking = True
         pending = dataclasses.replace(pending, script=self._prepared.record.id)
         with self._script.paused():
             said = await call_back(self._approver, pending)
         write.is_asking = False
-        if said is CANNOT_PAUSE:
-            self._call_directly = write.asked
-            self._script.stop(_CANNOT_PAUSE)
         return said
 
 
