@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import pytest
 
 import apibelt
-from apibelt.core.concurrency import Portal, call_back, fork_safe_lock
+from apibelt.core.concurrency import Portal, call_back, fork_safe_lock, importing
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
@@ -118,3 +118,21 @@ async def test_closing_lets_an_async_call_in_flight_finish(load, server, is_asyn
     await (api.aclose() if is_async else asyncio.to_thread(api.close))
     release.set()
     assert ((await call).status, pool._connector.closed) == (200, True)
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+def test_a_fork_waits_for_an_import_on_first_use():
+    started, forking, imported = threading.Event(), threading.Event(), []
+    os.register_at_fork(before=forking.set)  # The newest hook runs first.
+
+    def first_use():
+        with importing:
+            started.set()
+            forking.wait(60)
+            imported.append(True)
+
+    threading.Thread(target=first_use).start()
+    started.wait()
+    if not (child := os.fork()):
+        os._exit(not (imported and importing.acquire(blocking=False)))
+    assert os.waitpid(child, 0)[1] == 0

@@ -18,6 +18,8 @@ from apibelt.core.errors import Error
 
 # Held by the one thread that has paused the collector, and so must resume it.
 _pausing = threading.Lock()
+# Held around an import on first use. A fork waits for it, since the child could never finish it.
+importing = threading.RLock()
 
 T = TypeVar("T")
 
@@ -44,8 +46,13 @@ def _resume() -> None:
         _pausing.release()
 
 
-if hasattr(os, "register_at_fork"):  # The pausing thread does not exist in a fork's child.
-    os.register_at_fork(after_in_child=_resume)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_resume)  # The pausing thread does not exist in the child.
+    os.register_at_fork(
+        before=importing.acquire,
+        after_in_parent=importing.release,
+        after_in_child=importing.release,
+    )
 
 
 def fork_safe_lock() -> "Callable[[], threading.RLock]":

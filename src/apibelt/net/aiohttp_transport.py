@@ -13,6 +13,7 @@ import aiohttp
 from propcache.api import cached_property
 from yarl import URL
 
+from apibelt.core.concurrency import importing
 from apibelt.net import addresses
 from apibelt.net.body import Transfer
 from apibelt.net.models import Failure, Request, Upload, with_headers
@@ -69,7 +70,8 @@ class AiohttpTransport:
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
-        import httpx2
+        with importing:
+            import httpx2
 
         return httpx2.create_ssl_context()
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from apibelt.core import concurrency
 from apibelt.net.body import Transfer
-from apibelt.net.models import CONDITIONS, Failure, Request, Response
+from apibelt.net.models import CONDITIONS, Failure, Request, Response, Upload
 from apibelt.net.urls import host_of, origin_of, resolve_link
 
 MAX_REDIRECTS = 10
@@ -63,12 +63,14 @@ class Http:
 
     async def send(self, request: Request, deadline: float) -> Response:
         """Raises `Failure`. `deadline` is on the monotonic clock."""
+        timeout, hops = deadline - time.monotonic(), 0
         response = await self._exchange(request, deadline)
-        hops = 0
         while 300 < response.status < 309 and (following := _follow(request, response)):
             if (hops := hops + 1) > MAX_REDIRECTS:
                 raise Failure(f"it redirected more than {MAX_REDIRECTS} times", transient=False)
             request = following
+            if isinstance(request.body, Upload):  # Sending it once may have outlasted the timeout.
+                deadline = time.monotonic() + timeout
             try:
                 response = await self._exchange(request, deadline)
             except Failure as failure:
@@ -172,7 +174,8 @@ class _Alarm:
 
 
 def _default_transport() -> Transport:
-    from apibelt.net.aiohttp_transport import AiohttpTransport
+    with concurrency.importing:
+        from apibelt.net.aiohttp_transport import AiohttpTransport
 
     return AiohttpTransport()
 
