@@ -79,6 +79,15 @@ class ToolboxOptions(TypedDict, total=False):
     code_timeout: Annotated[
         float, Option(float, "For each script.", "SECONDS", 60, least=1e-3, is_for_calls=True)
     ]
+    files: Annotated[
+        FilePath | None,
+        Option(
+            Path,
+            "The one folder that a model may read from and add to.",
+            "FOLDER",
+            is_for_calls=True,
+        ),
+    ]
     client: Any
     store: Annotated[
         str | None,
@@ -142,6 +151,7 @@ class CallOptions(TypedDict, total=False):
     headers: Mapping[str, Any] | None
     context: Any
     approve: Approver | None
+    files: FilePath | None
 
 
 @cache
@@ -200,3 +210,5 @@ def _check_value(name: str, value: Any, option: Option) -> None:
     is_path = isinstance(value, str | os.PathLike)
     if name == "audit" and value and not (is_path or callable(value)):
         raise Error("audit must be a path or a function.")
+    if name == "files" and (not is_path or os.path.isfile(value)):
+        raise Error("files must be the path of a folder.")

@@ -4,9 +4,12 @@ import os
 import weakref
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
-from apibelt.auth.resolve import Authenticator
+from msgspec.structs import replace
+
+from apibelt.auth.resolve import Authenticator, Own
 from apibelt.builtin_tools.read_result import CALL_TOOL, READ_RESULT
 from apibelt.builtin_tools.search import DESCRIBE_TOOL, SEARCH_TOOLS, describe_services
 from apibelt.builtin_tools.toolset import BuiltIn, Offer, Toolset
@@ -22,7 +25,8 @@ from apibelt.discovery.registry import Registry
 from apibelt.discovery.snapshot import Snapshot
 from apibelt.discovery.sources.source import Source
 from apibelt.executor.callers import caller_from
-from apibelt.executor.calls import Call, Caller
+from apibelt.executor.calls import Call, Caller, View
+from apibelt.executor.files import with_handles
 from apibelt.executor.pipeline import Pipeline
 from apibelt.executor.policy import PendingCall
 from apibelt.executor.resolving import page_count
@@ -31,6 +35,7 @@ from apibelt.net.client import Http
 from apibelt.openapi.model import Skipped
 from apibelt.options import (
     CallOptions,
+    FilePath,
     Options,
     ServiceOptions,
     SourceLike,
@@ -51,6 +56,8 @@ class Toolbox:
 
     def __init__(self, **options: Unpack[ToolboxOptions]) -> None:
         self._settings: ToolboxOptions = with_defaults(options, ToolboxOptions)
+        if files := options.get("files"):  # The folder must not move with the working directory.
+            self._settings["files"] = Path(files).expanduser().absolute()
         self._portal = Portal()
         self._http = Http(options.get("client"))
         self._store = open_store(options.get("store"))
@@ -170,8 +177,9 @@ class Toolbox:
         mode: Mode = "auto",
         query: str | None = None,
         strict: bool = False,
+        files: FilePath | None = None,
     ) -> Any:
-        """Plain data, ready to be that SDK's `tools` argument."""
+        """Plain data, ready to be that SDK's `tools` argument. `files` is as for `run`."""
         style, snapshot = formats.named(format), self._snapshot
         check_mode(mode)
         own = ["read_result", "run_code"] if self._settings["code"] else ["read_result"]
@@ -179,7 +187,7 @@ class Toolbox:
         tools, must_search = listed(snapshot, mode, query, room)
         if must_search:
             own = ["search_tools", "describe_tool", "call_tool", *own]
-        offer = Offer(snapshot, has_files=False)
+        offer = Offer(snapshot, has_files=bool(files or self._settings["files"]))
         tools += [self._built_ins.offered(name, offer) for name in own]
         return style.tools(tools, strict=strict)
 
@@ -210,10 +218,13 @@ class Toolbox:
         *,
         select: str | None = None,
         pages: Pages = None,
+        save_as: str | Path | None = None,
         **options: Unpack[CallOptions],
     ) -> Result:
         """Runs one tool. `select` is JMESPath; `pages` is how many to fetch at most."""
-        return self._portal.run(self.acall(name, arguments, select=select, pages=pages, **options))
+        return self._portal.run(
+            self.acall(name, arguments, select=select, pages=pages, save_as=save_as, **options)
+        )
 
     async def acall(
         self,
@@ -222,15 +233,36 @@ class Toolbox:
         *,
         select: str | None = None,
         pages: Pages = None,
+        save_as: str | Path | None = None,
         **options: Unpack[CallOptions],
     ) -> Result:
         caller = self._caller(options, is_for_one_tool=name != "call_tool")
-        asked = ToolCall(str(name), arguments)
-        call = Call(asked, caller, str(select) if select else None, page_count(pages))
+        attached: dict[str, bytes | Path] = {}
+        asked = ToolCall(str(name), with_handles(arguments, attached))
+        caller = replace(caller, attached=attached) if attached else caller
+        view = View(save_as=save_as) if save_as else None
+        call = Call(asked, caller, str(select) if select else None, page_count(pages), view)
         return (await self._pipeline.run(call)).result
 
+    def attach(
+        self, content: bytes | FilePath, *, filename: str = "", **options: Unpack[CallOptions]
+    ) -> str:
+        """A handle for a file that the user supplied. With `auth`, it serves only that user."""
+        return self._portal.run(self.aattach(content, filename=filename, **options))
+
+    async def aattach(
+        self, content: bytes | FilePath, *, filename: str = "", **options: Unpack[CallOptions]
+    ) -> str:
+        caller = self._caller(options)
+        login = self._auth.local_login("", Own(caller.auth, caller.headers))
+        owners = login.credentials.owners if caller.auth or caller.headers else ()
+        file = content if isinstance(content, bytes) else Path(content)
+        return await self._pipeline.files.attach(file, filename, owners)
+
     def _caller(self, options: CallOptions, *, is_for_one_tool: bool = False) -> Caller:
-        return caller_from(options, self._snapshot, is_for_one_tool=is_for_one_tool)
+        return caller_from(
+            options, self._snapshot, self._settings["files"], is_for_one_tool=is_for_one_tool
+        )
 
     # Life
 

@@ -43,10 +43,6 @@ def typed(body, media_type, status=200):
         (typed("朱镕基".encode("gbk"), "text/plain; charset=gb2312"), "朱镕基"),
         (typed("--- a", "application/vnd.github.diff"), "--- a"),
         (typed("1\n2\n", "application/x-ndjson"), "[1,2]"),
-        (
-            typed(b"%PDF-1.4", "application/pdf"),
-            "Binary data, not shown (application/pdf, 8 bytes).",
-        ),
         (Reply(b"", 201, {"Location": "/notes/7"}), "HTTP 201 Created\nLocation: /notes/7"),
         (
             typed(
@@ -99,7 +95,8 @@ def test_images_go_as_image_parts_where_the_format_has_them(load, server):
     call = {"type": "tool_use", "id": "1", "name": "listNotes", "input": {}}
     (message,) = api.run({"role": "assistant", "content": [call]})
     assert "image" in [part["type"] for part in message["content"][0]["content"]]
-    assert api.run(reply(("listNotes", {})))[0]["content"] == "An image (image/png, 28 bytes)."
+    shown = json.loads(api.run(reply(("listNotes", {})))[0]["content"])
+    assert (shown["image"], shown["file"]["size"]) == ("An image (image/png, 28 bytes).", 28)
     assert api.call("listNotes").data == PNG
 
 

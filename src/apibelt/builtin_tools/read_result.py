@@ -21,6 +21,14 @@ _PAGES = {
     "anyOf": [{"type": "string", "enum": ["all"]}, {"type": "integer", "minimum": 1}],
     "description": "Join pages before select.",
 }
+_SAVE_AS = {
+    "type": "string",
+    "description": "Save under this file name instead of reading it. A .csv name gives CSV.",
+}
+
+
+def _saving(offer: Offer) -> JsonObject:
+    return {"save_as": _SAVE_AS} if offer.has_files else {}
 
 
 def _define_call_tool(offer: Offer) -> tuple[str, JsonObject]:
@@ -30,7 +38,7 @@ def _define_call_tool(offer: Offer) -> tuple[str, JsonObject]:
     )
     name, arguments = {"type": "string"}, {"type": "object"}
     return description, arguments_schema(
-        "name", name=name, arguments=arguments, select=_SELECT, pages=_PAGES
+        "name", name=name, arguments=arguments, select=_SELECT, pages=_PAGES, **_saving(offer)
     )
 
 
@@ -46,20 +54,23 @@ def _define_read_result(offer: Offer) -> tuple[str, JsonObject]:
         offset={"type": "integer", "minimum": 0, "description": "First item or character."},
         limit={"type": "integer", "minimum": 1},
         pages=_PAGES,
+        **_saving(offer),
     )
 
 
 async def _read_result(pipeline: Pipeline, prepared: PreparedCall) -> Content:
     arguments = prepared.arguments.sent
-    stored = await pipeline.handles.recall(arguments["handle"], prepared.call.caller)
-    origin, content = stored.origin, stored.content(arguments["handle"])
+    handle, caller = arguments["handle"], prepared.call.caller
+    stored = await pipeline.handles.recall(handle, caller)
     pages = page_count(arguments.get("pages"))
     if pages > 1 and (stored.next_page or "more_pages" in stored.notes):
-        content = await _fetch(pipeline, prepared, origin, pages)
+        content = await _fetch(pipeline, prepared, stored.origin, pages)
     elif stored.next_page:
         content = await _fetch(pipeline, prepared, stored.next_page, 1)
-    view = View(arguments.get("select", ""), arguments.get("offset"), arguments.get("limit"))
-    return await pipeline.results.narrowed(replace(content, origin=origin), view)
+    else:
+        content = await pipeline.files.read(handle, prepared)
+    view = View(**{key: arguments[key] for key in arguments.keys() - {"handle", "pages"}})
+    return await pipeline.results.viewed(replace(content, origin=stored.origin), view, caller)
 
 
 async def _fetch(pipeline: Pipeline, prepared: PreparedCall, start: Origin, pages: int) -> Content:

@@ -1,6 +1,7 @@
 """`apibelt call`."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -15,6 +16,12 @@ from apibelt.cli._output import as_json, print_json, say
 @as_json
 @click.option("--select", metavar="JMESPATH", help="Keep only this part of the response.")
 @click.option("--pages", metavar="N|all", help="Fetch up to this many pages.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save the response, or the selected data, as a new file. A .csv name gives CSV.",
+)
 def call(
     open_toolbox: Opener,
     tool: str,
@@ -22,7 +29,8 @@ def call(
     *,
     as_json: bool,
     select: str | None,
-    pages: str | None,
+    pages: Any,
+    output: Path | None,
 ) -> None:
     """Run one tool with JSON arguments (- reads them from standard input).
 
@@ -30,14 +38,15 @@ def call(
     """
     with open_toolbox(approve=terminal_approver()) as api:
         given = sys.stdin.read().removeprefix("\ufeff") if arguments == "-" else arguments
-        count: Any = int(pages) if pages and pages.isdecimal() else pages
-        result = api.call(tool, given, select=select, pages=count)
+        result = api.call(tool, given, select=select, pages=pages, save_as=output)
     if as_json:
         print_json(
             {name: getattr(result, name) for name in ("is_error", "status", "content", "data")}
         )
     else:
         say(result.content)
+    if isinstance(result.data, bytes) and not as_json:
+        say("To get the file itself, pass --output.", err=True)
     if result.decision == "refused":
         say("On the command line, that is --allow.", err=True)
     sys.exit(int(result.is_error))

@@ -52,6 +52,10 @@ class File:
     content: bytes | Path = field(repr=False)
     """A large file stays on disk."""
 
+    def describe(self) -> dict[str, Any]:
+        """All that a model, an approver or the audit log is shown of it."""
+        return {key: getattr(self, key) for key in ("filename", "content_type", "size", "sha256")}
+
 
 @dataclass(slots=True)
 class Result:

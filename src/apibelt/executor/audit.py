@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from apibelt.converters.responses.embedded import embedded_files
 from apibelt.core import json
 from apibelt.core.concurrency import call_back, on_portal
 from apibelt.core.errors import Error, Refusal
@@ -20,6 +21,7 @@ from apibelt.core.text import clip
 from apibelt.executor.arguments.parse import parse_arguments
 from apibelt.executor.arguments.redact import without_passwords
 from apibelt.executor.calls import Answer, CallRecord
+from apibelt.executor.folder import file_of
 from apibelt.net.models import status_text
 from apibelt.options import FilePath
 
@@ -152,6 +154,8 @@ def _redacted_arguments(record: CallRecord) -> tuple[JsonObject | None, list[str
         arguments = record.arguments or parse_arguments(record.call.asked.arguments)[0]
     except Refusal:
         return None, []
+    for path, content in embedded_files(arguments):
+        arguments = json.replace_at(arguments, path, file_of(content).describe())
     return without_passwords(arguments, record.tool.signature if record.tool else None)
 
 

@@ -39,7 +39,13 @@ class Step:
         if prepared.tool.rule.merge and (merged := await self._merger.outcome_of(prepared)):
             return merged
         request = prepared.request
-        key = request and (prepared.tool.name, request.url, request.body, *request.headers.items())
+        key = request and (
+            prepared.tool.name,
+            request.url,
+            request.body,
+            request.save_to,
+            *request.headers.items(),
+        )
         outcome = await self._once(key, prepared, partial(runner, prepared))
         if prepared.record.cache == "shared" and _is_single_use(outcome):
             prepared.record.cache = None

@@ -128,7 +128,8 @@ def _storable(
     headers = response.headers
     if not by_rule and headers.keys().isdisjoint(("cache-control", "expires", *CONDITIONS)):
         return None
-    directives = dict(_DIRECTIVE.findall(headers.get("cache-control", "").lower()))
+    given = _DIRECTIVE.findall(headers.get("cache-control", "").lower())
+    directives = dict(given)
     if response.status not in (200, 203) or not response.is_complete or "no-store" in directives:
         return None
     if (
@@ -139,13 +140,15 @@ def _storable(
         return None
     lifetime, dated = 0.0, parse_date(headers.get("date", "")) or now
     if "max-age" in directives:
-        lifetime = float(directives["max-age"] or 0)
+        lifetime = min(float(value or 0) for name, value in given if name == "max-age")
     elif expires := parse_date(headers.get("expires", "")):
         lifetime = max(expires - dated, 0)
-    lifetime *= "no-cache" not in directives
+    # Asking costs little where there is a validator, and a model that polls must see the change.
+    if "no-cache" in directives or (_has_validator(response) and "immutable" not in directives):
+        lifetime = 0
     if not (by_rule or lifetime) and headers.keys().isdisjoint(CONDITIONS):
         return None
-    age = headers.get("age", "")[:10]
+    age = max(map(int, re.findall("[0-9]{1,10}", headers.get("age", ""))), default=0)
     kept = {name: value for name, value in headers.items() if name != "set-cookie"}
-    born = min(now - (int(age) if age.isdecimal() else 0), dated + _DATE_SLACK_SECONDS)
+    born = min(now - age, dated + _DATE_SLACK_SECONDS)
     return _Entry(replace(response, headers=kept), now if by_rule else born, lifetime)

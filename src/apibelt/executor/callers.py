@@ -7,19 +7,24 @@ from apibelt.auth.credentials import check_auth, checked_headers
 from apibelt.core.errors import Error
 from apibelt.discovery.snapshot import Snapshot
 from apibelt.executor.calls import Caller
-from apibelt.options import CallOptions, check_options
+from apibelt.executor.folder import Folder
+from apibelt.options import CallOptions, FilePath, check_options
 
 
-def caller_from(options: CallOptions, snapshot: Snapshot, *, is_for_one_tool: bool) -> Caller:
-    if not options:
-        return Caller(snapshot)
+def caller_from(
+    options: CallOptions, snapshot: Snapshot, files: FilePath | None, *, is_for_one_tool: bool
+) -> Caller:
     check_options(options, CallOptions)
+    files = options.get("files", files)
+    folder = Folder(files) if files else None
+    if not options:
+        return Caller(snapshot, folder=folder)
     auth = _by_service("auth", options.get("auth"), snapshot, is_for_one_tool)
     headers = _by_service("headers", options.get("headers") or None, snapshot, is_for_one_tool)
     for each in auth.values():
         check_auth(each, None)
     headers = {name: checked_headers(each) for name, each in headers.items()}
-    return Caller(snapshot, auth, headers, options.get("context"), options.get("approve"))
+    return Caller(snapshot, auth, headers, options.get("context"), options.get("approve"), folder)
 
 
 def _by_service(

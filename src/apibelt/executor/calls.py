@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
@@ -17,6 +18,7 @@ from apibelt.core.secrets import Secrets
 from apibelt.core.types import Decision, Image, Result, ToolCall
 from apibelt.discovery.service import Service
 from apibelt.discovery.snapshot import Snapshot
+from apibelt.executor.folder import Folder
 from apibelt.net.models import Request, Response
 from apibelt.options import Approver
 
@@ -34,6 +36,9 @@ class Caller(Struct, frozen=True):
     headers: Mapping[str, dict[str, str]] = {}
     context: Any = None
     approve: Approver | None = None
+    folder: Folder | None = None
+    attached: Mapping[str, bytes | Path] = {}
+    """The files that Python code gave among the arguments, by the handles that stand for them."""
 
     def __repr__(self) -> str:
         return "<Caller>"
@@ -45,6 +50,8 @@ class View(Struct, frozen=True):
     select: str = ""
     offset: int | None = None
     limit: int | None = None
+    save_as: str | Path = ""
+    """A name in the folder. Only the application can give a `Path`, which may lie anywhere."""
 
 
 class Call(Struct, frozen=True, eq=False):
@@ -160,6 +167,15 @@ class Origin(Struct, frozen=True):
     select: str | None = None
     is_wrapped: bool = False
     """Whether the model used `call_tool`, and so may not have the tool itself."""
+    is_read: bool = True
+
+
+class Raw(Struct, frozen=True):
+    """A body or a file as it came, which is what gets saved."""
+
+    content: bytes | Path
+    content_type: str
+    filename: str = ""
 
 
 class Content(Struct, frozen=True):
@@ -183,6 +199,10 @@ class Content(Struct, frozen=True):
     whole: Any = None
     is_text: bool = False
     """Whether `data` is bytes and `readable` is their text, not just a description."""
+    raw: Raw | None = None
+    """The bytes that `data` was read from, while it is still all of them and nothing else."""
+    file: JsonObject | None = None
+    """The description of the file that it is, or was saved in."""
 
 
 class Answer(Struct, frozen=True):

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from apibelt.auth.resolve import Authenticator
+from apibelt.core.concurrency import off_loop
 from apibelt.core.errors import Error, Refusal
 from apibelt.core.types import Result, TurnState
 from apibelt.discovery.service import Service
@@ -26,6 +27,7 @@ from apibelt.executor.calls import (
     ResolvedCall,
     Runner,
 )
+from apibelt.executor.files import Files, download_path
 from apibelt.executor.handles import Handles
 from apibelt.executor.preparing import build, target_of, validate
 from apibelt.executor.resolving import find_tool, unwrapped
@@ -48,7 +50,8 @@ class Pipeline:
         self.built_ins: Mapping[str, tuple[Service, Runner]] = {}
         """The tools that apibelt itself offers, by name."""
         self.handles = Handles(store, auth)
-        self.results = Results(settings, self.handles, self.run)
+        self.files = Files(self.handles)
+        self.results = Results(settings, self.handles, self.files, self.run)
         self._auth = auth
         self._store = store
         self._audit = Audit(settings["audit"]) if settings["audit"] else None
@@ -67,8 +70,8 @@ class Pipeline:
         record, prepared = CallRecord(unwrapped(call), self._auth.secrets), None
         try:
             resolved = self._resolve(record)
-            arguments = await validate(resolved)
-            request = build(resolved, arguments, self._auth.secrets)
+            arguments = await self.files.opened(resolved, await validate(resolved))
+            request = await self._build(resolved, arguments)
             approver = self._permit(resolved, step)
             prepared = await self._authenticate(resolved, arguments, request)
             prepared = await self._approve(prepared, approver)
@@ -79,6 +82,9 @@ class Pipeline:
                 await self._record_cancelled(record)
                 raise
             answer = self._failure(error, record, prepared)
+        finally:
+            if prepared and prepared.request and prepared.request.save_to:
+                prepared.request.save_to.unlink(missing_ok=True)
         answer.result.decision = record.decision
         if self._audit:
             await self._audit.after(record, answer)
@@ -91,8 +97,8 @@ class Pipeline:
             resolved = self._resolve(record)
             if self._is_allowed(resolved):
                 return None
-            arguments = await validate(resolved)
-            request = build(resolved, arguments, self._auth.secrets)
+            arguments = await self.files.opened(resolved, await validate(resolved))
+            request = await self._build(resolved, arguments)
             prepared = await self._authenticate(resolved, arguments, request)
             if audit and self._audit:
                 record.decision = "pending"
@@ -113,6 +119,13 @@ class Pipeline:
             raise Refusal(call.caller.snapshot.why_unknown(call.asked.name))
         record.tool, service = found
         return ResolvedCall(call, record.tool, service, record)
+
+    async def _build(self, resolved: ResolvedCall, arguments: Arguments) -> Request | None:
+        secrets = self._auth.secrets
+        request = await off_loop(arguments.size, lambda: build(resolved, arguments, secrets))
+        if request:
+            request.save_to = download_path(resolved.call, resolved.tool)
+        return request
 
     def _is_allowed(self, resolved: ResolvedCall) -> bool:
         """A built-in tool needs no permission, since each call that it makes needs its own."""

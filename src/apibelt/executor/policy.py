@@ -16,7 +16,8 @@ from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject
 from apibelt.core.secrets import MASK, digest
 from apibelt.core.text import printable
-from apibelt.core.types import Allow, Risk
+from apibelt.core.types import Allow, File, Risk
+from apibelt.executor.arguments.files import files_in
 from apibelt.executor.calls import PreparedCall
 from apibelt.net.models import Request, with_headers
 
@@ -42,6 +43,7 @@ class MaskedRequest:
     url: str
     headers: dict[str, str]
     body: bytes | None
+    """None if it holds a file, which the call's arguments describe."""
 
     def __str__(self) -> str:
         body = f"\n{self.body.decode(errors='replace')}" if self.body else ""
@@ -102,8 +104,11 @@ def refusal(tool: Tool, allow: Allow) -> Refusal:
 
 def pending(prepared: PreparedCall) -> PendingCall:
     secrets, request = prepared.secrets, prepared.request
-    arguments = secrets.mask_data(json.copy(prepared.arguments.sent))
-    shown = _masked(request, prepared) if request else None
+    sent, shown = prepared.arguments.sent, _masked(request, prepared) if request else None
+    for path, file in files_in(sent, prepared.tool.signature) if shown else ():
+        sent = json.replace_at(sent, path, file.describe() if isinstance(file, File) else file)
+        shown = replace(shown, body=None) if shown else None
+    arguments = secrets.mask_data(json.copy(sent))
     return PendingCall(prepared.tool, arguments, shown, prepared.call.caller.context)
 
 

@@ -17,7 +17,7 @@ from apibelt.executor.calls import Call, Runner, View
 
 MAX_PAGES = 1000
 
-_OWN_ARGUMENTS = ("select", "pages")
+_OWN_ARGUMENTS = ("select", "pages", "save_as")
 
 
 def find_tool(
@@ -78,6 +78,13 @@ def _inner_call(call: Call) -> Call:
         raise Refusal("Nothing was sent: put all of the tool's arguments inside `arguments`.")
     if not isinstance(select := own.get("select") or "", str):
         raise Refusal("Nothing was sent: select must be one JMESPath expression, such as [].id")
+    if not isinstance(save_as := own.get("save_as") or "", str):
+        raise Refusal("Nothing was sent: save_as must be a file name, such as report.csv.")
     asked = ToolCall(name, given.get("arguments", given), call.asked.id)
     pages = max(call.pages, page_count(own.get("pages")))
-    return structs.replace(call, asked=asked, pages=pages, view=View(select))
+    return structs.replace(
+        call,
+        asked=asked,
+        pages=pages,
+        view=View(select, save_as=save_as or (call.view.save_as if call.view else "")),
+    )

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from apibelt.converters.responses.embedded import MIN_BASE64_CHARS
 from apibelt.converters.responses.render import Window, render, render_truncated, take
 from apibelt.converters.responses.select import select
 from apibelt.core import json
@@ -13,21 +14,35 @@ from apibelt.core.json import JsonObject
 from apibelt.core.secrets import Secrets
 from apibelt.core.text import clip
 from apibelt.core.types import Result, TurnState
-from apibelt.executor.calls import Answer, Content, Door, Origin, Outcome, PreparedCall, View
+from apibelt.executor.calls import (
+    Answer,
+    Caller,
+    Content,
+    Door,
+    Origin,
+    Outcome,
+    PreparedCall,
+    View,
+)
+from apibelt.executor.files import Files, read_outcome
 from apibelt.executor.handles import Handles, Stored
-from apibelt.executor.pages import read_pages
 from apibelt.options import ToolboxOptions
 
 # A result needs this many characters to say that it was truncated, and how to read it.
 _LEAST_SHARE = 200
+# Selecting costs about this many times more than decoding.
+_SELECT_COST = 10
+# These notes would be wrong beside a later reading of the same data.
+_OF_THE_MOMENT = ("cached", "select_problem", "no_match", "shape")
 
 
 class Results:
     """Decodes, paginates, selects and truncates, and keeps what is not shown behind a handle."""
 
-    def __init__(self, settings: ToolboxOptions, handles: Handles, run: Door) -> None:
+    def __init__(self, settings: ToolboxOptions, handles: Handles, files: Files, run: Door) -> None:
         self._settings = settings
         self._handles = handles
+        self._files = files
         self._run = run
 
     def failure(self, message: str, secrets: Secrets, status: int | None = None) -> Result:
@@ -39,7 +54,9 @@ class Results:
         try:
             content = await self._read(prepared, outcome)
             if call.view:
-                content = await self.narrowed(content, call.view)
+                content = await self.viewed(content, call.view, call.caller)
+            if isinstance(content.data, bytes) and not content.is_error:
+                content = await self._files.with_file(content)
             if call.parent and not content.is_error:
                 return Answer(_result("", content), content)
             return Answer(await self.shown(content, self._settings["max_result_chars"]), content)
@@ -52,40 +69,44 @@ class Results:
         status = outcome.response.status if outcome.response else None
         return Answer(self.failure(message, outcome.secrets, status))
 
-    async def narrowed(self, content: Content, view: View) -> Content:
-        """The part of the data that a model asked for. A handle still stands for all of it."""
-        if content.is_error or view == View():
+    async def viewed(self, content: Content, view: View, caller: Caller) -> Content:
+        """The part of the data that a model asked for, or the file that it was saved in."""
+        if content.is_error:
             return content
-        whole = chosen = content.data if content.readable is None else content.readable
-        if view.select:
-            chosen = await off_loop(content.size, lambda: select(whole, view.select))
-        total = len(chosen) if isinstance(chosen, list | dict | str) else None
-        if total and (view.offset or 0) >= total:
-            raise Refusal(f"offset {view.offset} is past the end: there are {total:,}.")
-        return replace(
-            content,
-            data=take(chosen, view.offset or 0, view.limit),
-            readable=None,
-            window=Window(view.select, view.offset, total),
-            whole=whole,
-            handle="" if content.window else content.handle,
-        )
+        try:
+            part = await _narrowed(content, view)
+            if view.save_as and part.data is None and part.raw is None:
+                raise Refusal(f"there is nothing to save. {json.dumps(part.notes)}")
+            return await self._files.saved(part, view.save_as, caller) if view.save_as else part
+        except Refusal as refusal:
+            if content.handle or isinstance(content.data, bytes):
+                raise
+            handle = await self._keep(content, content.notes | await self._page_notes(content))
+            raise Refusal(
+                f"{refusal} To try again, give read_result the handle {handle}."
+            ) from None
 
     async def shown(self, content: Content, limit: int) -> Result:
         """The result in at most `limit` characters."""
-        data = content.data if content.readable is None else content.readable
-        window, size = content.window or Window(), content.size
+        data, window, size = _visible(content), content.window or Window(), content.size
         lasting = notes = content.notes | await self._page_notes(content)
         if content.is_error and data is None:
             return _result(clip(json.dumps(notes), limit), content)
         handle = content.handle
-        if "next_page" in notes:
-            handle = handle or await self._keep(content, data, lasting)
-            arguments = {"handle": handle, "pages": "all"} | _selecting(window)
-            notes = {"all_pages": {"tool": "read_result", "arguments": arguments}} | notes
-        text = await off_loop(size, lambda: render(data, notes, limit))
+        if ("more_pages" in notes or "shape" in notes) and not content.file:
+            handle = handle or await self._keep(content, lasting)
+            notes = _handle_notes(handle, content, notes) | notes
+        if content.file:
+            notes = {"file": content.file} | notes
+            if not content.is_text:
+                about = {"image": content.readable} if _is_image(content) else {}
+                return _result(clip(json.dumps(notes | about), limit), content)
+        text = await off_loop(size, lambda: render(data, notes, limit, size))
+        if window.offset is None and (text is None or len(text) > MIN_BASE64_CHARS):
+            data, whole = await self._files.without_base64(data, content), data
+            text = text if data is whole else render(data, notes, limit, size)
         if text is None:
-            handle = handle or await self._keep(content, data, lasting)
+            handle = handle or await self._keep(content, lasting)
             text = await off_loop(
                 size, lambda: render_truncated(data, notes, limit, handle, window)
             )
@@ -106,29 +127,31 @@ class Results:
         return results
 
     async def _read(self, prepared: PreparedCall, outcome: Outcome) -> Content:
-        call = prepared.call
-        if not isinstance(content := outcome.value, Content):
-            content = await read_pages(prepared, outcome, self._run)
+        call, tool, content = prepared.call, prepared.tool, outcome.value
+        # A model cannot lift the rule's selection, which may be there to hide something.
+        expression = tool.rule.select if call.select is None else call.select
+        if not isinstance(content, Content):
+            content = await read_outcome(prepared, outcome, self._run)
         if content.origin is None:
-            owners, arguments = prepared.login.credentials.owners, prepared.arguments.given
-            is_wrapped = call.view is not None
+            owners, is_wrapped = prepared.login.credentials.owners, call.view is not None
+            given = prepared.arguments.given if content.page else {}
             origin = Origin(
-                prepared.tool.name, owners, arguments, call.next_url, call.select, is_wrapped
+                tool.name, owners, given, call.next_url, call.select, is_wrapped, prepared.is_read
             )
             content = replace(content, origin=origin)
-        # A model cannot lift the rule's selection, which may be there to hide something.
-        expression = prepared.tool.rule.select if call.select is None else call.select
-        if expression and not content.is_error and content.readable is None:
-            whole = content.data
-            chosen = await off_loop(content.size, lambda: select(whole, expression))
-            content = replace(content, data=chosen, handle="", window=None)
+        if prepared.arguments.notes:
+            content = replace(content, notes=prepared.arguments.notes | content.notes)
+        if expression and not content.is_error and (content.readable is None or content.is_text):
+            part = await _narrowed(content, View(expression))
+            notes = {key: note for key, note in part.notes.items() if call.select or key != "shape"}
+            content = replace(part, notes=notes, handle="", window=None, whole=None)
         return content
 
-    async def _keep(self, content: Content, data: Any, notes: JsonObject) -> str:
+    async def _keep(self, content: Content, notes: JsonObject) -> str:
         assert content.origin is not None
-        lasting = {key: note for key, note in notes.items() if key != "cached"}
-        whole = content.whole if content.window else data
-        return await self._handles.keep(Stored(content.origin, whole, lasting, size=content.size))
+        lasting = {key: note for key, note in notes.items() if key not in _OF_THE_MOMENT}
+        whole = content.whole if content.window else _visible(content)
+        return await self._handles.keep(Stored(content.origin, whole, lasting, content.size))
 
     async def _page_notes(self, content: Content) -> JsonObject:
         page, origin = content.page, content.origin
@@ -138,23 +161,71 @@ class Results:
         total = {"total": page.total} if is_news else {}
         if not page.has_more:
             return total
-        if not (page.arguments or page.url):
-            return {"more_pages": "yes, but the call for the next one is not known"} | total
-        selecting = _selecting(content.window or Window())
+        is_there = "yes" if page.is_certain else "maybe"
+        if not (page.arguments or (page.url and origin.is_read)):
+            return {"more_pages": f"{is_there}, but the call for the next one is not known"} | total
+        selecting = _selecting(content)
         call: JsonObject = {"tool": origin.tool, "arguments": page.arguments}
         if origin.is_wrapped:
             wrapped = {"name": origin.tool, "arguments": page.arguments} | selecting
             call = {"tool": "call_tool", "arguments": wrapped}
         is_long = len(json.encode(call)) > max(self._settings["max_result_chars"] // 8, 100)
-        if page.url or is_long or (selecting and not origin.is_wrapped):
+        if origin.is_read and (page.url or is_long or (selecting and not origin.is_wrapped)):
             following = replace(origin, arguments=page.arguments or origin.arguments, url=page.url)
             handle = await self._handles.keep(Stored(origin, next_page=following))
             call = {"tool": "read_result", "arguments": {"handle": handle} | selecting}
-        return {"more_pages": "yes" if page.is_certain else "maybe", "next_page": call} | total
+        return {"more_pages": is_there, "next_page": call} | total
 
 
-def _selecting(window: Window) -> JsonObject:
-    return {"select": window.select} if window.select else {}
+async def _narrowed(content: Content, view: View) -> Content:
+    """The part that `view` names. A handle still stands for all of the data."""
+    if not view.select and view.offset is None and view.limit is None:
+        return content
+    whole = chosen = _visible(content)
+    notes: JsonObject = {}
+    if content.data is None and content.readable:  # An empty success has nothing to select from.
+        return content
+    if isinstance(content.data, bytes) and not content.is_text:
+        raise Refusal("the response is a file, so no part of it can be selected.")
+    if view.select:
+        size = content.size or len(json.encode(whole))
+        chosen, notes = await off_loop(
+            size * _SELECT_COST, lambda: select(whole, view.select, size)
+        )
+    total = len(chosen) if isinstance(chosen, list | dict | str) else None
+    if total and (view.offset or 0) >= total:
+        raise Refusal(f"offset {view.offset} is past the end: there are {total:,}.")
+    return replace(
+        content,
+        data=take(chosen, view.offset or 0, view.limit),
+        notes=content.notes | notes,
+        readable=None,
+        raw=None,
+        is_text=False,
+        window=Window(view.select, view.offset, total),
+        whole=whole,
+        handle="" if content.window else content.handle,
+    )
+
+
+def _handle_notes(handle: str, content: Content, notes: JsonObject) -> JsonObject:
+    """How to get every page, or else the handle alone, with which to select again."""
+    if "next_page" not in notes or not (content.origin and content.origin.is_read):
+        return {"handle": handle}
+    arguments = {"handle": handle, "pages": "all"} | _selecting(content)
+    return {"all_pages": {"tool": "read_result", "arguments": arguments}}
+
+
+def _visible(content: Content) -> Any:
+    return content.data if content.readable is None else content.readable
+
+
+def _is_image(content: Content) -> bool:
+    return bool(content.file and content.file["content_type"].startswith("image/"))
+
+
+def _selecting(content: Content) -> JsonObject:
+    return {"select": content.window.select} if content.window and content.window.select else {}
 
 
 def _result(text: str, content: Content) -> Result:

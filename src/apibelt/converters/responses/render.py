@@ -1,44 +1,48 @@
-"""Data and remarks as the text of a result."""
+"""Writes data and its notes as the text of a result, within a size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from apibelt.converters.responses.truncate import Cut, cut
+from apibelt.converters.pagination.signals import find_items
+from apibelt.converters.responses.overview import overview_of
+from apibelt.converters.responses.truncate import Omission, as_select, size_of, truncate
 from apibelt.core import json
 from apibelt.core.json import JsonObject
 from apibelt.core.text import clip
 
+# No row of an overview is shorter, so no more rows than this allows are looked at.
+_LEAST_ROW_CHARS = 20
+
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """Which part of a stored result is on show, so that a further cut can say how to go on."""
+    """Which part of a stored result is on show, so that a truncated one can say how to go on."""
 
     select: str = ""
     offset: int | None = None
+    """If one is given, even 0, the items are wanted as they are and not in short form."""
     total: int | None = None
 
 
-def render(data: Any, notes: JsonObject, limit: int) -> str | None:
-    """The result's text, or None if that would be longer than `limit`."""
+def render(data: Any, notes: JsonObject, limit: int, size: int) -> str | None:
+    """The result's text, or None if that would pass `limit`. `size` is a guess at its bytes."""
+    if size > 10 * limit and size_of(data, limit) > limit:
+        return None
     text = _text(data, notes)
     return text if len(text) <= limit else None
-
-
-def _text(data: Any, notes: JsonObject) -> str:
-    """The data alone, or beside its notes in one JSON object."""
-    if notes:
-        return json.dumps({**notes, "data": data})
-    return data if isinstance(data, str) and data else json.dumps(data)
 
 
 def render_truncated(data: Any, notes: JsonObject, limit: int, handle: str, window: Window) -> str:
     """At most `limit` characters that say what was left out and how to read it."""
     notes = _shortened(notes, limit // 3)
     budget = limit - len(json.dumps(notes)) - 150
+    overview = _overview(data, budget, handle, window) if window.offset is None else None
+    if overview and len(text := _text(overview[0], notes | overview[1])) <= limit:
+        return text
     while True:
-        kept, cuts = cut(data, budget)
-        text = _text(kept, notes | _cut_notes(cuts, handle, window))
+        kept, omissions = truncate(data, budget)
+        text = _text(kept, notes | _omission_notes(omissions, handle, window))
         if len(text) <= limit:
             return text
         if budget <= 0:
@@ -48,35 +52,67 @@ def render_truncated(data: Any, notes: JsonObject, limit: int, handle: str, wind
 
 def take(data: Any, offset: int, count: int | None) -> Any:
     """A range of a list's items, a text's characters or an object's keys."""
+    if not offset and count is None:
+        return data
     end = None if count is None else offset + count
     if isinstance(data, dict):
         return dict(islice(data.items(), min(offset, len(data)), end and min(end, len(data))))
     return data[offset:end] if isinstance(data, list | str) else data
 
 
-def _cut_notes(cuts: list[Cut], handle: str, window: Window) -> JsonObject:
-    if not cuts:
+def _text(data: Any, notes: JsonObject) -> str:
+    """The data alone, or beside its notes in one JSON object."""
+    if notes:
+        return json.dumps({**notes, "data": data})
+    return data if isinstance(data, str) and data else json.dumps(data)
+
+
+def _overview(data: Any, budget: int, handle: str, window: Window) -> tuple[Any, JsonObject] | None:
+    """The data with its main list in short form, if that shows far more of the list."""
+    path = find_items(data)
+    rows = [] if path is None else json.get_at(data, path)
+    sample = rows[: max(budget, 0) // _LEAST_ROW_CHARS]
+    if path is None or len(sample) < 2 or not all(isinstance(row, dict) for row in sample):
+        return None
+    budget -= size_of(json.replace_at(data, path, []), budget) + min(budget // 4, 500)
+    complete = truncate(rows, budget)[0]
+    # It takes half the room where it can, since it only shows the way to what is wanted.
+    overview = overview_of(sample, budget // 2)
+    shown, omissions = truncate(overview.rows, budget)
+    is_gain = len(shown) == len(rows) > len(complete) or len(shown) >= 2 * len(complete)
+    if not is_gain or any(each.path for each in omissions):
+        return None
+    said = f"{len(shown):,} of {len(rows):,} items, in short form and without empty fields"
+    said += f". Left out: {clip(', '.join(overview.left_out), 300)}" if overview.left_out else ""
+    select = " | ".join(filter(None, (window.select, as_select(path))))
+    rest = {"handle": handle, **({"select": select} if select else {}), "offset": 0}
+    notes = {"truncated": f"{as_select(path)}: {said}" if path else said, "read_result": rest}
+    return json.replace_at(data, path, shown), notes
+
+
+def _omission_notes(omissions: list[Omission], handle: str, window: Window) -> JsonObject:
+    if not omissions:
         return {}
-    first, *_ = cuts
+    omissions = [_in_whole(each, window.offset or 0) for each in omissions]
+    first = omissions[0]
     rest: JsonObject = {"handle": handle}
-    if select := " | ".join(filter(None, (window.select, _path(first, window)))):
+    if select := " | ".join(filter(None, (window.select, as_select(first.path)))):
         rest["select"] = select
     rest["offset"] = first.shown + (0 if first.path else window.offset or 0)
-    said = [_say(each, window) for each in cuts[:3]] + ["and more"] * (len(cuts) > 3)
+    said = [_say(each, window) for each in omissions[:3]] + ["and more"] * (len(omissions) > 3)
     return {"truncated": "; ".join(said), "read_result": rest}
 
 
-def _path(each: Cut, window: Window) -> str:
-    if each.path and isinstance(each.path[0], int):
-        each = Cut(
-            (each.path[0] + (window.offset or 0), *each.path[1:]), each.shown, each.total, each.unit
-        )
-    return each.select
+def _in_whole(omission: Omission, offset: int) -> Omission:
+    """The same omission, with its item counted from the start of the whole list."""
+    path = omission.path
+    is_in_item = path and isinstance(path[0], int)
+    return replace(omission, path=(int(path[0]) + offset, *path[1:])) if is_in_item else omission
 
 
-def _say(each: Cut, window: Window) -> str:
+def _say(each: Omission, window: Window) -> str:
     if each.path:
-        return f"{clip(_path(each, window), 80)}: {each.shown:,} of {each.total:,} {each.unit}"
+        return f"{clip(as_select(each.path), 80)}: {each.shown:,} of {each.total:,} {each.unit}"
     start = f" from offset {window.offset:,}" if window.offset else ""
     return f"{each.shown:,} of {window.total or each.total:,} {each.unit}{start}"
 

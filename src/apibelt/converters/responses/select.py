@@ -1,48 +1,130 @@
-"""Applies a JMESPath expression to data."""
+"""Applies a JMESPath expression to data, and says why when it finds nothing."""
 
 import math
+import re
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
+from apibelt.converters.tools.stubs import stub
+from apibelt.core import json
 from apibelt.core.errors import Refusal
+from apibelt.core.json import JsonObject
 from apibelt.core.text import clip
 
 MAX_SELECT_CHARS = 2000
 
-_MAX_GROWTH = 200
+_MAX_COPIES = 200
+_SEPARATORS = ("literal", "field")
+_SHAPE_CHARS = 600
+_SAMPLED_ITEMS = 20
+_EXAMPLE = "[?state=='open' && size>`5`].{id: id, by: user.login}"
+_TOKEN = re.compile(
+    r"""  '(?:[^'\\]|\\.)*+'  |  "(?:[^"\\]|\\.)*+"  |  `[^`]*+`  |  [][(){}]
+    | (?<=[=<>]) \s*+ (?P<number> -?\d++(?:\.\d++)? )
+    | (?<=[{,]) \s*+ (?P<name> [A-Za-z_]\w*+ ) (?=\s*+[,}])""",
+    re.VERBOSE,
+)
 
 
-def select(data: Any, expression: str) -> Any:
-    if isinstance(data, str):
-        raise Refusal("select cannot apply: the response is text, not JSON.")
+def select(data: Any, expression: str, size: int) -> tuple[Any, JsonObject]:
+    """The selected data and notes about it. `size` is roughly the data's bytes as JSON."""
+    from apibelt.converters.responses.evaluate import Evaluation
+
+    try:  # A JSON file often comes as plain text.
+        data = json.decode_exact(data) if isinstance(data, str) else data
+    except json.NOT_JSON:
+        raise Refusal("select cannot apply: the response is text, not JSON.") from None
+    tree, root = compile_select(expression), data
     try:
-        return compile_select(expression).search(data)
-    except (ValueError, TypeError, RecursionError) as error:
-        raise Refusal(f"select failed: {clip(str(error), 300)}") from None
+        run = Evaluation(tree, root, size)
+        if "data" in run.missing and re.search(r"(?<![\w.])data\b", expression):
+            # Beside notes, a result shows its data under this key.
+            wrapped = Evaluation(tree, {"data": data}, size)
+            run, root = (run, data) if "data" in wrapped.missing else (wrapped, {"data": data})
+        texts = run.meant_as_text
+        if texts:
+            run = Evaluation(tree, root, size, texts)
+        found = run.result()
+    except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
+        cause = clip(str(error), 200)
+        raise Refusal(f"select failed: {cause} The data is {shape_of(data)}") from None
+    said = [f"the data has no {', '.join(run.missing[:8])} where it looks"] if run.missing else []
+    said += [f"{name} was read as text" for name in texts if f'"{name}"' not in expression]
+    if data and not said and (found in ([], {}) or (found is None and not run.has_met_null)):
+        return found, {"no_match": "select matched nothing.", "shape": shape_of(data)}
+    if data and said:
+        notes = {"select_problem": "; ".join(said)}
+        return found, notes | {"shape": shape_of(data)} if run.missing else notes
+    return found, {}
 
 
+@lru_cache(maxsize=256)
 def compile_select(expression: str) -> Any:
+    """The expression's syntax tree. Raises `Refusal`."""
     import jmespath
 
+    if len(expression) > MAX_SELECT_CHARS:
+        raise Refusal(f"select is longer than {MAX_SELECT_CHARS:,} characters.")
     try:
-        compiled = jmespath.compile(expression[: MAX_SELECT_CHARS + 1])
-        is_too_much = len(expression) > MAX_SELECT_CHARS or _growth(compiled.parsed) > _MAX_GROWTH
+        tree: Any = jmespath.compile(_repaired(expression)).parsed
+        copies = copies_made_by(tree)
     except (ValueError, RecursionError) as error:
-        raise Refusal(f"select is not valid JMESPath: {clip(str(error), 300)}") from None
-    if is_too_much:
-        raise Refusal("select is too long, or copies the data too many times.")
-    return compiled
+        cause = clip(str(error).partition("\n")[0], 200)
+        raise Refusal(f"select is not valid JMESPath ({cause}). An example: {_EXAMPLE}") from None
+    if copies > _MAX_COPIES:
+        raise Refusal(f"select copies the data too many times: at most {_MAX_COPIES} are allowed.")
+    return tree
 
 
-def _growth(node: Any) -> int:
+def copies_made_by(node: Any) -> int:
     """How many copies of its input an expression can make. Each `[@,@]` in a chain doubles it."""
-    inner = [_growth(child) for child in node["children"] if isinstance(child, dict)]
-    if node["type"] == "function_expression" and node["value"] == "to_string":
-        return 2 * math.prod(inner)  # each escape gets escaped
-    if node["type"] == "function_expression" and node["value"] == "join":
-        inner += [_MAX_GROWTH for first in node["children"][:1] if first["type"] != "literal"]
-    is_side_by_side = node["type"] in (
-        "multi_select_list",
-        "multi_select_dict",
-        "function_expression",
-    )
+    inner = [copies_made_by(child) for child in node["children"] if isinstance(child, dict)]
+    function = node["value"] if node["type"] == "function_expression" else None
+    if function == "to_string":
+        return 2 * math.prod(inner)  # Each escape gets escaped.
+    if function == "join" and node["children"] and node["children"][0]["type"] not in _SEPARATORS:
+        inner.append(_MAX_COPIES)
+    is_side_by_side = function or node["type"] in ("multi_select_list", "multi_select_dict")
     return max(sum(inner), 1) if is_side_by_side else math.prod(inner)
+
+
+def shape_of(data: Any) -> str:
+    return stub(_schema_of([data], 0), _SHAPE_CHARS)
+
+
+def _repaired(expression: str) -> str:
+    """Quotes a bare number in a comparison, and reads `{id, name}` as `{id: id, name: name}`."""
+    opened = [""]
+
+    def repair(token: re.Match[str]) -> str:
+        if token[0] in "[({":
+            opened.append(token[0])
+        elif token[0] in "])}" and opened[-1]:
+            opened.pop()
+        elif token["number"]:
+            return f"`{token['number']}`"
+        elif token["name"] and opened[-1] == "{":
+            return f"{token['name']}: {token['name']}"
+        return token[0]
+
+    return _TOKEN.sub(repair, expression)
+
+
+def _schema_of(samples: list[Any], depth: int) -> JsonObject:
+    """A schema that fits the first sample which is not null, with the fields of all of them."""
+    samples = [each for each in samples if each is not None][:_SAMPLED_ITEMS]
+    first = samples[0] if samples else None
+    if isinstance(first, dict):
+        objects = [each for each in samples if isinstance(each, dict)] if depth < 5 else []
+        names = list(dict.fromkeys(name for each in objects for name in islice(each, 60)))
+        fields = {
+            name: _schema_of([each.get(name) for each in objects], depth + 1) for name in names
+        }
+        return {"type": "object", "properties": fields, "required": names}
+    if isinstance(first, list):
+        lists = (each for each in samples if isinstance(each, list) and depth < 5)
+        items = [item for each in lists for item in each[:_SAMPLED_ITEMS]]
+        return {"type": "array", "items": _schema_of(items, depth + 1) if items else {}}
+    names_of_types = {str: "string", bool: "boolean", int: "integer", type(None): "null"}
+    return {"type": names_of_types.get(type(first), "number")}

@@ -1,0 +1,61 @@
+"""Writes data as CSV in which no text can act as a formula."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from apibelt.converters.pagination.signals import find_items
+from apibelt.core import json
+from apibelt.core.errors import Refusal
+from apibelt.core.json import JsonObject
+
+MAX_COLUMNS = 2000
+
+# Where a formula could begin. In many locales, a spreadsheet starts a new cell at a semicolon.
+_FORMULA = re.compile(r"^(?=[\t\r]|[\s\ufeff]*[-=+@－＝＋＠])|(?<=;)(?=[-=+@])")
+_NUMBER = re.compile(r"[-+]?[\d.]+")
+
+
+def to_csv(data: Any) -> tuple[bytes, int]:
+    """The file, and how many rows of data it has. Nested fields get columns such as `user.id`."""
+    if isinstance(data, str):
+        rows = list(csv.reader(io.StringIO(data, newline="")))
+        cells = [[each if _NUMBER.fullmatch(each) else _cell(each) for each in row] for row in rows]
+        return data.encode() if cells == rows else _written(cells), max(len(rows) - 1, 0)
+    path = find_items(data)
+    # An object with many fields is one row, even if one of those fields is a list.
+    is_wrapper = path is not None and (not path or len(data) < 10)
+    items = json.get_at(data, path or ()) if is_wrapper else [data]
+    if items and all(isinstance(item, list) for item in items):
+        return _written(map(_cell, item) for item in items), len(items)
+    flat = [_flattened(item if isinstance(item, dict) else {"value": item}) for item in items]
+    names = list(dict.fromkeys(name for row in flat for name in row))
+    if len(names) > MAX_COLUMNS:
+        raise Refusal(f"a CSV file has at most {MAX_COLUMNS:,} columns. Select the ones you need.")
+    table = ([_cell(row.get(name)) for name in names] for row in flat)
+    return _written([map(_cell, names), *table] if names else []), len(items)
+
+
+def _flattened(row: JsonObject, prefix: str = "") -> JsonObject:
+    flat: JsonObject = {}
+    for name, value in row.items():
+        inner = _flattened(value, f"{prefix}{name}.") if isinstance(value, dict) else {}
+        # An object stays whole rather than take the column of a field with a dot in its name.
+        is_free = all(key.removeprefix(prefix) not in row for key in inner)
+        flat |= inner if inner and is_free else {prefix + name: value}
+    return flat
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list) and all(isinstance(each, str) and "," not in each for each in value):
+        value = ", ".join(value)
+    text = json.scalar_text(value)
+    return _FORMULA.sub("'", text) if isinstance(value, str | list | dict) else text
+
+
+def _written(rows: Iterable[Iterable[str]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode()

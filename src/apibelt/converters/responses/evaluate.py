@@ -1,0 +1,172 @@
+"""Runs JMESPath with a bound on its work, exact sums, and two functions for counting."""
+
+from collections import Counter
+from collections.abc import Collection
+from decimal import Decimal, localcontext
+from typing import Any
+
+from jmespath import functions
+from jmespath.visitor import TreeInterpreter
+
+from apibelt.converters.responses.select import copies_made_by
+from apibelt.core import json
+from apibelt.core.errors import Refusal
+from apibelt.core.json import JsonObject
+
+# An expression may take this many steps, and two more for each byte of its data.
+_FREE_STEPS = 200_000
+# It may build this many bytes, and three times its data.
+_FREE_BYTES = 10_000_000
+_CONSTANTS = {"true": True, "false": False, "null": None}
+_TEXT_TESTS = ("contains", "starts_with", "ends_with")
+
+
+class _Functions(functions.Functions):
+    """JMESPath's functions, which here also take exact decimals and pass over nulls."""
+
+    def call_function(self, function_name: str, resolved_args: Any) -> Any:
+        if function_name in _TEXT_TESTS and resolved_args[:1] == [None]:
+            return False
+        return super().call_function(function_name, resolved_args)
+
+    @functions.signature({"types": ["array"]})
+    def _func_unique(self, items: list[Any]) -> list[Any]:
+        return list({json.encode(item): item for item in items}.values())
+
+    @functions.signature({"types": ["array"], "variadic": True})
+    def _func_count_by(self, items: list[Any], key: Any = None) -> dict[str, int]:
+        """The commonest value comes first. Each item of a value that is a list is counted."""
+        if key is not None and not hasattr(key, "expression"):
+            raise ValueError("count_by takes a list, and then a key such as &user.login.")
+        values = items if key is None else [key.visit(key.expression, item) for item in items]
+        flat = (each for value in values for each in (value if type(value) is list else [value]))
+        texts = (each if isinstance(each, str) else json.dumps(each) for each in flat)
+        return dict(Counter(texts).most_common())
+
+    @functions.signature({"types": ["array-number"]})
+    def _func_sum(self, numbers: list[Any]) -> Any:
+        """Adds the digits as written, so that 0.1 and 0.2 give 0.3."""
+        if all(type(each) is int for each in numbers):
+            return sum(numbers)
+        with localcontext(prec=100):
+            return json.exact_number(str(sum(Decimal(str(each)) for each in numbers)))
+
+    @functions.signature({"types": ["array-number"]})
+    def _func_avg(self, numbers: list[Any]) -> float | None:
+        return float(self._func_sum(numbers) / len(numbers)) if numbers else None
+
+    def _get_allowed_pytypes(self, types: list[str]) -> Any:
+        base: Any = super()
+        own, inner = base._get_allowed_pytypes(types)
+        return _with_decimal(own), list(map(_with_decimal, inner))
+
+    def _convert_to_jmespath_type(self, pyobject: str) -> str:
+        return functions.TYPES_MAP.get("float" if pyobject == "Decimal" else pyobject, "unknown")
+
+
+_FUNCTIONS = _Functions()
+
+
+def _with_decimal(type_names: Collection[str]) -> list[str]:
+    return [*type_names, "Decimal"] if "float" in type_names else list(type_names)
+
+
+class Evaluation(TreeInterpreter):
+    """One run of an expression. It notes the fields that it looked for in vain.
+
+    A name in `texts` stands for itself where a value is compared with it.
+    """
+
+    def __init__(self, tree: JsonObject, data: Any, size: int, texts: Collection[str] = ()) -> None:
+        super().__init__()
+        self.has_met_null = False
+        self._steps_left = _FREE_STEPS + 2 * size
+        self._max_bytes = _FREE_BYTES + 3 * size
+        self._may_outgrow = copies_made_by(tree) * size > self._max_bytes
+        self._texts = texts
+        self._operands = {id(node): node["value"] for node in _operands(tree)}
+        self._looked_for: dict[int, str] = {}
+        self._found: set[int] = set()
+        self._error: Exception | None = None
+        try:
+            self._value = self._within_size(self.visit(tree, data))
+        except (ValueError, TypeError) as error:  # A second run may repair what caused it.
+            self._error = error
+
+    def result(self) -> Any:
+        if self._error:
+            raise self._error
+        return self._value
+
+    @property
+    def missing(self) -> list[str]:
+        """The names of the fields that no object had."""
+        return list(
+            dict.fromkeys(n for key, n in self._looked_for.items() if key not in self._found)
+        )
+
+    @property
+    def meant_as_text(self) -> list[str]:
+        """In `state=="open"`, JMESPath reads "open" as the name of a field."""
+        return [name for name in self.missing if name in self._operands.values()]
+
+    def visit(self, node: Any, *values: Any, **_: Any) -> Any:
+        value = super().visit(node, *values)
+        self._steps_left -= 1
+        if node["type"] in ("flatten", "function_expression", "slice", "literal"):
+            self._steps_left -= _cost(value, node)
+        if self._steps_left < 0:
+            raise Refusal("select does too much work for this data. Filter first, and copy less.")
+        return value
+
+    def visit_field(self, node: Any, value: Any) -> Any:
+        name, key = node["value"], id(node)
+        if key in self._operands and (name in self._texts or name in _CONSTANTS):
+            return _CONSTANTS.get(name, name)
+        if value is None:
+            return None
+        self._looked_for[key] = name
+        if not isinstance(value, dict) or name not in value:
+            return None
+        self._found.add(key)
+        self.has_met_null |= value[name] is None
+        return value[name]
+
+    def visit_function_expression(self, node: Any, value: Any) -> Any:
+        arguments = [self.visit(child, value) for child in node["children"]]
+        if node["value"] == "join" and arguments[1:] and type(arguments[0]) is str:
+            self._steps_left -= len(arguments[0]) * len(json.as_list(arguments[1])) // 10
+        if node["value"] in ("to_string", "join", "unique", "count_by"):
+            self._within_size(arguments)
+        return self._steps_left >= 0 and _FUNCTIONS.call_function(node["value"], arguments)
+
+    def _within_size(self, value: Any) -> Any:
+        """Parts that a value shares cost nothing until it is written out."""
+        if self._may_outgrow and _bytes_in(value, {}) > self._max_bytes:
+            raise Refusal("select copies the data too many times for its size.")
+        return value
+
+
+def _operands(node: Any) -> list[JsonObject]:
+    """The plain names that stand where a value to compare with, or a separator, belongs."""
+    children = [child for child in node["children"] if isinstance(child, dict)]
+    function = node["value"] if node["type"] == "function_expression" else None
+    own = children[1:2] if node["type"] == "comparator" or function in _TEXT_TESTS else []
+    own += children[:1] if function == "join" else []
+    inner = [operand for child in children for operand in _operands(child)]
+    return [child for child in own if child["type"] == "field"] + inner
+
+
+def _cost(value: Any, node: Any) -> int:
+    if node["type"] == "literal":
+        return len(json.encode(value)) // 10
+    return len(value) // 10 if isinstance(value, str) else len(json.as_list(value))
+
+
+def _bytes_in(value: Any, known: dict[int, int]) -> int:
+    if not isinstance(value, list | dict):
+        return len(value) if isinstance(value, str) else 1
+    if id(value) not in known:
+        parts = value if isinstance(value, list) else [*value, *value.values()]
+        known[id(value)] = 1 + sum(_bytes_in(part, known) for part in parts)
+    return known[id(value)]

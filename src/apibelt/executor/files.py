@@ -1,0 +1,290 @@
+"""Moves files between calls, handles and the folder, so that their content enters no context."""
+
+import mimetypes
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from email.message import Message
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from msgspec import structs
+
+from apibelt.converters.responses.csv import to_csv
+from apibelt.converters.responses.decode import decode
+from apibelt.converters.responses.embedded import embedded_files, from_base64, says_base64
+from apibelt.converters.responses.notes import masked
+from apibelt.converters.responses.render import Window
+from apibelt.converters.tools.tool import Tool
+from apibelt.core import json
+from apibelt.core.concurrency import in_thread, off_loop
+from apibelt.core.errors import Refusal
+from apibelt.core.json import JsonObject, JsonPath
+from apibelt.core.secrets import Secrets
+from apibelt.core.text import clip
+from apibelt.core.types import File
+from apibelt.executor.arguments.files import files_in, source_of, written_file
+from apibelt.executor.calls import (
+    Arguments,
+    Call,
+    Caller,
+    Content,
+    Door,
+    Origin,
+    Outcome,
+    PreparedCall,
+    Raw,
+    ResolvedCall,
+)
+from apibelt.executor.folder import Folder, file_of
+from apibelt.executor.handles import HANDLE, Handles
+from apibelt.executor.pages import read_pages
+from apibelt.net.body import MAX_RESPONSE_BYTES
+from apibelt.net.media_types import essence, kind_of
+
+# Data of unknown size counts as this large, so that it is written in a thread.
+_LARGE = 1_000_000
+
+
+class Files:
+    """Opens the files that a call sends, and saves or keeps those that come back."""
+
+    def __init__(self, handles: Handles) -> None:
+        self._handles = handles
+
+    async def opened(self, resolved: ResolvedCall, arguments: Arguments) -> Arguments:
+        """The arguments with a `File` for each file. A name to save under is checked too."""
+        call, sent = resolved.call, arguments.sent
+        try:
+            if call.view and call.view.save_as:
+                folder, name = _destination(call.caller, call.view.save_as)
+                folder.unused(name)
+        except Refusal as refusal:
+            raise Refusal(f"Nothing was sent: {refusal}") from None
+        signature = resolved.tool.signature
+        if resolved.service.is_local or not (signature.body or call.caller.attached):
+            return arguments
+        found = await off_loop(arguments.size * 20, lambda: list(files_in(sent, signature)))
+        size = arguments.size
+        for path, given in found:
+            file = await self._argument(given, path, call.caller)
+            sent = json.replace_at(sent, path, file)
+            size += file.size
+            with suppress(LookupError):  # A file among the fixed arguments is not on record.
+                record = resolved.record
+                record.arguments = json.replace_at(record.arguments, path, file.describe())
+        return structs.replace(arguments, sent=sent, size=size)
+
+    async def read(self, name: str, prepared: PreparedCall) -> Content:
+        """What a handle stands for, or what a file in the folder holds."""
+        caller = prepared.call.caller
+        if not HANDLE.fullmatch(name):
+            file = await in_thread(file_of, folder_of(caller).existing(name))
+            return await content_of(file, prepared.secrets, None)
+        stored = await self._handles.recall(name, caller)
+        if stored.file is None:
+            return stored.content(name)
+        file = await self._handles.open(name, stored)
+        return await content_of(file, prepared.secrets, stored.origin)
+
+    async def save(self, name: str, value: Any, prepared: PreparedCall) -> JsonObject:
+        """Saves data, bytes or a file result in the folder, and describes the new file."""
+        origin = Origin(prepared.tool.name, prepared.login.credentials.owners)
+        content = Content(value, size=_LARGE, origin=origin)
+        described = json.as_object(json.as_object(value).get("file", value))
+        if "sha256" in described and isinstance(described.get("handle"), str):
+            content = await self.read(described["handle"], prepared)
+        saved: JsonObject = (await self.saved(content, name, prepared.call.caller)).data
+        return saved
+
+    async def saved(self, content: Content, save_as: str | Path, caller: Caller) -> Content:
+        """Saves the content. What stands for it then keeps its notes, such as of further pages."""
+        folder, name = _destination(caller, save_as)
+
+        def save() -> tuple[File, JsonObject]:
+            written, content_type, about = _as_file(content, name)
+            return file_of(folder.add(name, written), name, content_type), about
+
+        file, about = await in_thread(save)
+        described = await self._handles.keep_file(file, content.origin)
+        if (content.page and content.page.has_more) or "more_pages" in content.notes:
+            about["incomplete"] = 'The file lacks the later pages. Save with pages="all".'
+        return structs.replace(
+            content,
+            data={"file": described},
+            notes=content.notes | about,
+            readable=None,
+            images=(),
+            is_text=False,
+            file=described,
+            raw=None,
+            window=content.window or Window(),
+            whole=content.whole if content.window else content.readable or content.data,
+        )
+
+    async def with_file(self, content: Content) -> Content:
+        """Gives a handle to content that is bytes."""
+        raw = content.raw or Raw(content.data, "")
+        content_type = content.images[0].media_type if content.images else raw.content_type
+        name = raw.filename or _name_of(content.outcome, content_type)
+        source = raw.content if isinstance(raw.content, Path) else content.data
+        file = await off_loop(content.size, lambda: file_of(source, name, content_type))
+        return structs.replace(content, file=await self._handles.keep_file(file, content.origin))
+
+    async def attach(self, content: bytes | Path, filename: str, owners: tuple[str, ...]) -> str:
+        file = await in_thread(file_of, content, filename)
+        if isinstance(file.content, bytes) and file.size > MAX_RESPONSE_BYTES:
+            raise Refusal(f"Attach over {MAX_RESPONSE_BYTES // 10**6} MB as a Path, not as bytes.")
+        return str((await self._handles.keep_file(file, Origin("", owners)))["handle"])
+
+    async def without_base64(self, data: Any, content: Content) -> Any:
+        """The data with a file in place of each long base64 string."""
+        for path, decoded in await off_loop(content.size, partial(embedded_files, data)):
+            holder = json.as_object(_at(data, path[:-1]))
+            name = json.as_text(holder.get("filename") or holder.get("name"))
+            file = file_of(decoded, _base_name(name) or "file")
+            described = await self._handles.keep_file(file, content.origin)
+            data = json.replace_at(data, path, {"file": described})
+        return data
+
+    async def _argument(self, given: JsonObject, path: JsonPath, caller: Caller) -> File:
+        source = source_of(given, path)
+        if source not in ("handle", "path"):
+            return await off_loop(len(given[source]), lambda: written_file(given, path))
+        try:
+            if source == "path":
+                file = await in_thread(file_of, folder_of(caller).existing(given["path"]))
+            else:
+                file = await self._of_handle(given["handle"], caller)
+        except Refusal as refusal:
+            raise Refusal(f"Nothing was sent: {json.dotted(path)}: {refusal}") from None
+        named = {key: given[key] for key in ("filename", "content_type") if given.get(key)}
+        return replace(file, **named)
+
+    async def _of_handle(self, handle: str, caller: Caller) -> File:
+        if given := caller.attached.get(handle):
+            return await in_thread(file_of, given)
+        stored = await self._handles.recall(handle, caller)
+        if stored.file:
+            return await self._handles.open(handle, stored)
+        if stored.next_page or not stored.notes.keys().isdisjoint(("more_pages", "incomplete")):
+            raise Refusal("that handle holds only a part of its data. Save all pages to a file.")
+        written, content_type, _ = _as_file(stored.content(handle), "")
+        return file_of(written, f"result{mimetypes.guess_extension(content_type)}", content_type)
+
+
+def download_path(call: Call, tool: Tool) -> Path | None:
+    """Where a large response may go as it arrives, if the call saves it as it is."""
+    view = call.view
+    if not (view and view.save_as) or view.select or call.select or tool.rule.select:
+        return None
+    return _destination(call.caller, view.save_as)[0].temporary() if call.pages == 1 else None
+
+
+async def read_outcome(prepared: PreparedCall, outcome: Outcome, run: Door) -> Content:
+    """An outcome's content, together with the bytes that it was read from."""
+    if (response := outcome.response) is None:
+        return await read_pages(prepared, outcome, run)
+    content_type, path = essence(response.headers.get("content-type", "")), response.file
+    # JSON is read back, because only its content can tell whether there are more pages.
+    if path and kind_of(content_type) == "json" and path.stat().st_size <= MAX_RESPONSE_BYTES:
+        response = replace(response, body=await in_thread(path.read_bytes), file=None)
+        outcome = structs.replace(outcome, response=response)
+    content = await read_pages(prepared, outcome, run)
+    if content.size != len(response.body) or not (response.file or response.body):
+        return content
+    return structs.replace(content, raw=Raw(response.file or response.body, content_type))
+
+
+def _destination(caller: Caller, save_as: str | Path) -> tuple[Folder, str]:
+    if isinstance(save_as, Path):
+        return Folder(save_as.parent), save_as.name
+    return folder_of(caller), save_as
+
+
+def folder_of(caller: Caller) -> Folder:
+    if caller.folder is None:
+        raise Refusal("there is no folder for files. Tell the user that it needs files=.")
+    return caller.folder
+
+
+async def content_of(file: File, secrets: Secrets, origin: Origin | None) -> Content:
+    """A file as data or text, where it is either."""
+
+    def read() -> Content:
+        raw = Raw(file.content, file.content_type, file.filename)
+        whole = Content(b"", size=file.size, origin=origin, raw=raw)
+        if file.size > MAX_RESPONSE_BYTES:
+            too_large = f"It is over {MAX_RESPONSE_BYTES // 10**6} MB, so it can only be passed on."
+            return structs.replace(whole, notes={"incomplete": too_large})
+        body = file.content if isinstance(file.content, bytes) else file.content.read_bytes()
+        decoded = decode(body, file.content_type, is_error=False, is_complete=True)
+        data = decoded.readable if decoded.is_text else decoded.data
+        readable = None if decoded.is_text else masked(decoded.readable, secrets)
+        return structs.replace(
+            whole,
+            data=masked(data, secrets),
+            notes=decoded.notes,
+            readable=readable,
+            images=decoded.images,
+        )
+
+    return await off_loop(file.size, read)
+
+
+def with_handles(value: Any, attached: dict[str, bytes | Path]) -> Any:
+    """Python's bytes and paths become handles that only this call knows."""
+    if isinstance(value, bytes | Path):
+        handle = f"given-{len(attached)}"
+        attached[handle] = value
+        return {"handle": handle}
+    if isinstance(value, Mapping):
+        return {key: with_handles(field, attached) for key, field in value.items()}
+    return [with_handles(item, attached) for item in value] if isinstance(value, list) else value
+
+
+def _as_file(content: Content, name: str) -> tuple[bytes | Path, str, JsonObject]:
+    """What to write, its media type, and what else to say about it."""
+    data, is_csv = content.data, name.lower().endswith(".csv")
+    if (raw := content.raw) and not (is_csv and isinstance(data, list | dict)):
+        if content.outcome and isinstance(raw.content, bytes):
+            return masked(raw.content, content.outcome.secrets), raw.content_type, {}
+        return raw.content, raw.content_type, {}
+    if isinstance(data, bytes):
+        return data, "", {}
+    if isinstance(data, str) and (decoded := from_base64(data, is_said=_is_content(content))):
+        return decoded, "", {"decoded_from": "base64"}
+    if is_csv:
+        written, rows = to_csv(data)
+        return written, "text/csv", {"rows": rows}
+    if isinstance(data, str):
+        return data.encode(), mimetypes.guess_type(name)[0] or "text/plain", {}
+    return json.encode(data), "application/json", {"rows": len(data)} if type(data) is list else {}
+
+
+def _is_content(content: Content) -> bool:
+    """Whether the selected text is the `content` of an object that says it is base64."""
+    return says_base64(content.whole) and content.whole.get("content") is content.data
+
+
+def _name_of(outcome: Outcome | None, content_type: str) -> str:
+    header, response = Message(), outcome.response if outcome else None
+    header["content-disposition"] = (
+        response.headers.get("content-disposition", "") if response else ""
+    )
+    name = header.get_filename() or (unquote(urlsplit(response.url).path) if response else "")
+    name = _base_name(name) or "file"
+    return name if "." in name else name + (mimetypes.guess_extension(essence(content_type)) or "")
+
+
+def _base_name(name: str) -> str:
+    last = name.replace("\\", "/").rpartition("/")[2].lstrip(".")
+    return clip("".join(filter(str.isprintable, last)), 100)
+
+
+def _at(data: Any, path: JsonPath) -> Any:
+    for step in path:
+        data = data[step]
+    return data

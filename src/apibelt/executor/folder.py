@@ -1,0 +1,117 @@
+"""The one folder that a model may read from and add to, and the reading of a file."""
+
+import hashlib
+import mimetypes
+import os
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from propcache.api import cached_property
+
+from apibelt.core.errors import Refusal, did_you_mean
+from apibelt.core.text import clip
+from apibelt.core.types import File
+from apibelt.net.body import MAX_SAVED_BYTES
+from apibelt.options import FilePath
+
+# A larger file stays on disk, and is streamed from there.
+_MAX_BYTES_IN_MEMORY = 8_000_000
+_MAX_PATH_CHARS = 1000
+# Besides control characters, these would name a drive, a stream or a folder on Windows.
+_FORBIDDEN = re.compile(r"[\x00-\x1f\x7f\\:\ud800-\udfff]")
+_ALLOWED = "Give a relative path such as out/report.csv, with no part that starts with a dot."
+
+
+class Folder:
+    """No path leaves it or names a dot file, and no file in it is ever replaced."""
+
+    def __init__(self, path: FilePath) -> None:
+        self._path = path
+
+    @cached_property
+    def _root(self) -> Path:
+        return Path(self._path).expanduser().resolve()
+
+    def existing(self, name: str) -> Path:
+        path = self._inside(name)
+        if not os.path.isfile(path):
+            visible = [each for each in self._listing(path.parent) if not each.startswith(".")]
+            there = f" There is: {clip(', '.join(sorted(visible)), 300) or 'nothing'}."
+            raise Refusal(
+                f"the folder has no file {name!r}.{did_you_mean(path.name, visible) or there}"
+            )
+        return path
+
+    def unused(self, name: str) -> Path:
+        path = self._inside(name)
+        if os.path.lexists(self._root / name) or os.path.lexists(path):
+            raise Refusal(f"{name!r} exists, and nothing is overwritten. Choose another name.")
+        return path
+
+    def temporary(self) -> Path:
+        """Where a file is written until it is complete. No model can name it."""
+        with suppress(OSError):  # Writing there will give the reason.
+            self._root.mkdir(parents=True, exist_ok=True)
+        return self._root / f".apibelt-{os.urandom(8).hex()}"
+
+    def add(self, name: str, content: bytes | Path) -> Path:
+        """The file appears complete or not at all."""
+        path, is_ours = self.unused(name), False
+        is_download = isinstance(content, Path) and content.name.startswith(".apibelt-")
+        draft = content if isinstance(content, Path) and is_download else self.temporary()
+        try:
+            if isinstance(content, bytes):
+                draft.write_bytes(content)
+            elif not is_download:
+                shutil.copyfile(content, draft)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch(exist_ok=False)  # This claims the name, even against another process.
+            is_ours = True
+            draft.replace(path)
+        except OSError as error:
+            if is_ours:
+                path.unlink()
+            raise Refusal(f"{name!r} could not be saved: {error.strerror}.") from None
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+        return path
+
+    def _inside(self, name: str) -> Path:
+        parts = [part for part in name.split("/") if part != "."]
+        is_plain = parts and all(part.strip() and part[0] != "." for part in parts)
+        if not is_plain or len(name) > _MAX_PATH_CHARS or _FORBIDDEN.search(name):
+            raise Refusal(f"{clip(name, 200)!r} is not a path inside the folder. {_ALLOWED}")
+        path = Path(os.path.realpath(self._root.joinpath(*parts)))
+        is_inside = path != self._root and path.is_relative_to(self._root)
+        if not is_inside or any(part[0] == "." for part in path.relative_to(self._root).parts):
+            raise Refusal(f"{name!r} is a link that leads out of the folder, or to a dot file.")
+        return path
+
+    @staticmethod
+    def _listing(folder: Path) -> list[str]:
+        with suppress(OSError):
+            return os.listdir(folder)[:1000]
+        return []
+
+
+def file_of(content: bytes | Path, filename: str = "", content_type: str = "") -> File:
+    """Raises `Refusal` for a file that cannot be read, or is too large."""
+    if isinstance(content, bytes):
+        size, digest = len(content), hashlib.sha256(content)
+    else:
+        filename = filename or content.name
+        try:
+            if (size := content.stat().st_size) <= _MAX_BYTES_IN_MEMORY:
+                return file_of(content.read_bytes(), filename, content_type)
+            if size > MAX_SAVED_BYTES:
+                raise Refusal(f"{filename} passes the limit of {MAX_SAVED_BYTES // 10**9} GB.")
+            with content.open("rb") as opened:
+                digest = hashlib.file_digest(opened, "sha256")
+        except OSError as error:
+            raise Refusal(f"{filename} cannot be read: {error.strerror}.") from None
+        content = content.resolve()
+    content_type = content_type or mimetypes.guess_type(filename)[0] or "application/octet-stream"
+    return File(filename, content_type, size, digest.hexdigest(), content)
