@@ -60,10 +60,7 @@ def test_messages_alone_lead_to_all_120_issues(api):
         shown = shown if isinstance(shown, dict) else {"data": shown}
         numbers += [issue["number"] for issue in shown["data"]]
         totals.add(shown.get("total"))
-        if "read_result" in shown:
-            call = "read_result", shown["read_result"]
-        else:
-            call = "next_page" in shown and tuple(shown["next_page"].values())
+        call = "next_page" in shown and tuple(shown["next_page"].values())
     assert numbers == list(range(120, 0, -1))
     assert 120 in totals
 
@@ -78,7 +75,7 @@ def test_a_megabyte_file_stays_within_the_limit(api):
     repo = new_repository(api, "large") | {"filepath": "large.txt"}
     text = "0123456789abcde\n" * 65536
     ask(api, "repoCreateFile", **repo, body={"content": base64.b64encode(text.encode()).decode()})
-    assert "of 1,398,104 characters" in ask(api, "repoGetContents", **repo)
+    assert json.loads(ask(api, "repoGetContents", **repo))["content"]["file"]["size"] == len(text)
     shown = json.loads(ask(api, "repoGetRawFile", **repo))
     following = json.loads(ask(api, "read_result", **shown["read_result"]))
     assert text.startswith(shown["data"] + following["data"])

@@ -1,28 +1,15 @@
 import json
-import os
 
 import pytest
 
 import apibelt
-from tests.support.programs import need, running
+from tests.support.programs import need, prefect_server, running
 from tests.support.servers import free_port
 
 
 @pytest.fixture(scope="module")
 def prefect(tmp_path_factory):
-    port = free_port()
-    url = f"http://127.0.0.1:{port}/api"
-    settings = {
-        "PREFECT_HOME": str(tmp_path_factory.mktemp("prefect")),
-        "PREFECT_API_URL": url,
-        "PREFECT_SERVER_API_AUTH_STRING": "admin:test-pass",
-        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-        "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-        "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
-        "DO_NOT_TRACK": "1",
-    }
-    words = f"server start --host 127.0.0.1 --port {port} --no-ui --no-services".split()
-    with running([need("prefect"), *words], port, env=os.environ | settings):
+    with prefect_server(tmp_path_factory.mktemp("prefect")) as url:
         yield url
 
 

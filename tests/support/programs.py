@@ -113,3 +113,22 @@ def gitea_server():
             )
             token = admin("generate-access-token --scopes all --raw").split()[-1]
             yield Gitea(f"http://127.0.0.1:{port}", token)
+
+
+@contextlib.contextmanager
+def prefect_server(home):
+    """Gives the URL of its API, which takes the login admin:test-pass."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}/api"
+    settings = {
+        "PREFECT_HOME": str(home),
+        "PREFECT_API_URL": url,
+        "PREFECT_SERVER_API_AUTH_STRING": "admin:test-pass",
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+        "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+        "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+        "DO_NOT_TRACK": "1",
+    }
+    words = f"server start --host 127.0.0.1 --port {port} --no-ui --no-services".split()
+    with running([need("prefect"), *words], port, env=os.environ | settings):
+        yield url
