@@ -62,7 +62,7 @@ class Toolbox:
         self._http = Http(options.get("client"))
         self._store = open_store(options.get("store"))
         self._auth = Authenticator(self._http)
-        self._registry = Registry(self._portal)
+        self._registry = Registry(self._portal, self._auth.pool)
         self._pipeline = Pipeline(self._settings, self._auth, self._store)
         built_ins = [SEARCH_TOOLS, DESCRIBE_TOOL, CALL_TOOL, READ_RESULT]
         if self._settings["code"]:
@@ -138,7 +138,6 @@ class Toolbox:
         if given.keys().isdisjoint(("function", "method", "url")):
             return partial(self.register, *what, **options)
         service = registered_service(given, self._http)
-        self._auth.secrets |= service.connection.secrets
         self._registry.put(service)
         return function or next(iter(service.tools.values()))
 

@@ -289,8 +289,8 @@ def test_a_secret_is_masked_however_it_is_escaped(secret):
         assert Secrets([secret]).occur_in(json.dumps(escape(secret), ensure_ascii=False).encode())
 
 
-def test_masking_leaves_short_secrets_names_and_ordinary_headers_alone(load, server):
-    server.answer = {"user": "annabelle-lee", "pin": "short", "team": "platform-team"}
+def test_masking_leaves_user_names_and_ordinary_headers_alone(load, server):
+    server.answer = {"user": "annabelle-lee", "size": "shorter", "team": "platform-team"}
     api = load(
         auth=("annabelle-lee", "short"),
         headers={"X-Project-Key": "platform-team", "Cookie": "team=platform-team"},

@@ -20,6 +20,8 @@ from apibelt.options import ServiceOptions, declared
 
 
 class Connection:
+    """A service's base URL, credentials and limits."""
+
     def __init__(
         self,
         name: str,
@@ -84,7 +86,7 @@ class Connection:
     def pin(self, document: Document, bases: list[str]) -> None:
         credentials.check_auth(self.auth, document.schemes)
         own = credentials.secrets_of(self.auth, self.headers, document.schemes)
-        self.secrets = Secrets(own + secrets_in_query(self.base_url or ""))
+        self.secrets |= Secrets(own + secrets_in_query(self.base_url or ""))
         if self._origins is None:
             self._origins = frozenset(map(origin_of, bases))
             main = self.base_among(document, document.servers) or next(iter(bases), self.name)
@@ -167,7 +169,7 @@ def _join(base: str, server: str) -> str:
             and "://" not in server
             and re.match(r"[\w-]+\.[\w.-]*[a-z]{2}(:\d+)?(/|$)", server)
         ):
-            server = f"//{server}"  # a host name without its scheme
+            server = f"//{server}"  # It is a host name without its scheme.
         return without_login(urljoin(base, server or "/"))
     except ValueError:
         return ""

@@ -1,4 +1,4 @@
-"""The forms that `auth` and `headers` can take, and what identifies and masks them."""
+"""Checks the forms of `auth` and `headers`, and finds their identity and their secrets."""
 
 import base64
 import inspect
@@ -13,6 +13,7 @@ from apibelt.auth.oauth2 import OAuth2
 from apibelt.core.concurrency import call_back
 from apibelt.core.errors import Error, did_you_mean
 from apibelt.core.secrets import Secrets, digest, is_secret_name, is_secret_pair
+from apibelt.net.httpx_transport import library_of
 from apibelt.net.models import basic_token, checked_header
 from apibelt.openapi.inputs import HTTP_TOKEN
 from apibelt.openapi.model import Scheme
@@ -27,12 +28,12 @@ _TRACING_HEADERS = re.compile(
 
 @dataclass(slots=True)
 class Credentials:
-    """What one caller has for one service, with every callable asked for its value."""
+    """What one caller logs in to one service with, after each auth function has been called."""
 
     auth: Any = field(repr=False)
     headers: dict[str, str] = field(repr=False)
     identity: str
-    """Tells callers apart, and shows nothing about them."""
+    """A digest that tells callers apart."""
     secrets: Secrets
     is_opaque: bool
     """Whether an auth object decides, for each request, whose it is."""
@@ -48,7 +49,7 @@ class Credentials:
 
 
 class Identities:
-    """Names auth objects and functions, whose credentials cannot be looked at."""
+    """Gives a random name to each auth object or function, since its credential is hidden."""
 
     def __init__(self) -> None:
         self._names: WeakKeyDictionary[Any, bytes] = WeakKeyDictionary()
@@ -63,7 +64,7 @@ class Identities:
         try:  # A bound method is made anew on each use, so its object stands for it.
             name = self._names.setdefault(getattr(auth, "__self__", auth), os.urandom(16))
             return name, getattr(auth, "__name__", "")
-        except TypeError:  # it cannot be hashed
+        except TypeError:  # It cannot be hashed.
             return id(auth), repr(auth)
 
 
@@ -127,8 +128,9 @@ def secrets_of(auth: Any, headers: Mapping[str, str], schemes: Mapping[str, Sche
         if isinstance(value, str):
             texts += [value.strip(), basic_token(value.strip())]
         elif is_pair(value):
-            # Some APIs take the key as the user name, with no password.
-            texts += [value[1] or value[0], basic_token(f"{value[0]}:{value[1]}")]
+            # Some APIs take the key as the user name, with no password or a mere "x".
+            user, password = value
+            texts += [password if len(password) > 1 else user, basic_token(f"{user}:{password}")]
         elif isinstance(value, OAuth2):
             texts += value.secrets
     return texts + [text.partition(" ")[2] for text in texts]
@@ -142,9 +144,11 @@ async def provided(auth: Any) -> Any:
     """`auth` with each callable replaced by what it returns now."""
     if isinstance(auth, Mapping):
         return {name: await provided(value) for name, value in auth.items()}
-    if (login := getattr(auth, "_auth_header", "")).startswith("Basic "):
-        # An HTTP client's BasicAuth, opened so that its password can be masked.
-        return tuple(base64.b64decode(login[6:]).decode().split(":", 1))
+    if (library := library_of(auth)) and type(auth) is library.BasicAuth:
+        # Its flow only sets a header. As a pair, its password can be masked and its reads cached.
+        signed = next(auth.auth_flow(library.Request("GET", "/")))
+        login = signed.headers["Authorization"].removeprefix("Basic ")
+        return tuple(base64.b64decode(login).decode().split(":", 1))
     if not is_provider(auth):
         return auth
     try:
@@ -157,7 +161,7 @@ async def provided(auth: Any) -> Any:
 
 
 def signs_requests(auth: Any) -> bool:
-    """An HTTP client's auth object, or a function that takes a request."""
+    """Whether it is an HTTP client's auth object, or a function that takes a request."""
     if hasattr(auth, "async_auth_flow"):
         return True
     try:
@@ -165,7 +169,7 @@ def signs_requests(auth: Any) -> bool:
             inspect.signature(auth).bind()
     except TypeError:
         return True
-    except ValueError:  # a built-in that has no signature
+    except ValueError:  # A built-in function may have no signature.
         pass
     return False
 

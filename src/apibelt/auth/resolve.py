@@ -1,4 +1,4 @@
-"""Decides whose credentials a call runs on."""
+"""Decides whose credentials a call uses: the caller's own, or the service's."""
 
 import asyncio
 import time
@@ -13,7 +13,7 @@ from apibelt.auth.credentials import Credentials, Identities
 from apibelt.auth.oauth2 import OAuth2
 from apibelt.auth.schemes import Placement, place
 from apibelt.core.errors import Refusal
-from apibelt.core.secrets import Secrets, digest, secrets_in_query
+from apibelt.core.secrets import SecretPool, Secrets, digest, secrets_in_query
 from apibelt.net.client import Http
 from apibelt.net.models import Failure, Request, Response, with_headers
 from apibelt.openapi.model import Scheme
@@ -66,8 +66,9 @@ class Authenticator:
     def __init__(self, http: Http) -> None:
         self.http = http
         self._identities = Identities()
-        self.secrets = Secrets()
-        """Every secret that the toolbox was configured with."""
+        self.pool = SecretPool()
+        self.secrets = self.pool.secrets
+        """The secrets of all live services."""
 
     async def login(self, target: Target, own: Own, deadline: float) -> Login:
         connection = target.connection
@@ -162,7 +163,9 @@ class Authenticator:
         headers = with_headers(found.headers, placed.headers)
         placed.headers = with_headers(headers, own.headers.get(target.connection.name, {}))
         tokens = Secrets(secret for client, _ in placed.tokens for secret in client.secrets)
-        return Login(found, placed, found.secrets | tokens, own.is_required)
+        return Login(
+            found, placed, found.secrets | target.connection.secrets | tokens, own.is_required
+        )
 
     async def _token(
         self, connection: Connection, deadline: float, client: OAuth2, scheme: Scheme

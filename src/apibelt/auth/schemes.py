@@ -94,7 +94,7 @@ def _add(placement: Placement, scheme: Scheme, value: Any) -> None:
         and re.fullmatch(r"[A-Za-z][\w-]* \S.*", text)
         and (scheme.kind != "basic" or text.startswith("Basic "))
     ):
-        pass  # it brings its own prefix
+        pass  # It brings its own prefix.
     elif scheme.kind == "basic" or (is_pair(value) and is_login):
         text = "Basic " + basic_token(text)
     else:

@@ -3,19 +3,38 @@
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 from urllib.parse import parse_qsl
 
 MASK = "***"
-# Searching for anything shorter would find it in ordinary data, and corrupt that.
-MIN_SEARCHED_LENGTH = 8
 
+# A shorter secret could turn up by chance, as a number or among a file's bytes.
+_SHORT_CHARS = 8
+# A secret of this length is no part of another word, unless it is only letters or only digits.
+_LONG_CHARS = 12
+_LONGEST_WORD = 20
 _END_CHARS = 60
 _LONGEST_ESCAPE = 20
+# With more secrets than this, it is quicker to split a text into tokens than to search for each.
+_FEW_SECRETS = 24
+
 _NEVER_ESCAPED = re.compile(r"[A-Za-z0-9_-]+")
 _ESCAPABLE = re.compile(r"\\+|[^A-Za-z0-9_-]")
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
+_SEPARATORS_AS_SPACES = bytes(
+    byte if _NEVER_ESCAPED.match(chr(byte)) else 32 for byte in range(256)
+)
+_ESCAPES = {b"%": rb"%(?:25)?[0-9A-Fa-f]{2}", b"\\": rb"\\(?:u[0-9A-Fa-f]{4}|[nrt])"}
+_CHUNK = re.compile(rb"(?s).{1,200000}[\w-]*")
+
+# Scripts such as Chinese put no space between words, so their letters do not continue a word.
+_LETTER = r"[0-9a-z\u00c0-\u052f]"
+_NO_ESCAPE = r"(?<!\\[nrt])(?<!%[0-9a-f]{2})(?<!%25[0-9a-f]{2})(?<!\\u[0-9a-f]{4})"
+_IN_WORD = re.compile(rf"(?<={_LETTER}){_NO_ESCAPE}{_LETTER}", re.IGNORECASE)
+_IN_COMPOUND = re.compile(rf"(?<={_LETTER})[-_.]{_LETTER}|(?<={_LETTER}[-_.]){_LETTER}", re.I)
+
 _SECRET_NAME = re.compile(
     r"pass(word|wd|phrase|code)|secret|credential|authorization|cookie|signature|jwt"
     r"|(api|app|access|private|subscription|license|functions|master|admin)[-_ ]?key"
@@ -25,6 +44,9 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 
+_Index = dict[bytes, Counter[str]]
+"""Secrets by their longest part that no escaping changes, which is quick to look for."""
+
 
 def is_secret_name(name: str) -> bool:
     """Whether a header or field of this name usually holds a secret."""
@@ -32,7 +54,7 @@ def is_secret_name(name: str) -> bool:
 
 
 def is_secret_pair(name: str, value: str) -> bool:
-    """For a parameter or cookie that the user set. Under these vague names only a long one is."""
+    """Whether a parameter or cookie is a secret. Under a vague name, only a long value is."""
     is_vague = re.search(r"^(key|appid|sig|code|ak)$|sess|auth|token", name, re.IGNORECASE)
     return is_secret_name(name) or bool(is_vague and len(value) >= 12)
 
@@ -49,53 +71,136 @@ def digest(*parts: object) -> str:
 
 
 class Secrets:
-    """Known secrets, however a server that echoes one escapes its characters."""
+    """Masks known secrets as whole tokens, however a server that echoes one escapes it."""
 
-    __slots__ = ("_known",)
+    __slots__ = ("_index", "_own", "_pools")
 
-    def __init__(
-        self, secrets: Iterable[str] = (), least_length: int = MIN_SEARCHED_LENGTH
-    ) -> None:
-        self._known = {
-            secret: max(_NEVER_ESCAPED.findall(secret), key=len, default="")
-            for secret in secrets
-            if len(secret) >= least_length
-        }
-        """Each with its longest part that has one spelling, which is quick to look for."""
+    def __init__(self, secrets: Iterable[str] = (), least_length: int = 4) -> None:
+        self._own = frozenset(secret for secret in secrets if len(secret) >= least_length)
+        self._pools: frozenset[SecretPool] = frozenset()
+        self._index: _Index = {}
+        for secret in self._own:
+            _enter(self._index, secret)
 
     def __or__(self, other: "Secrets") -> "Secrets":
-        if other._known.keys() <= self._known.keys():
-            return self
         union = Secrets()
-        union._known = self._known | other._known
+        if other._own <= self._own:
+            union._own, union._index = self._own, self._index
+        elif self._own <= other._own:
+            union._own, union._index = other._own, other._index
+        else:
+            union = Secrets(self._own | other._own, least_length=1)
+        union._pools = self._pools | other._pools
         return union
 
     def __bool__(self) -> bool:
-        return bool(self._known)
+        return bool(self._own) or any(pool.index for pool in self._pools)
 
     def occur_in(self, data: bytes) -> bool:
-        is_likely = any(part.encode() in data for part in self._known.values())
-        return is_likely and self.mask_data(data) != data
+        likely = self._likely(data)
+        text = data.decode(errors="surrogateescape") if likely else ""
+        return _without(likely, text) != text
 
     def mask(self, text: str) -> str:
-        likely = [secret for secret, part in self._known.items() if part in text]
-        for secret in sorted(likely, key=len, reverse=True):
-            text = text.replace(secret, MASK)
-            if len(secret) < len(text) and not _NEVER_ESCAPED.fullmatch(secret):
-                text = re.sub(_pattern_for(secret), MASK, text)
-        return text
+        return _without(self._likely(text.encode(errors="replace")), text)
 
     def mask_data(self, data: Any) -> Any:
-        """A copy of parsed data with the secrets masked, which leaves it well-formed."""
+        """A copy of parsed data with the secrets masked, which keeps its structure."""
         if isinstance(data, str):
             return self.mask(data)
         if isinstance(data, dict):
-            return {self.mask(key): self.mask_data(value) for key, value in data.items()}
+            return {self._mask_name(name): self.mask_data(value) for name, value in data.items()}
         if isinstance(data, list):
             return [self.mask_data(item) for item in data]
         if isinstance(data, bytes):
-            return self.mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-        return MASK if type(data) is int and str(data) in self._known else data
+            long = [secret for secret in self._likely(data) if len(secret) >= _SHORT_CHARS]
+            text = _without(long, data.decode(errors="surrogateescape"))
+            return text.encode(errors="surrogateescape")
+        is_long_number = type(data) is int and data >= 10 ** (_SHORT_CHARS - 1)
+        return MASK if is_long_number and self.mask(str(data)) == MASK else data
+
+    def _mask_name(self, name: str) -> str:
+        """A password such as "status" must not rename the fields of every response."""
+        likely = self._likely(name.encode(errors="replace"))
+        return (
+            _without([each for each in likely if not _is_ordinary(each)], name) if likely else name
+        )
+
+    def _likely(self, data: bytes) -> set[str]:
+        likely = _look_up(self._index, data)
+        for pool in self._pools:
+            likely |= _look_up(pool.index, data)
+        return likely
+
+
+class SecretPool:
+    """The secrets of owners that come and go. Masking costs the same however many there are."""
+
+    def __init__(self) -> None:
+        self.index: _Index = {}
+        self.secrets = Secrets()
+        """Masks what the pool holds at the time of masking."""
+        self.secrets._pools = frozenset([self])
+        self._by_owner: dict[str, list[str]] = {}
+
+    def put(self, owner: str, secrets: Secrets) -> None:
+        """Replaces an owner's secrets. A short word is left out, as it would mask others' data."""
+        old = self._by_owner.pop(owner, [])
+        new = [each for each in secrets._own if len(each) >= _SHORT_CHARS or not _is_ordinary(each)]
+        if new:
+            self._by_owner[owner] = new
+        for secret in new:
+            _enter(self.index, secret)
+        for secret in old:
+            part = _fixed_part(secret)
+            if left := self.index[part] - Counter([secret]):
+                self.index[part] = left
+            else:
+                del self.index[part]
+
+
+def _enter(index: _Index, secret: str) -> None:
+    index.setdefault(_fixed_part(secret), Counter())[secret] += 1
+
+
+def _fixed_part(secret: str) -> bytes:
+    return str(max(_NEVER_ESCAPED.findall(secret), key=len, default="")).encode()
+
+
+def _look_up(index: _Index, data: bytes) -> set[str]:
+    """The secrets that may occur in `data`. Another thread may change the index meanwhile."""
+    if len(index) <= _FEW_SECRETS:
+        parts = [part for part in list(index) if part in data]
+    else:
+        parts = [b""]  # A secret with no fixed part may be anywhere.
+        for chunk in _CHUNK.findall(data) if len(data) > 200_000 else [data]:
+            for start, escape in _ESCAPES.items():
+                chunk += b" " + re.sub(escape, b" ", chunk) if start in chunk else b""
+            parts += filter(index.__contains__, chunk.translate(_SEPARATORS_AS_SPACES).split())
+    return set().union(*(index.get(part, ()) for part in set(parts))) if parts else set()
+
+
+def _is_ordinary(secret: str) -> bool:
+    """Whether it could as well be a word or a number."""
+    return len(secret) <= _LONGEST_WORD and (secret.isalpha() or secret.isdecimal())
+
+
+def _without(secrets: Iterable[str], text: str) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) < _LONG_CHARS or _is_ordinary(secret):
+            text = re.sub(_pattern_for(secret), _mask_if_whole, text)
+        else:
+            text = text.replace(secret, MASK)
+            if len(secret) < len(text) and not _NEVER_ESCAPED.fullmatch(secret):
+                text = re.sub(_pattern_for(secret), MASK, text)
+    return text
+
+
+def _mask_if_whole(found: re.Match[str]) -> str:
+    """The password "test" is no part of "latest" or "test-plan", nor is "1234" of "0.1234"."""
+    joins = (_IN_WORD, _IN_COMPOUND) if _is_ordinary(found[0]) else (_IN_WORD,)
+    is_part = any(join.match(found.string, edge) for join in joins for edge in found.span())
+    return found[0] if is_part else MASK
 
 
 def _pattern_for(secret: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from apibelt.core.concurrency import Gate, Portal, fork_safe_lock, in_thread
 from apibelt.core.errors import Error, did_you_mean
+from apibelt.core.secrets import SecretPool, Secrets
 from apibelt.discovery.changes import Changes, Listeners, compare
 from apibelt.discovery.service import Service
 from apibelt.discovery.snapshot import Snapshot
@@ -16,12 +17,13 @@ from apibelt.openapi.model import Skipped
 class Registry:
     """Holds the current snapshot, and makes every change to it."""
 
-    def __init__(self, portal: Portal) -> None:
+    def __init__(self, portal: Portal, secrets: SecretPool) -> None:
         self.snapshot = Snapshot()
         self.listeners = Listeners(portal)
         self.follow_config: Callable[[], Awaitable[Changes]] | None = None
         # A registered service stands as its own source.
         self._by_source: dict[Source | Service, dict[str, Service]] = {}
+        self._secrets = secrets
         self._lock = fork_safe_lock()
         self._following_config = Gate()
 
@@ -136,6 +138,8 @@ class Registry:
                 _claim_name(service, taken)
                 updates[service.name] = service
             self.snapshot = before.replacing(updates)
+            for name, live in updates.items():
+                self._secrets.put(name, live.connection.secrets if live else Secrets())
             for source in leaving:
                 self._by_source.pop(source, None)
                 self.listeners.warn(source, {})

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import logging
 import os
+import re
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -19,7 +20,7 @@ from apibelt.core.json import JsonObject
 from apibelt.core.secrets import Secrets
 from apibelt.core.text import clip
 from apibelt.executor.arguments.parse import parse_arguments
-from apibelt.executor.arguments.redact import without_passwords
+from apibelt.executor.arguments.redact import Redactor
 from apibelt.executor.calls import Answer, CallRecord
 from apibelt.executor.folder import file_of
 from apibelt.net.models import status_text
@@ -28,6 +29,7 @@ from apibelt.options import FilePath
 FORMAT_VERSION = 1
 
 _MAX_ERROR_CHARS = 600
+_SESSION_ID = re.compile(r"session[-_]?(id)?$", re.IGNORECASE)
 _log = logging.getLogger("apibelt")
 
 
@@ -114,25 +116,31 @@ def _describe(
     record: CallRecord, event: str, answer: Answer | None = None, seconds: float = 0
 ) -> JsonObject:
     call, tool, request, secrets = record.call, record.tool, record.request, record.secrets
-    arguments, passwords = _redacted_arguments(record)
-    hidden = secrets | Secrets(passwords, least_length=1)
+    redactor = Redactor()
+    arguments = redactor.arguments(_arguments_of(record), tool.signature if tool else None)
+    context = _redacted_context(_as_data(call.caller.context), redactor)
+
+    def redacted(text: str) -> str:
+        """A value that was hidden in one place is hidden wherever else it stands."""
+        text = redactor.data((secrets | Secrets(redactor.found, least_length=1)).mask(text))
+        return Secrets(redactor.found).mask(text)
+
+    hidden = secrets | Secrets(redactor.found, least_length=6)
     line = {
         "version": FORMAT_VERSION,
         "event": event,
         "id": record.id,
         "parent": call.parent,
         "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
-        "context": (secrets | Secrets(passwords, least_length=6)).mask_data(
-            _as_data(call.caller.context)
-        ),
+        "context": hidden.mask_data(context),
         "service": tool and tool.service,
         "tool": secrets.mask(_as_data(call.asked.name))[:200],
         "call_id": _as_data(call.asked.id) or None,
-        "arguments": secrets.mask_data(arguments),
+        "arguments": hidden.mask_data(arguments),
         "risk": tool and tool.risk,
         "decision": record.decision,
         "method": request and request.method,
-        "url": request and hidden.mask(request.url),
+        "url": request and redacted(request.url),
     }
     if answer is None:
         return line
@@ -140,7 +148,7 @@ def _describe(
     return line | {
         "status": answer.result.status,
         "is_error": answer.result.is_error,
-        "error": error and clip(hidden.mask(_as_data(error)), _MAX_ERROR_CHARS),
+        "error": error and clip(redacted(_as_data(error)), _MAX_ERROR_CHARS),
         "wrong_arguments": secrets.mask_data(record.wrong_arguments),
         "duration_ms": round(seconds * 1000, 2),
         "cache": record.cache,
@@ -148,15 +156,23 @@ def _describe(
     }
 
 
-def _redacted_arguments(record: CallRecord) -> tuple[JsonObject | None, list[str]]:
+def _arguments_of(record: CallRecord) -> JsonObject | None:
     """Arguments that failed their check are recorded as they came, if they can be read."""
     try:
-        arguments = record.arguments or parse_arguments(record.call.asked.arguments)[0]
+        arguments: JsonObject = record.arguments or parse_arguments(record.call.asked.arguments)[0]
     except Refusal:
-        return None, []
+        return None
     for path, content in embedded_files(arguments):
         arguments = json.replace_at(arguments, path, file_of(content).describe())
-    return without_passwords(arguments, record.tool.signature if record.tool else None)
+    return arguments
+
+
+def _redacted_context(context: Any, redactor: Redactor) -> Any:
+    """A session's id stays, since an application puts it there to find its records by."""
+    if not isinstance(context, dict):
+        return redactor.data(context)
+    others = {name: value for name, value in context.items() if not _SESSION_ID.search(name)}
+    return context | redactor.data(others)
 
 
 def _error_in(answer: Answer) -> str:

@@ -52,6 +52,7 @@ def build(resolved: ResolvedCall, arguments: Arguments, secrets: Secrets) -> Req
             raise Refusal("The service has moved since. Make the original call again.")
         # A key among the fixed arguments is missing from the link, or masked in it.
         pairs = request.url.partition("?")[2].split("&")
+        secrets |= resolved.service.connection.secrets
         keys = "&".join(pair for pair in pairs if secrets.mask(pair) != pair)
         url = resolve_link(link, link, keys)
         request.url = f"{url}{'&' if '?' in url else '?'}{keys}" if keys else url

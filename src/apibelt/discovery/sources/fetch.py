@@ -143,13 +143,10 @@ class Fetcher:
         if login := login_of(url):
             basic = {"Authorization": f"Basic {basic_token(':'.join(login))}"}
             self._headers = with_headers(basic, self._headers)
-        self.hide(Secrets(secrets_of(login, self._headers, {}) + secrets_in_query(url)))
+        self.secrets = Secrets(secrets_of(login, self._headers, {}) + secrets_in_query(url))
 
     def files(self, connection: Connection | None) -> FileCache:
         return FileCache(lambda request: self._fetch(request, connection))
-
-    def hide(self, secrets: Secrets) -> None:
-        self._authenticator.secrets |= secrets
 
     def explain(self, error: Exception, label: str) -> str:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
@@ -157,7 +154,7 @@ class Fetcher:
         message += "" if cause.endswith((".", "?")) or "\n" in cause else "."
         if isinstance(error, Unreadable) and error.status in (401, 403):
             message += "\nPass source_headers=, or auth= with a base_url on the same origin."
-        return printable(self._authenticator.secrets.mask(message))
+        return printable((self._authenticator.secrets | self.secrets).mask(message))
 
     async def _fetch(self, request: Request, connection: Connection | None) -> Response:
         deadline = time.monotonic() + self._settings["timeout"]

@@ -52,7 +52,7 @@ class FollowedDocument:
             self.problem = self._fetcher.explain(error, self.loader.label)
             self.is_other_file = isinstance(error, NotOpenAPI) and self.service is None
         else:
-            self._fetcher.hide(connection.secrets | self._selection.rules.secrets)
+            connection.secrets |= self._fetcher.secrets | self._selection.rules.secrets
             self.service, self.earlier, self.problem, self.is_other_file = service, None, "", False
         self._built_from = files.version  # last, so that a cancelled attempt is made again
 

@@ -1,0 +1,151 @@
+import json
+import random
+
+import pytest
+
+import apibelt
+from apibelt.core.secrets import SecretPool, Secrets
+from tests.support.documents import NOTES, document, operation, parameter
+from tests.support.servers import Reply
+
+
+@pytest.mark.parametrize(
+    ("secret", "text", "expected"),
+    [
+        ("postgres", "postgresql postgres-15 my_postgres", None),
+        ("postgres", "db://me:postgres@host, postgres.", "db://me:***@host, ***."),
+        ("test", "latest tests test.py testé", None),
+        ("test", "pw%3Dtest \\ntest 密码test错误", "pw%3D*** \\n*** 密码***错误"),
+        ("1234", "12345 0.1234 1234.5 2024-1234 A1234", None),
+        ("1234", "wrong PIN 1234.", "wrong PIN ***."),
+        ("k3y9xQ2", "bad key_k3y9xQ2, not k3y9xQ22", "bad key_***, not k3y9xQ22"),
+        ("a+b/c", "xa+b/c a%2Bb%2Fc", "xa+b/c ***"),
+        ("administrator", "administrators", None),
+        ("91f3c2aa77b0d4e1", "Bearer91f3c2aa77b0d4e1x", "Bearer***x"),
+    ],
+)
+def test_a_secret_is_masked_only_as_a_whole_token(secret, text, expected):
+    assert Secrets([secret]).mask(text) == (expected or text)
+    assert Secrets([secret]).occur_in(text.encode()) == bool(expected)
+
+
+@pytest.mark.parametrize("password", ["test", "1234", "true", "null", "password"])
+def test_a_weak_password_changes_no_number_and_no_field_name(password, load, server):
+    data = {"test": True, "1234": None, "id": 1234, "sum": 0.1234, "password": [1234, "latest"]}
+    server.answer = data | {"said": f"wrong: {password}"}
+    result = load(auth=("ann", password)).call("listNotes")
+    assert result.data == json.loads(result.content) == data | {"said": "wrong: ***"}
+
+
+def test_a_short_secret_leaves_a_files_bytes_alone(load, server):
+    picture = b"\x89PNG\r\n\x1a\n\0ab12\0"
+    server.answer = Reply(picture, headers={"Content-Type": "application/zip"})
+    assert load(auth="ab12").call("listNotes").data == picture
+
+
+def test_a_key_given_as_the_user_name_is_masked(load, server):
+    server.answer = {"key": "k3y9xQ2", "axis": "x"}
+    assert load(auth=("k3y9xQ2", "x")).call("listNotes").data == {"key": "***", "axis": "x"}
+
+
+def test_only_live_services_secrets_are_masked(load, server):
+    server.answer = {"a": "administrator", "b": "tenant-key-77", "c": "test"}
+    api = load()
+    api.add(NOTES, name="a", base_url=server.url, auth=("ann", "administrator"))
+    api.add(NOTES, name="c", base_url=server.url, auth=("ann", "test"))
+    for name in ("b", "twin"):
+        api.add(NOTES, name=name, base_url=server.url, auth="tenant-key-77")
+    api.remove("twin")
+    assert api.call("listNotes").data == {"a": "***", "b": "***", "c": "test"}
+    api.remove("a")
+    api.remove("b")
+    assert api.call("listNotes").data == server.answer
+
+
+def test_a_call_that_outlives_its_service_is_still_masked(load, server):
+    api = load(name="a", auth="tenant-key-77")
+    server.answer = lambda seen: api.remove("a") or {"sent": seen.headers["authorization"]}
+    assert api.call("a_listNotes").data == {"sent": "Bearer ***"}
+
+
+def test_many_secrets_are_found_as_few_are():
+    chance, pool = random.Random(1), SecretPool()
+    secrets = [
+        "".join(chance.choices("abcXYZ0123-_+/=", k=chance.randint(9, 40))) for _ in range(99)
+    ]
+    for secret in [*secrets, "密码密码密码密码"]:
+        pool.put(secret, Secrets([secret]))
+    for secret in [*secrets, "密码密码密码密码"]:
+        before = "x " * chance.choice([0, 99_995]) + chance.choice(["", '"', "a%3D", "\\n", "é "])
+        assert pool.secrets.mask(f"{before}{secret}&") == f"{before}***&"
+        pool.put(secret, Secrets())
+        assert pool.secrets.mask(secret) == secret
+    assert not pool.secrets
+
+
+ANYTHING = document({"POST /a": operation("send", parameter("q"), body={"type": "object"})})
+
+
+@pytest.fixture
+def logged(load, server):
+    def call(arguments, **options):
+        records = []
+        load(ANYTHING, audit=records.append, allow="all").call("send", arguments, **options)
+        kept = ("arguments", "url", "error", "context")
+        return json.dumps([[each.get(name) for name in kept] for each in records])
+
+    return call
+
+
+PRIVATE = [
+    ("4242424242424242", {"note": "pay with 4242424242424242."}),
+    ("4242 4242", {"note": "4242 4242 4242 4242 12/30"}),
+    ("378282246310005", {"n": 378282246310005}),
+    ("4000111122223333", {"card": {"number": "4000111122223333"}}),
+    ("4000111122223333", {"cardNumber": "4000111122223333"}),
+    ('"731', {"cvv2": "731", "securityCode": "731", "card": {"cvc": "731"}}),
+    ("hunter2", {"env": [{"name": "DB_PASSWORD", "value": "hunter2"}]}),
+    ("hunter2", {"all": [{"ParameterKey": "ApiToken", "ParameterValue": "hunter2"}]}),
+    ("hunter2", {"key": "STRIPE_KEY", "value": "hunter2"}),
+    ("hunter2", {"key": "X", "value": "hunter2", "secured": True}),
+    ("hunter2", {"patch": [{"op": "add", "path": "/user/password", "value": "hunter2"}]}),
+    ("hunter2", {"headers": [["Authorization", "hunter2"]]}),
+    ("hunter2", {"Env": ["A=1", "DB_PASS=hunter2"]}),
+    ("hunter2", {"dsn": "postgres://ann:a@hunter2@db/x"}),
+    ("hunter2", {"dsn": "redis://:hunter2@db"}),
+    ("hunter2", {"hook": "https://example.com/?a=1&access_token=hunter2&b=2"}),
+    ("hunter2", {"xml": "<user><password>hunter2</password></user>"}),
+    ("hunter2", {"code": "send({'name': 'DB_PASSWORD', 'value': 'hunter2'})"}),
+    ("hunter2", {"command": "curl -H 'Authorization: Bearer hunter2'"}),
+]
+
+
+@pytest.mark.parametrize(("private", "data"), PRIVATE)
+@pytest.mark.parametrize("place", ["body", "query", "error", "context"])
+def test_private_values_stay_out_of_the_audit_log(place, private, data, logged, server):
+    server.answer = Reply(data if place == "error" else {}, 400)
+    arguments = {"body": data if place == "body" else {"a": 1}}
+    if place == "query":
+        arguments["q"] = json.dumps(data)
+    log = logged(arguments, context=data if place == "context" else None)
+    assert server.seen
+    assert "***" in log
+    assert private not in log.replace("%22", '"').replace("%20", " ")
+
+
+def test_an_error_that_repeats_a_private_argument_does_not_log_it(logged, server):
+    server.answer = Reply("The code 731 is wrong for order 7310.", 402)
+    assert "The code *** is wrong for order 7310." in logged({"body": {"cvc": "731"}})
+
+
+def test_ordinary_values_are_logged_as_they_are(load):
+    body = {
+        "ids": [4242424242424241, 1767225600000, "0.4242424242424242"],
+        "env": [{"name": "REGION", "value": "eu"}],
+        "fields": ["token", "password"],
+        "text": "Invalid token: expired. See https://example.com:8080/@ann?pageToken=7",
+    }
+    records, context = [], {"session_id": "s-1", "user": "ann"}
+    with apibelt.Toolbox(audit=records.append) as api:
+        api.call("missing", body, context=context)
+    assert (records[0]["arguments"], records[0]["context"]) == (body, context)
