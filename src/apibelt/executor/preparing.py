@@ -5,7 +5,7 @@ from uuid import uuid4
 
 from apibelt.auth.resolve import Target
 from apibelt.converters.tools.tool import Tool
-from apibelt.core.concurrency import off_loop
+from apibelt.core.concurrency import importing, off_loop
 from apibelt.core.errors import Refusal
 from apibelt.core.secrets import Secrets
 from apibelt.discovery.service import Service
@@ -67,7 +67,8 @@ def target_of(tool: Tool, service: Service) -> Target:
 
 
 def _validator(tool: Tool, service: Service) -> "Validator":
-    from apibelt.executor.arguments.validate import Validator
+    with importing:
+        from apibelt.executor.arguments.validate import Validator
 
     return Validator(tool.signature)
 

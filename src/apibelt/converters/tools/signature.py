@@ -35,6 +35,7 @@ _MADE_FOR_PATCHES = re.compile(r"patch|update|(?<![a-z])edit|modif", re.IGNORECA
 _TARGET_WORDS = frozenset(
     {"id", "ids", "uuid", "guid", "sid", "arn", "sku", "key", "name", "slug", "number", "email"}
     | {"path", "file", "filename", "url", "uri", "user", "username", "account", "to", "target"}
+    | {"recipient", "tenant", "project", "namespace", "bucket", "repo", "repository", "channel"}
 )
 _PROTOCOL_WORDS = frozenset({"version", "apiversion", "v", "format", "ext", "extension"})
 
@@ -155,7 +156,8 @@ class Signature:
     def _is_target(self, parameter: Parameter, schema: JsonObject) -> bool:
         if _last_word(parameter.name) in _PROTOCOL_WORDS or type(schema["default"]) is bool:
             return False
-        if parameter.location == "path":
+        is_free_text = isinstance(schema["default"], str) and "enum" not in schema
+        if parameter.location == "path" or (parameter.location == "query" and is_free_text):
             return self.risk != "read"
         is_harmful = parameter.location == "query" and self.risk == "destructive"
         return is_harmful or not self.may_fill(parameter.name)
@@ -167,25 +169,29 @@ class Signature:
             is_patch and bool(_MERGE_PATCH.search(said))
         )
         self.is_partial = is_patch and (is_merge or is_shared(schema))
-        said = f"{said}\n{schema.get('description', '')}"
-        clears = is_merge or ("null" in said.lower() and says_null_clears(said))
         if self.is_partial and "required" in schema:
             kept = {*TYPE_FIELDS, "tagged_by" in schema and schema["tagged_by"].field}
             schema = _without_identity(schema)
             schema["required"] = [name for name in schema["required"] if name in kept]
-        if clears and body.kind == "json":
-            return self._with_nulls(schema)
-        return schema
+        said = f"{said}\n{schema.get('description', '')}"
+        if body.kind != "json" or not (is_merge or says_null_clears(said)):
+            return schema
+        on_null = " ".join(filter(says_null_clears, re.split(r"[.;]\s|\n", said)))
+        return self._with_nulls(schema, set() if is_merge else set(re.findall(r"\w+", on_null)))
 
-    def _with_nulls(self, schema: JsonObject) -> JsonObject:
-        """Shows that optional fields take null, which also keeps the tool out of strict mode."""
+    def _with_nulls(self, schema: JsonObject, mentioned: set[str]) -> JsonObject:
+        """Shows that optional fields take null, which also keeps the tool out of strict mode.
+
+        Where the document mentions some of them, it speaks only of those.
+        """
         optional = schema.get("properties", {}).keys() - schema.get("required", ())
         if not optional:
             return schema
-        self.null_clears = True
+        self.null_clears = optional.isdisjoint(mentioned)
+        nullable = optional & mentioned or optional
         schema = _without_identity(schema)
         schema["properties"] = {
-            name: AlreadyRead(self.schemas.read(node), nullable=True) if name in optional else node
+            name: AlreadyRead(self.schemas.read(node), nullable=True) if name in nullable else node
             for name, node in schema["properties"].items()
         }
         return schema

@@ -24,7 +24,7 @@ def read_definition(definition: Mapping[str, Any]) -> JsonObject:
     function = as_object(definition.get("function")) or definition
     written = (function.get(key) for key in ("parameters", "input_schema", "inputSchema"))
     parameters = schema_of(next(filter(None, written), None))
-    # `required` often slips out of `parameters`, where providers silently ignore it.
+    # `required` is often written beside `parameters`, where providers silently ignore it.
     places = (parameters, function, definition)
     parameters["required"] = [name for each in places for name in as_list(each.get("required"))]
     return {key: function.get(key) for key in ("name", "description")} | {"parameters": parameters}

@@ -44,8 +44,8 @@ class Explainer:
         elif kind == "required":
             name = error.kind.property
             given = [key for key in value if path or key not in self._signature.offered]
-            slip = did_you_mean(name, given).replace("Did you mean", "Is it misspelt as")
-            yield (*path, name), f"is required.{slip}{self._needs(path, name)}"
+            near = did_you_mean(name, given).replace("Did you mean", "Is it misspelt as")
+            yield (*path, name), f"is required.{near}{self._needs(path, name)}"
         elif kind == "additionalProperties":
             for name in error.kind.unexpected:
                 yield (*path, clip(name, 80)), self.why_unknown(path, name)
@@ -56,7 +56,7 @@ class Explainer:
         elif kind == "type":
             yield path, _wrong_type(error.kind.types, value)
         else:
-            yield path, f"{clip(error.message, 300)} (got {_brief(value)})."
+            yield path, f"{clip(error.message, 300)} (got {_quoted(value)})."
 
     def _explain_choice(self, error: Any) -> Iterator[Problem]:
         """The problems of the alternative that comes closest."""
@@ -132,12 +132,12 @@ def _types_wanted(errors: list[Any], path: JsonPath) -> list[str]:
 
 
 def _wrong_type(wanted: list[str], value: object) -> str:
-    return f"must be {' or '.join(dict.fromkeys(wanted))}, not {_brief(value)}."
+    return f"must be {' or '.join(dict.fromkeys(wanted))}, not {_quoted(value)}."
 
 
 def wrong_value(options: list[Any], value: Any) -> str:
     near = did_you_mean(value[:80], filter(_is_text, options)) if _is_text(value) else ""
-    return f"must be one of {clip(json.dumps(options), 600)}, not {_brief(value)}.{near}"
+    return f"must be one of {clip(json.dumps(options), 600)}, not {_quoted(value)}.{near}"
 
 
 def _is_wrong_tag(error: Any) -> bool:
@@ -150,8 +150,8 @@ def _distance(errors: list[Any]) -> tuple[int, int, int]:
     return tags, sum(error.kind.name in ("enum", "not") for error in errors), len(errors)
 
 
-def _brief(value: object) -> str:
-    """A value is never quoted in part, since the start of a secret would slip past masking."""
+def _quoted(value: object) -> str:
+    """A value is never quoted in part, since the start of a secret would not be masked."""
     text = json.dumps(value)
     return text if len(text) <= 200 else f"a value of {len(text):,} characters"
 

@@ -76,14 +76,14 @@ class Repair:
             return self._object(value, shape, path)
         return [self._value(item, shape.items, (*path, at)) for at, item in enumerate(value)]
 
-    def _object(self, value: JsonObject, whole: Shape, path: JsonPath) -> JsonObject:
-        shape, repaired = whole.fitting(value), {}
+    def _object(self, value: JsonObject, union: Shape, path: JsonPath) -> JsonObject:
+        shape, repaired = union.fitting(value), {}
         for name, given in value.items():
             field, where = shape.field(name), (*path, name)
             if given is None and self._is_absent(shape, name, where):
                 self.left_out[where] = None
                 continue
-            if "readOnly" in field.schema or (whole.lists_all_fields and name not in whole.fields):
+            if "readOnly" in field.schema or (union.lists_all_fields and name not in union.fields):
                 self.unknown[where] = None
             repaired[name] = self._value(given, field, where)
         for name in shape.required:
@@ -152,13 +152,9 @@ def _as_file(value: Any) -> JsonObject | None:
 
 
 def _declared_spelling(value: str, shape: Shape) -> str:
-    choices = shape.fitting(value).choices
-    if not all("enum" in choice for choice in choices):
+    if not shape.enum_texts or value in shape.enum_texts:
         return value
-    allowed = [each for choice in choices for each in choice["enum"] if isinstance(each, str)]
-    if value in allowed:
-        return value
-    alike = {each for each in allowed if each.casefold() == value.casefold()}
+    alike = {each for each in shape.enum_texts if each.casefold() == value.casefold()}
     return alike.pop() if len(alike) == 1 else value
 
 

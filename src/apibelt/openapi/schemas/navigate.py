@@ -78,6 +78,14 @@ class Shape:
         )
 
     @cached_property
+    def enum_texts(self) -> set[str]:
+        """The only texts that a value here may be. Empty if an alternative takes any text."""
+        texts = [each for each in self.choices if has_type("", types_of(each))]
+        if not all("enum" in each for each in texts):
+            return set()
+        return {value for each in texts for value in each["enum"] if isinstance(value, str)}
+
+    @cached_property
     def base64_alphabet(self) -> bytes | None:
         return next(filter(None, map(base64_alphabet, self.choices)), None)
 

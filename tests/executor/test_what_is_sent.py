@@ -1,0 +1,447 @@
+"""What the model wrote is what is sent, or it is told."""
+
+import base64
+import json
+import random
+from decimal import Decimal
+
+import pydantic
+import pytest
+
+import apibelt
+from apibelt.core.errors import Refusal
+from apibelt.core.types import File
+from apibelt.executor.arguments.parse import parse_arguments
+from apibelt.executor.requests.build import Encoder
+from tests.support.documents import INTEGER, STRING, document, fields, operation, parameter, ref
+
+FORM, MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
+MERGE_PATCH = "application/merge-patch+json"
+NUMBER, BINARY = {"type": "number"}, {"type": "string", "format": "binary"}
+TEXTS = {"type": "array", "items": STRING}
+NOTE = fields(title=STRING, text=STRING, place=fields(city=STRING, zip=STRING))
+
+
+@pytest.fixture
+def tool(load):
+    """Loads one operation, which is named `a`."""
+
+    def make(route, *parameters, schemas=None, rule=None, version="3.1.0", **node):
+        operations = {route: operation("a", *parameters, **node)}
+        spec = document(operations, version, components={"schemas": schemas or {}})
+        return load(spec, allow="all", rules={"a": rule or {}})
+
+    return make
+
+
+@pytest.fixture
+def send(tool, server):
+    """Gives what arrived, or the refusal."""
+
+    def call(arguments, *described, **node):
+        result = tool(*described, **node).call("a", arguments)
+        assert len(server.seen) == (not result.is_error), result.content
+        return result.content if result.is_error else server.seen.pop()
+
+    return call
+
+
+def is_strict(api, name="a"):
+    return api.tool(name).definition("openai", strict=True)["function"].get("strict", False)
+
+
+# Numbers
+
+
+@pytest.mark.parametrize("digits", ["1.123456789012345678", "99999999999999.99", "0.1"])
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_a_number_in_json_keeps_its_digits(digits, quote, send):
+    given = f'{{"body": {{"n": {quote}{digits}{quote}}}}}'
+    seen = send(given, "POST /", body=fields(n=NUMBER | {"minimum": 0}))
+    assert seen.body.decode() == f'{{"n":{digits}}}'
+
+
+@pytest.mark.parametrize("written", ["1512085950.000200", '"1.50"', '"2.0"', "0.00000010"])
+def test_a_number_in_a_query_or_form_keeps_its_zeros(written, send):
+    given = f'{{"q": {written}, "body": {{"n": {written}}}}}'
+    node = {"body": fields(n=NUMBER, c=STRING), "media": FORM, "rule": {"fixed": {"c": "x"}}}
+    seen, digits = send(given, "POST /", parameter("q", schema=NUMBER), **node), written.strip('"')
+    assert (seen.params["q"], seen.body.decode()) == (digits, f"n={digits}&c=x")
+
+
+def test_zeros_do_not_hide_a_number_from_an_enum_or_an_alias(send):
+    inputs = parameter("e", schema={"enum": [1.5]}), parameter("km", schema=NUMBER)
+    rule = {"aliases": {"km": lambda km: km * 0.5}}
+    seen = send('{"e": 1.50, "km": 2.50}', "GET /", *inputs, rule=rule)
+    assert seen.params == {"e": "1.50", "km": "1.25"}
+
+
+def test_a_function_gets_floats_and_exact_decimals():
+    got = []
+    with apibelt.Toolbox(allow="all") as api:
+
+        @api.register
+        def pay(amount: Decimal, rate: float) -> None:
+            got.append((amount, rate))
+
+        api.call("pay", '{"amount": 1.123456789012345678, "rate": 1.50}')
+    assert got == [(Decimal("1.123456789012345678"), 1.5)] and type(got[0][1]) is float
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        '{"body": {"title": "a"}, "body": {"text": "b"}}',
+        '{"body": {"title": "a", "\\u0074itle": "b"},}',
+        {"body": '{"title": "a", "title": "b"}'},
+    ],
+)
+def test_a_repeated_key_is_refused(given, send):
+    assert "stands more than once" in send(given, "POST /", body=NOTE)
+
+
+# Nulls
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"media": MERGE_PATCH},
+        {"description": "Pass null to remove a value."},
+        {"description": "This method supports patch semantics."},
+    ],
+)
+def test_null_is_sent_where_it_clears_and_such_a_tool_is_not_strict(how, tool, server):
+    api, body = tool("PATCH /", body=NOTE, **how), {"title": None, "place": {"zip": None}}
+    assert not api.call("a", {"body": body}).is_error
+    assert server.last.json == body
+    assert not is_strict(api)
+
+
+def test_null_is_sent_for_a_field_that_says_it_clears(send):
+    body = fields(a=STRING | {"description": "Set to `null` to clear it."}, b=STRING)
+    assert send({"body": {"a": None, "b": None}}, "PATCH /", body=body).json == {"a": None}
+
+
+def test_null_clears_only_the_fields_that_a_description_names(send):
+    node = {"body": NOTE, "description": "Set `title` to null to remove it."}
+    assert send({"body": {"title": None, "text": None}}, "PATCH /", **node).json == {"title": None}
+
+
+@pytest.mark.parametrize("how", [{}, {"media": FORM}, {"description": "Null does not clear."}])
+def test_any_other_null_in_a_write_is_left_out_and_named(how, tool, server):
+    api = tool("PATCH /", parameter("q"), body=NOTE, **how)
+    result = api.call("a", {"q": None, "body": {"title": "x", "text": None}})
+    assert b"text" not in server.last.body and "q, body.text" in result.content
+    assert is_strict(api)
+
+
+def test_a_read_says_nothing_of_nulls(tool):
+    assert "null" not in tool("GET /", parameter("q")).call("a", {"q": None}).content.lower()
+
+
+@pytest.mark.parametrize("method", ["PATCH", "PUT", "POST"])
+@pytest.mark.parametrize("body", [{"title": None}, {"place": {"zip": None}}])
+def test_a_body_of_nulls_that_cannot_be_sent_is_refused(method, body, send):
+    assert "has nothing else" in send({"body": body}, f"{method} /", body=NOTE)
+
+
+def test_strict_mode_can_still_post_an_empty_body(send):
+    assert send({"body": dict.fromkeys(NOTE["properties"])}, "POST /", body=NOTE).json == {}
+
+
+def test_null_reaches_a_function_where_it_differs_from_the_default():
+    class Changes(pydantic.BaseModel):
+        owner: str | None = None
+        size: int = 1
+
+    with apibelt.Toolbox(allow="all") as api:
+
+        @api.register
+        def expire(days: int | None = 30, size: int = 5) -> list:
+            return [days, size]
+
+        @api.register
+        def find(days: int | None = None) -> None: ...
+
+        @api.register(parameters=Changes)
+        def change(changes: Changes) -> dict:
+            return changes.model_dump(exclude_unset=True)
+
+        assert api.call("expire", {"days": None, "size": None}).data == [None, 5]
+        assert api.call("change", {"owner": None}).data == {"owner": None}
+        assert [is_strict(api, name) for name in ("expire", "change", "find")] == [0, 0, 1]
+
+
+# Empty lists, defaults and unknown fields
+
+
+@pytest.mark.parametrize(
+    ("value", "how"),
+    [([], {}), ([], {"explode": False}), ([None], {}), ({"ids": [], "a": 1}, {})],
+)
+def test_an_empty_list_never_becomes_no_filter(value, how, send):
+    assert "ids is an empty list" in send(
+        {"ids": value}, "GET /", parameter("ids", schema={}, **how)
+    )
+
+
+@pytest.mark.parametrize("media", [FORM, MULTIPART])
+def test_an_empty_list_in_a_form_is_refused(media, send):
+    assert "empty list" in send(
+        {"body": {"ids": []}}, "POST /", body=fields(ids=TEXTS), media=media
+    )
+
+
+@pytest.mark.parametrize(
+    ("route", "name", "where", "is_filled"),
+    [
+        ("DELETE /{policy}", "policy", "path", False),
+        ("PUT /{policy}", "policy", "path", False),
+        ("DELETE /", "policy", "query", False),
+        ("POST /", "shop", "query", False),
+        ("POST /", "X-Account-Id", "header", False),
+        ("GET /{policy}", "policy", "path", True),
+        ("DELETE /", "api-version", "query", True),
+        ("DELETE /{version}", "version", "path", True),
+    ],
+)
+def test_a_default_never_picks_what_a_write_acts_on(route, name, where, is_filled, send):
+    seen = send({}, route, parameter(name, where, STRING | {"default": "x1"}, required=True))
+    assert "x1" in seen.target if is_filled else "is required" in seen
+
+
+def test_a_required_field_gets_its_default_unless_it_is_the_target(tool, server):
+    body = fields("unit", "user_id", unit={"default": "kg"}, user_id={"default": 7})
+    api = tool("POST /", body=body)
+    assert "body.user_id: is required" in api.call("a", {"body": {}}).content
+    assert "body.unit=" in api.call("a", {"body": {"user_id": 1}}).content
+    assert server.last.json == {"user_id": 1, "unit": "kg"}
+
+
+def test_microsoft_graph_types_are_filled_in_or_not_demanded(send):
+    when = fields("@odata.type", **{"@odata.type": STRING, "zone": STRING})
+    event = fields("@odata.type", **{"at": when, "@odata.type": {"default": "#event"}})
+    seen = send({"body": {"at": {"zone": "UTC"}}}, "POST /", body=event)
+    assert seen.body == b'{"@odata.type":"#event","at":{"zone":"UTC"}}'
+
+
+def test_fields_that_the_document_does_not_take_are_named(tool, server):
+    rows = {"type": "array", "items": fields(id=STRING | {"readOnly": True})}
+    free = fields(a=STRING) | {"additionalProperties": True}
+    api = tool("POST /", body=fields(state=STRING, rows=rows, free=free, any={"type": "object"}))
+    body = {"stat": "x", "rows": [{"id": "1"}], "free": {"b": 1}, "any": {"c": 1}}
+    content = api.call("a", {"body": body}).content
+    assert "ignored body.stat, body.rows[0].id, which" in content and "mean state?" in content
+    assert server.last.json == body
+
+
+# Patches, and the rule `validate: false`
+
+SHARED = {
+    "Place": fields("city", "zip", city=STRING, zip=STRING),
+    "Note": fields(
+        "text",
+        "state",
+        text=STRING,
+        state=STRING | {"default": "draft"},
+        at={"anyOf": [ref("Place"), {"type": "null"}]},
+        stops={"type": "array", "items": ref("Place")},
+    ),
+    "NoteUpdate": fields("version", version=INTEGER),
+}
+
+
+@pytest.mark.parametrize(
+    ("method", "schema", "body", "missing"),
+    [
+        ("PATCH", ref("Note"), {"at": {"zip": "1"}}, None),
+        ("PATCH", fields(note=ref("Note")), {"note": {"text": "a"}}, None),
+        ("PATCH", ref("Note"), {"stops": [{"zip": "1"}]}, "body.stops[0].city"),
+        ("PATCH", ref("NoteUpdate"), {}, "body.version"),
+        ("PATCH", fields("op", op=STRING), {}, "body.op"),
+        ("PUT", ref("Note"), {}, "body.text"),
+    ],
+)
+def test_a_patch_does_not_demand_a_shared_schemas_fields(method, schema, body, missing, send):
+    seen = send({"body": body}, f"{method} /", body=schema, schemas=SHARED)
+    assert f"{missing}: is required" in seen if missing else seen.json == body
+
+
+def test_validate_false_gets_past_a_wrong_schema_and_the_refusal_says_so(send):
+    body, given = fields("a", a=STRING, n=INTEGER, e={"enum": ["X"]}), {"n": "5", "e": "x"}
+    assert "`validate: false`" in send({"body": given}, "POST /", body=body)
+    assert send({"body": given}, "POST /", body=body, rule={"validate": False}).json == given
+
+
+@pytest.mark.parametrize(
+    ("given", "reason"),
+    [
+        ({"id": "1", "body": {"rows": [{"unit": "lb"}]}}, 'must be one of ["kg"]'),
+        ({"id": "1", "body": "rows[0][unit]=lb"}, 'must be one of ["kg"]'),
+        ({"id": "1", "tenant": "other"}, "tenant: is not a known name"),
+        ({}, "id: is required"),
+    ],
+)
+@pytest.mark.parametrize("validate", [True, False])
+def test_validate_false_gets_past_no_rule(given, reason, validate, send):
+    rule = {"validate": validate, "allowed": {"body.rows.unit": ["kg"]}, "fixed": {"tenant": "t"}}
+    body = fields(rows={"type": "array", "items": fields(unit=STRING)})
+    inputs = parameter("id", "path"), parameter("tenant")
+    refusal = send(given, "POST /{id}", *inputs, body=body, media=FORM, rule=rule)
+    assert "validate: false" not in refusal and (validate or reason in refusal)
+
+
+def test_a_rule_may_spell_a_boolean_as_yaml_does(send):
+    flags = [parameter(name, schema={"type": "boolean"}) for name in ("dry", "force")]
+    rule = {"fixed": {"dry": "no"}, "allowed": {"force": ["no"]}}
+    assert send({"force": False}, "GET /", *flags, rule=rule).target == "/?dry=false&force=false"
+
+
+# As servers read them
+
+
+@pytest.mark.parametrize(
+    ("path", "how", "value", "sent"),
+    [
+        ("/{name}", {"schema": {"pattern": "^shelves/[^/]+$"}}, "shelves/1", "/shelves/1"),
+        ("/{name}", {"schema": {"pattern": "[^/]+/books/[^/]+"}}, "1/books/2", "/1/books/2"),
+        ("/{name}", {"description": "Format: shelves/{shelf}"}, "shelves/1", "/shelves/1"),
+        ("/{name}", {"schema": {"pattern": "^arn:.+/[^/]+$"}}, "arn:a/b", "/arn%3Aa%2Fb"),
+        ("/{name}", {"schema": {"pattern": "^[a-z/]+$"}}, "a/b", "/a%2Fb"),
+        ("/{name}", {"allowReserved": "yes"}, "a%2Fb/5%", "/a%2Fb/5%25"),
+        ("/{+name}", {}, "a%2Fb", "/a%252Fb"),
+        ("/C('{name}')", {}, "D'Arcy%27", "/C('D%27%27Arcy%2527')"),
+        ("/C({name})", {}, "D'Arcy", "/C(D%27Arcy)"),
+    ],
+)
+def test_path_values(path, how, value, sent, send):
+    assert send({"name": value}, f"GET {path}", parameter("name", "path") | how).target == sent
+
+
+def test_an_escaped_dot_segment_is_refused(send):
+    reserved = parameter("p", "path", allowReserved=True)
+    assert "as a part" in send({"p": "a/%2e%2E/b"}, "GET /{p}", reserved)
+
+
+def test_required_may_be_spelled_yes(send):
+    body = {"required": "yes", "content": {"application/json": {"schema": NOTE}}}
+    refusal = send({}, "POST /", parameter("q", required="yes"), requestBody=body)
+    assert "q: is required" in refusal and "body: is required" in refusal
+
+
+def test_a_discriminator_is_written_first(send):
+    base = fields("kind", kind=STRING) | {"discriminator": {"propertyName": "kind"}}
+    schemas = {"Base": base, "Van": {"allOf": [ref("Base"), fields(load=INTEGER)]}}
+    body = [{"load": 3, "kind": "Van"}]
+    seen = send({"body": body}, "POST /", body={"items": ref("Van")}, schemas=schemas)
+    assert seen.body == b'[{"kind":"Van","load":3}]'
+
+
+def test_xml_follows_the_branch_that_fits(send):
+    crate = fields("kilos", id={"xml": {"attribute": True}}, kilos=INTEGER)
+    schemas = {"Letter": fields("pages", pages=INTEGER), "Crate": crate}
+    body = {"oneOf": [ref("Letter"), ref("Crate")]}
+    node = {"body": body, "media": "application/xml", "schemas": schemas}
+    seen = send({"body": {"kilos": 2, "id": 1}}, "POST /", **node)
+    assert seen.body.endswith(b'<Crate id="1"><kilos>2</kilos></Crate>')
+
+
+@pytest.mark.parametrize("declared", ["multipart/mixed;boundary=cut", "multipart/mixed"])
+def test_multipart_text_is_sent_as_written(declared, send):
+    text = "--cut\r\n\r\nGET /a\r\n--cut--"
+    seen = send({"body": text}, "POST /", body=STRING, media=declared)
+    assert seen.body.decode() == text
+    assert seen.headers["content-type"].replace('"', "").endswith("boundary=cut")
+
+
+# Files
+
+
+@pytest.mark.parametrize("in_json", [fields(n=INTEGER, page=BINARY), fields(n=INTEGER)])
+def test_a_body_goes_as_multipart_only_when_it_has_a_file(in_json, send):
+    schemas = {"application/json": in_json, MULTIPART: fields(n=INTEGER, page=BINARY)}
+    body = {"content": {name: {"schema": schema} for name, schema in schemas.items()}}
+    assert send({"body": {"n": 1}}, "POST /", requestBody=body).json == {"n": 1}
+    given = {"body": {"n": 1, "page": {"filename": "p.txt", "text": "hi"}}}
+    parts = send(given, "POST /", requestBody=body).parts
+    assert [part.get_filename() for part in parts] == [None, "p.txt"]
+
+
+@pytest.mark.parametrize(
+    ("said", "sent"),
+    [
+        ({"format": "byte"}, "Pz8/"),
+        ({"contentEncoding": "base64"}, "Pz8/"),
+        ({"description": "content must be base64 encoded"}, "Pz8/"),
+        ({"format": "byte", "description": "A base64url encoded message."}, "Pz8_"),
+    ],
+)
+def test_a_base64_string_also_takes_a_file(said, sent, tool, server):
+    api = tool("POST /", body=fields(files={"items": fields(content=STRING | said)}))
+    api.call("a", {"body": {"files": [{"content": {"text": "???"}}, {"content": "YQ=="}]}})
+    assert server.last.json == {"files": [{"content": sent}, {"content": "YQ=="}]}
+    assert base64.urlsafe_b64decode(sent) == b"???"
+    assert '"handle"' in json.dumps(api.tool("a").parameters)
+
+
+def test_a_file_on_disk_is_streamed_unless_it_goes_as_base64(tool, tmp_path):
+    (path := tmp_path / "a.bin").write_bytes(b"???")
+    file = File("a.bin", "image/png", 3, "", path)
+
+    def encoded(given, **node):
+        found = tool("POST /", **node).tool("a")
+        encoder = Encoder(found.operation, found.signature, "http://h", {})
+        return encoder.encode({"body": given}).body
+
+    assert encoded(file, body=BINARY, media="image/*").parts == (path,)
+    form = encoded({"f": [file]}, body=fields(f={"items": BINARY}), media=MULTIPART)
+    assert path in form.parts and b'"a.bin"\r\nContent-Type: image/png\r\n\r\n???' in form.read()
+    assert encoded({"f": file}, body=fields(f=STRING | {"format": "byte"})) == b'{"f":"Pz8/"}'
+
+
+def test_a_string_that_may_be_base64_takes_no_file(send):
+    body = fields(content=STRING | {"description": "Plain text, or base64 encoded if asked."})
+    assert "must be string" in send({"body": {"content": {"text": "a"}}}, "POST /", body=body)
+
+
+def test_a_name_given_for_a_file_is_told_a_files_shape(send):
+    refusal = send({"body": {"f": "a.bin"}}, "POST /", body=fields(f=BINARY), media=MULTIPART)
+    assert 'body.f: must be a file: {"handle": ...}, {"path": ...}' in refusal
+
+
+# Costly and broken input
+
+
+def test_a_pattern_that_looks_ahead_is_checked_on_short_text_only(send):
+    word = parameter("w", schema=STRING | {"pattern": r"(?=.*\d).{3,}"})
+    assert "does not match" in send({"w": "abc"}, "GET /", word)
+    assert send({"w": "abc1"}, "GET /", word).params == {"w": "abc1"}
+    assert send({"w": "a" * 2001}, "GET /", word).params == {"w": "a" * 2001}
+
+
+@pytest.mark.parametrize("wrong", [0, 49, 50, 777])
+def test_a_wrong_item_is_found_anywhere_in_a_long_list(wrong, send):
+    rows = [1] * wrong + ["x"] * (1000 - wrong)
+    body = {"type": "array", "items": INTEGER, "minItems": 900}
+    refusal = send({"body": rows}, "POST /", body=body)
+    assert refusal.splitlines()[1] == f'- body[{wrong}]: must be integer, not "x".'
+
+
+def test_parsing_gives_what_valid_json_says_and_refuses_every_beginning_of_it():
+    chance = random.Random(2)
+    leaves = [None, True, 7, -0.25, "", "None", "a,]", "it's", '"', "\\", "```", "é\n"]
+
+    def value(depth):
+        if depth == 0 or chance.random() < 0.3:
+            return chance.choice(leaves)
+        parts = [value(depth - 1) for _ in range(chance.randrange(4))]
+        return parts if chance.random() < 0.5 else {f"k{n}": each for n, each in enumerate(parts)}
+
+    for _ in range(300):
+        arguments = {"body": value(3)}
+        for text in (json.dumps(arguments), repr(arguments), json.dumps(arguments)[:-1] + ",}"):
+            assert parse_arguments(text)[0] == parse_arguments(f"```json\n{text}\n```")[0]
+            assert parse_arguments(text)[0] == arguments
+            with pytest.raises(Refusal):
+                parse_arguments(text[: chance.randrange(1, len(text))])
