@@ -146,13 +146,13 @@ def test_a_parents_fields_come_before_its_subtypes(arguments):
     mapping = {"cat": "Cat", "dog": "Dog"}
     pet = fields("kind", kind=STRING, name=STRING, age=INTEGER)
     pet["discriminator"] = {"propertyName": "kind", "mapping": mapping}
-    schemas = {"Pet": pet, "Cat": {"allOf": [ref("Pet"), fields("lives", lives=INTEGER)]}}
+    schemas = {"Pet": pet, "Cat": {"allOf": [ref("Pet"), fields(lives=INTEGER)]}}
     schemas["Dog"] = {"allOf": [ref("Pet")]}
     assert (
-        arguments(body=ref("Pet"), size=45, **schemas)
-        == "{body?: {kind, name?, age?: int} & ({…})}"
+        arguments(body=ref("Pet"), size=75, **schemas)
+        == '{body?: {kind, name?, age?: int} & ({kind: "cat", …}|{kind: "dog"}|{…})}'
     )
-    assert '({kind: "cat", lives: int}|{kind: "dog"}|' in arguments(body=ref("Pet"), **schemas)
+    assert '({kind: "cat", lives?: int}|{kind: "dog"}|' in arguments(body=ref("Pet"), **schemas)
 
 
 def test_conditions_are_shown(arguments):

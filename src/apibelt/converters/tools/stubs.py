@@ -9,17 +9,22 @@ hold its limits and description. `…` stands wherever something was left out.
 import heapq
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from apibelt.converters.tools import descriptions
-from apibelt.converters.tools.schema_writer import LONGEST_LIKELY_TEXT, example_helps
 from apibelt.converters.tools.signature import Signature
+from apibelt.converters.tools.stub_notes import (
+    Note,
+    argument_note,
+    is_constant,
+    literal,
+    result_note,
+)
 from apibelt.core import json
 from apibelt.core.json import JsonObject
-from apibelt.core.text import clip, plain, shorten
+from apibelt.core.text import clip, plain
 from apibelt.openapi.document import Operation
 from apibelt.openapi.references import References
 from apibelt.openapi.schemas.expand import required_of
@@ -29,17 +34,8 @@ from apibelt.openapi.schemas.reader import AlreadyRead, SchemaId, Schemas
 
 _MAX_LEVELS = 8
 _MAX_SCHEMAS_IN_A_TYPE = 60
-_MAX_VALUE_CHARS = 120
 _SHORT_ENUM_CHARS = 40
-_NOTE_CHARS = 120
-_NOTE_SLACK = 2
-_LONG_NOTE_CHARS = 400
 _TYPE_NAMES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
-_LIMITS = (
-    *("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf", "pattern"),
-    *("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"),
-    *("uniqueItems", "dependentRequired", "contentEncoding", "contentMediaType"),
-)
 _CONDITIONS = ("if", "then", "else", "not", "contains", "propertyNames")
 _ANY_KEY = "[key]"
 _PLAIN_NAME = re.compile(r"\w+|\[key\]")
@@ -47,6 +43,7 @@ _PLAIN_NAME = re.compile(r"\w+|\[key\]")
 _TELLING = ("login", "name", "title", "id", "number", "key", "slug", "code", "state", "status")
 _LINK = re.compile(r"(?:url|uri|href|link)s?$", re.I)
 _UNOPENED_ALTERNATIVES = re.compile(r"\{…\}(?:\|\{…\}|\|object| & \(\{…\}\))+")
+# A link waits for this many fields of each nested object.
 _TELLING_RANKS = 2
 _NEVER = 10**9
 
@@ -60,10 +57,8 @@ class _Field:
     parts: list["str | _Object"] = field(default_factory=list)
     """Its type, as text with the objects in their places."""
     is_in_body: bool = False
-    note: str = ""
+    note: Note = field(default_factory=Note)
     note_step: int = _NEVER
-    is_marked: bool = False
-    """Whether the note may state a rule, so that `(…)` must stand where it is left out."""
 
 
 @dataclass(eq=False)
@@ -145,7 +140,7 @@ class _Stub:
             steps += 1
             if known := holder.fields.get(name):
                 known.note_step = steps
-                least_chars += len(known.note)
+                least_chars += len(known.note.text)
             else:
                 self._add_field(holder, name, steps, depth, level)
                 least_chars += len(name) + 2
@@ -186,8 +181,8 @@ class _Stub:
         added.parts = self._type(schema, added)
         if self.is_input:
             is_optional = name not in holder.required
-            if "default" in schema and not _is_constant(schema):
-                added.parts.append(f" = {_literal(schema['default'])}")
+            if "default" in schema and not is_constant(schema):
+                added.parts.append(f" = {literal(schema['default'])}")
         else:  # many documents never say what a response requires
             is_optional = bool(holder.required) and name not in holder.required
             is_optional |= any(map(_may_be_null, self._visited[:1] + self._branches(schema)))
@@ -197,53 +192,25 @@ class _Stub:
             self._add_note(holder, name, depth, level)
 
     def _add_note(self, holder: _Object, name: str, depth: int, level: int) -> None:
-        """Notes the description and limits of the field whose type was just read."""
-        noted, text = holder.fields[name], self._description(name, depth)
-        facts = [fact for schema in self._visited for fact in self._facts(schema) if fact]
-        noted.note = "; ".join(dict.fromkeys([text, *facts] if text else facts))
-        is_rule = self.is_input and (bool(facts) or descriptions.states_rule(text))
-        # Text that was cut, or is not English, may hold a rule that was not recognised.
-        noted.is_marked = is_rule or (self.is_input and not text.isascii())
+        """Queues the note on the field whose type was just read, behind the fields of a depth."""
+        noted, is_long = holder.fields[name], self.described and self.is_input and depth <= 1
+        if self.is_input:
+            noted.note = argument_note(name, self._visited, is_long=is_long)
+        else:
+            noted.note = result_note(name, self._visited)
         holds_fields = any(isinstance(part, _Object) for part in noted.parts)
-        if is_rule or (depth == 0 and not holds_fields):
+        if noted.note.is_rule or (depth == 0 and not holds_fields):
             order = depth + (depth > 1 or holds_fields), 1
-        elif self._is_long(depth) or (self.is_input and noted.parts[0] in ("object", "any")):
+        elif is_long or (self.is_input and noted.parts[0] in ("object", "any")):
             order = max(depth, 1), 2
         else:
             order = depth + 2, 2
-        if noted.note and (self._is_long(0) or noted.is_marked or not holds_fields):
+        # An object's fields mostly say more than the description of the object does.
+        if noted.note.text and (is_long or noted.note.may_hold_rule or not holds_fields):
             self._enqueue((*order, level, noted.step), holder, name)
-
-    def _is_long(self, depth: int) -> bool:
-        return self.described and self.is_input and depth <= 1
 
     def _branches(self, schema: JsonObject) -> list[JsonObject]:
         return list(map(self._read, schema.get("anyOf", [])[:_MAX_SCHEMAS_IN_A_TYPE]))
-
-    def _description(self, name: str, depth: int) -> str:
-        """The field's own description, or else those of its items or alternatives."""
-        inner = (each for each in self._visited[1:] if not _is_constant(each))
-        texts = dict.fromkeys(descriptions.explanation(each, name) for each in inner)
-        said = descriptions.explanation(self._visited[0], name) or " Or: ".join(filter(None, texts))
-        if self._is_long(depth):
-            text = shorten(said, _LONG_NOTE_CHARS).removesuffix(".")
-        else:
-            text = descriptions.short_description(said, _NOTE_CHARS, name, _NOTE_SLACK)
-        return descriptions.marking_omissions(text, said) if self.is_input else text
-
-    def _facts(self, schema: JsonObject) -> Iterator[str]:
-        yield descriptions.meaning_of_values(schema)
-        is_choice = schema is not self._visited[0] and _is_constant(schema)
-        if is_choice and (label := descriptions.explanation(schema, "")):
-            yield f"{_literal(schema['enum'][0])}: {shorten(label, _NOTE_CHARS)}"
-        if "deprecated" in schema:
-            yield "deprecated"
-        for key in _LIMITS if self.is_input else ():
-            if key in schema and not _is_idle(key, schema):
-                yield f"{key} {_literal(schema[key])}"
-        is_wanted = self.is_input and (self.described or "description" not in schema)
-        if is_wanted and "examples" in schema and example_helps(schema, 0):
-            yield f"e.g. {_literal(schema['examples'][0])}"
 
     def _type(self, schema: JsonObject, owner: _Field, inherited: Any = None) -> list[Any]:
         """`inherited` holds the fields that stand beside the alternatives of which this is one."""
@@ -328,7 +295,7 @@ class _Stub:
     def _enum(self, values: list[Any]) -> str:
         room = max(self.max_chars // (5 if self.is_input else 20), _SHORT_ENUM_CHARS)
         shown: list[str] = []
-        for text in map(_literal, values):
+        for text in map(literal, values):
             if (room := room - len(text) - 1) < 0 and shown:
                 return "|".join([*shown, "…"])
             shown.append(text)
@@ -359,8 +326,8 @@ class _Stub:
         if shown.label != _ANY_KEY and (hint == ": str" or hint.startswith(": str = ")):
             hint = hint.removeprefix(": str")
         if shown.note_step <= steps:
-            return f"{shown.label}{hint} ({shown.note})"
-        return f"{shown.label}{hint}" + " (…)" * shown.is_marked
+            return f"{shown.label}{hint} ({shown.note.text})"
+        return f"{shown.label}{hint}" + " (…)" * shown.note.may_hold_rule
 
 
 def _name_of(identity: SchemaId) -> str:
@@ -374,25 +341,8 @@ def _dullness(name: str) -> int:
     return len(_TELLING) + bool(_LINK.search(name))
 
 
-def _is_idle(limit: str, schema: JsonObject) -> bool:
-    """Whether no value that a model is likely to write breaks it."""
-    if limit == "uniqueItems":
-        return "items" not in schema
-    if limit == "maxLength":
-        return bool(schema[limit] > LONGEST_LIKELY_TEXT)
-    return limit in ("minLength", "minItems") and schema[limit] == 0
-
-
-def _is_constant(schema: JsonObject) -> bool:
-    return len(schema.get("enum", ())) == 1
-
-
 def _may_be_null(schema: JsonObject) -> bool:
     return "nullable" in schema or "null" in types_of(schema)
-
-
-def _literal(value: object) -> str:
-    return clip(json.dumps(value), _MAX_VALUE_CHARS)
 
 
 def _joined(groups: Iterable[list[Any]], separator: str, *, is_set: bool = True) -> list[Any]:
