@@ -15,10 +15,15 @@ from tests.integrations.test_frameworks_runners import (
     Script,
     no_telemetry,  # noqa: F401
 )
-from tests.support.documents import INTEGER, document, operation, parameter
+from tests.support.documents import INTEGER, document, fields, operation, parameter
 from tests.support.fake_model import FakeModel, calling
 from tests.support.servers import Reply
 
+UPLOAD = operation(
+    "upload", body=fields(file={"type": "string", "format": "binary"}), media="multipart/form-data"
+)
+FILES = document({"GET /file": operation("download"), "POST /file": UPLOAD})
+PDF = b"%PDF-1.7\n" + bytes(range(256))
 ROWS = document({"GET /rows": operation("listRows", parameter("page", schema=INTEGER))})
 
 
@@ -82,3 +87,55 @@ def test_the_calls_that_a_result_suggests_work_as_written(make_call, mode, load,
     for key, ids in (("next_page", [2]), ("all_pages", [1, 2, 3])):
         rows = data_of(make_call(api, mode, first[key]["tool"], first[key]["arguments"]))
         assert [row["id"] for row in rows] == ids
+
+
+def test_call_tool_saves_what_it_selects(make_call, load, server, tmp_path):
+    server.answer = three_pages
+    given = {
+        "name": "listRows",
+        "arguments": {},
+        "select": "[].{id: id}",
+        "pages": "all",
+        "save_as": "rows.csv",
+    }
+    saved = make_call(load(ROWS, files=tmp_path), "search", "call_tool", given)
+    assert saved["file"]["filename"] == "rows.csv"
+    assert (tmp_path / "rows.csv").read_text("utf-8-sig").split() == ["id", "1", "2", "3"]
+
+
+def test_a_download_is_saved_and_uploaded_by_its_handle(make_call, load, server, tmp_path):
+    server.answer_in_turn(Reply(PDF, headers={"content-type": "application/pdf"}), {})
+    api = load(FILES, files=tmp_path, allow="write")
+    file = {"handle": make_call(api, "all", "download", {})["file"]["handle"]}
+    make_call(api, "all", "read_result", file | {"save_as": "copy.pdf"})
+    make_call(api, "all", "upload", {"body": {"file": file}})
+    assert (tmp_path / "copy.pdf").read_bytes() == PDF
+    assert PDF in server.last.body
+
+
+SAVE = ("call_tool", {"name": "listRows", "arguments": {}, "save_as": "rows.json"})
+
+
+@pytest.mark.parametrize("framework", [PydanticAI, OpenAIAgents, LangChain])
+def test_a_run_can_have_a_folder_of_its_own(framework, load, tmp_path):
+    script = Script([SAVE])
+    run = framework(load(ROWS), script, mode="search", options=lambda folder: {"files": folder})
+    run.start(str(tmp_path))
+    assert "save_as" in script.offers[0]["call_tool"][0]["properties"]
+    assert (tmp_path / "rows.json").exists()
+
+
+def test_an_agent_can_have_a_folder_of_its_own(load, tmp_path):
+    with FakeModel(calling(SAVE), "done") as fake:
+        Agent(load(ROWS), "m", client=fake.client(), mode="search", files=tmp_path).ask("Go.")
+    assert "save_as" in json.dumps(fake.requests[0]["tools"])
+    assert (tmp_path / "rows.json").exists()
+
+
+@pytest.mark.parametrize("has_folder", [False, True])
+def test_mcp_marks_as_read_only_just_the_built_in_tools_that_are(has_folder, load, tmp_path):
+    tools = load(files=tmp_path if has_folder else None, code=True).tools("mcp", mode="search")
+    read_only = {tool["name"] for tool in tools if tool["annotations"]["readOnlyHint"]}
+    assert read_only == {"search_tools", "describe_tool"} | (
+        set() if has_folder else {"read_result"}
+    )

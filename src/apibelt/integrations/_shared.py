@@ -42,10 +42,13 @@ class Bridge:
         self._asked: LRUCache[str, tuple[str, TurnState]] = LRUCache(_REMEMBERED_QUESTIONS)
         self._lock = fork_safe_lock()
 
-    def functions(self) -> list[JsonObject]:
+    def functions(self, run_context: Any) -> list[JsonObject]:
         """The `name`, `description` and `parameters` of each tool to offer now."""
         # This format has the lowest limit on tools, so its list suits every model.
-        return [tool["function"] for tool in self._toolbox.tools("openai", mode=self._mode)]
+        files = self.options(run_context).get("files")
+        return [
+            tool["function"] for tool in self._toolbox.tools("openai", mode=self._mode, files=files)
+        ]
 
     def instructions(self, own: str | None = None) -> str:
         """An agent's own instructions, followed by the names of the services."""

@@ -123,7 +123,7 @@ class ToolboxMiddleware(AgentMiddleware[_State, Any]):
         taken = _own_names(request)
         tools = [
             {"type": "function", "function": function | {"strict": False}}
-            for function in self._bridge.functions()
+            for function in self._bridge.functions(request.runtime.context)
             if function["name"] not in taken
         ]
         system = request.system_message or SystemMessage("")

@@ -59,7 +59,7 @@ class ToolboxAgent(Agent[Any]):
             _watch(litellm.LitellmModel)
         bridge = self._bridge
         turn, stop = Turn(bridge), _Stop()
-        tools = [_tool(each, bridge, turn, stop) for each in bridge.functions()]
+        tools = [_tool(each, bridge, turn, stop) for each in bridge.functions(run_context.context)]
         return [*await super().get_all_tools(run_context), *tools]
 
 

@@ -46,7 +46,7 @@ class ToolboxToolset(AbstractToolset[Any]):
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         turn = Turn(self._bridge)
-        return {each["name"]: self._tool(each, turn) for each in self._bridge.functions()}
+        return {each["name"]: self._tool(each, turn) for each in self._bridge.functions(ctx.deps)}
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]

@@ -18,10 +18,11 @@ class Mcp(Format):
 
     def declare(self, tool: "Tool", schema: JsonObject, strict: bool) -> JsonObject:
         definition = signature(tool, "inputSchema", schema)
+        adds_files = tool.name == "read_result" and "save_as" in schema["properties"]
         definition["annotations"] = {
-            "readOnlyHint": tool.risk == "read",
+            "readOnlyHint": tool.risk == "read" and not adds_files,
             "destructiveHint": tool.risk == "destructive",
-            "idempotentHint": tool.idempotent,
+            "idempotentHint": tool.idempotent and not adds_files,
         }
         return definition
 

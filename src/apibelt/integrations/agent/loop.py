@@ -45,6 +45,7 @@ class Agent:
         auth: Any = None,
         headers: Mapping[str, Any] | None = None,
         context: Mapping[str, Any] | None = None,
+        files: str | os.PathLike[str] | None = None,
         **model_options: Any,
     ) -> None:
         if type(max_steps) is not int or max_steps < 1:
@@ -60,10 +61,14 @@ class Agent:
         self._api = api
         self._model = Model(model, client, endpoint, **model_options)
         self._format = formats.named(self._model.endpoint.format)
-        self._list_tools = partial(api.tools, self._format.name, mode=mode, strict=strict)
+        self._list_tools = partial(
+            api.tools, self._format.name, mode=mode, strict=strict, files=files
+        )
         self._instructions = instructions
         self._max_steps = max_steps
         self._call_options = CallOptions(approve=approve, auth=auth, headers=headers)
+        if files:
+            self._call_options["files"] = files
         self._context = dict(context or {})
         self._portal = Portal()
         weakref.finalize(self, self._portal.close)
