@@ -69,6 +69,7 @@ async def test_the_ways_a_model_writes_a_script(code):
         ("import requests\nrequests.get", "Use await call"),
         ('open("/data.txt").read()', "Only call, read and save"),
         ("import os\nos.environ", "Only call, read and save"),
+        ("try:\n    datetime.timedelta(1) * 0.5\nexcept Exception:\n    0", "TypeError"),
         ('float("nan")', "not JSON compliant"),
         ("{(1, 2): 3}", "Make the keys strings"),
     ],

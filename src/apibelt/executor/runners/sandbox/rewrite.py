@@ -1,7 +1,8 @@
 """Rewrites everyday Python that the sandbox lacks, or runs differently, into calls of shims."""
 
 import ast
-from typing import Any
+from collections import Counter
+from typing import Any, NoReturn
 
 from apibelt.executor.runners.sandbox.library import ATTRIBUTES, HOSTED, shims
 
@@ -9,8 +10,10 @@ _MODULES = "asyncio collections datetime itertools json math re statistics time"
 _MISSING_MODULES = "calendar heapq html io operator textwrap urllib urllib.parse uuid".split()
 _ASYNC = {"call", "search", "describe", "read", "save", "gather"}
 _TAKES_AWAITABLES = {"gather", "create_task", "wait"}
-_READS_ALL = set("sum list set tuple dict sorted min max join extend update Counter".split())
-_SHIMMED_METHODS = {"union", "intersection", "isocalendar"}
+_READS_ALL = set("sum list set tuple dict sorted min max join Counter".split())
+_SHIMMED_METHODS = {"union", "intersection", "isocalendar", "extend"}
+# The sandbox silently ignores some of the others, such as `__bool__`.
+_SPECIAL_METHODS = "init post_init repr str eq hash iter next getitem contains call".split()
 _METHODS = {name for names in ATTRIBUTES.values() for name in names if name[0] != "_"} | {
     "match",
     "search",
@@ -29,14 +32,14 @@ class Rewriter(ast.NodeTransformer):
         self._async = set(_ASYNC)
         self._awaited: set[ast.AST] = set()
         self._function_depth = 0
-        self._used: set[str] = set()
+        self._used: Counter[str] = Counter()
         called, awaited = set(), set()
         for node in ast.walk(tree):
             match node:
                 case ast.Name(name, ast.Store()) | ast.arg(name):
                     self._imports.pop(name, None)
                 case ast.Name(name):
-                    self._used.add(name)
+                    self._used[name] += 1
                 case ast.AsyncFunctionDef(name=name):
                     self._async.add(name)
                 case ast.Await(value):
@@ -64,7 +67,9 @@ class Rewriter(ast.NodeTransformer):
                 for block in (last.orelse or last.body, *(each.body for each in last.handlers)):
                     self._answer_with_last(block)
 
-    def visit_FunctionDef(self, node: ast.AST) -> ast.AST:
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
+        if node.name.endswith("__") and node.name.strip("_") not in _SPECIAL_METHODS:
+            _refuse(node.name, node.lineno)
         self._function_depth += 1
         self.generic_visit(node)
         self._function_depth -= 1
@@ -107,9 +112,8 @@ class Rewriter(ast.NodeTransformer):
         path = self._path(node)
         if (shim := path.replace(".", "_")) in shims():
             return self._name(shim)
-        if path.partition(".")[0] in _MISSING_MODULES or path in ("re.A", "re.ASCII"):
-            message = f"{path} is not in the sandbox. Write it out by hand."
-            raise SyntaxError(message, ("", node.lineno, 0, ""))
+        if path.partition(".")[0] in _MISSING_MODULES:
+            _refuse(path, node.lineno)
         self.generic_visit(node)
         if node.attr == "__class__":
             return self._call("type_of", node.value)
@@ -147,7 +151,12 @@ class Rewriter(ast.NodeTransformer):
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
         """The sandbox would make a whole list at once, which can be read twice."""
         waits = {*self._async, *_CALLS_HOST}
-        is_eager = any(isinstance(n, ast.Await) or _callee(n) in waits for n in ast.walk(node))
+        parts = list(ast.walk(node))
+        is_eager = any(isinstance(each, ast.Await) or _callee(each) in waits for each in parts)
+        uses = Counter(x.id for x in parts if isinstance(x, ast.Name) and type(x.ctx) is ast.Load)
+        for name in (each.target.id for each in parts if isinstance(each, ast.NamedExpr)):
+            if self._used[name] > uses[name]:
+                _refuse(f"Using {name} outside the generator that sets it", node.lineno)
         self.generic_visit(node)
         if is_eager:  # Nothing can wait for the host inside a lazy iterator.
             return self._call("once", node)
@@ -192,6 +201,10 @@ class Rewriter(ast.NodeTransformer):
 
     def _call(self, shim: str, *arguments: ast.expr) -> ast.Call:
         return ast.Call(self._name(shim), list(arguments), [])
+
+
+def _refuse(name: str, line: int) -> NoReturn:
+    raise SyntaxError(f"{name} is not in the sandbox. Write it out by hand.", ("", line, 0, ""))
 
 
 def _callee(node: ast.AST) -> str | None:

@@ -155,7 +155,9 @@ def raise_if_unsupported(error: BaseException) -> None:
         has = ATTRIBUTES.get(words[1].split(".")[-1], "").split()
         if words[0] in ("module ", "type object ") or words[3] in has:
             raise error
-    if isinstance(error, (NotImplementedError, KeyboardInterrupt)):
+    signs = r"^RuntimeError.*in monty|^(Type|Attribute).*(coroutine|given\)|keyword|arg 2|timedelta' and 'float)"
+    is_gap = isinstance(error, (NotImplementedError, NameError, KeyboardInterrupt))
+    if is_gap or re.search(signs, f"{type(error).__name__}: {error}"):
         raise error
 
 
@@ -171,6 +173,8 @@ def builtins_getattr(value: Any, name: str, *default: Any) -> Any:
     if isinstance(value, set) and name in ("union", "intersection"):
         join = (lambda a, b: a.union(b)) if name == "union" else lambda a, b: a.intersection(b)
         return lambda *others: functools.reduce(join, others, value.copy())
+    if isinstance(value, list) and name == "extend":
+        return functools.partial(extend, value)
     if isinstance(value, datetime.date) and name == "isocalendar":
         week = collections.namedtuple("week", "year week weekday")
         return lambda: week(*[int(each) for each in value.strftime("%G %V %u").split()])
@@ -179,18 +183,33 @@ def builtins_getattr(value: Any, name: str, *default: Any) -> Any:
     return eval(f"lambda *rest, **named: value.{name}(*rest, **named)", {"value": value})
 
 
+def extend(target: list[Any], items: Any) -> None:
+    """A generator may look at the list while it grows."""
+    for each in items.copy() if items is target else items:
+        target.append(each)
+
+
 def builtins_callable(value: Any) -> bool:
     return re.search("function|method|^type$|partial", type(value).__name__) is not None
 
 
-def iterating(function: Any) -> Any:
-    """The sandbox gives a list where CPython gives an iterator."""
-    return lambda *arguments, **keywords: iter(function(*arguments, **keywords))
+# The sandbox's own versions of these three make whole lists at once.
+def builtins_zip(*columns: Any, strict: bool = False) -> Any:
+    return (
+        iter(zip(*columns, strict=strict))
+        if strict or not columns
+        else map(lambda *row: row, *columns)
+    )
 
 
-builtins_zip = iterating(zip)
-builtins_enumerate = iterating(enumerate)
-builtins_reversed = iterating(reversed)
+def builtins_enumerate(items: Any, start: int = 0) -> Any:
+    return builtins_zip(itertools.count(start), items)
+
+
+def builtins_reversed(items: Any) -> Any:
+    return iter(reversed(items))
+
+
 once = iter
 type_of = type
 
@@ -246,6 +265,13 @@ def datetime_datetime_fromisoformat(text: Any) -> Any:
     return datetime.datetime.fromisoformat(re.sub(r"(\.\d{6})\d+", r"\1", text))
 
 
+def datetime_datetime_strptime(text: str, format: str) -> Any:
+    found = datetime.datetime.strptime(text, format)
+    if "%Y" in format and f"{found.year:04d}" not in text:  # The sandbox takes "24" for a year.
+        raise ValueError(f"time data {text!r} does not match format {format!r}")
+    return found
+
+
 def datetime_timedelta(days: float = 0, seconds: float = 0, **parts: float) -> Any:
     sizes = {"microseconds": 1, "milliseconds": 10**3, "minutes": 60 * 10**6}
     sizes |= {"hours": 3600 * 10**6, "weeks": 7 * 86400 * 10**6}
@@ -287,18 +313,30 @@ class re_compile:
     def __init__(self, pattern: Any, flags: int = 0) -> None:
         if isinstance(pattern, re_compile):
             pattern, flags = pattern.pattern, pattern.flags
+        if flags & re.ASCII or "(?a" in pattern:
+            raise NotImplementedError("re.ASCII is ignored, so write [A-Za-z0-9_] or [0-9]")
         self.pattern: str = pattern
         self.flags: int = flags
         self.native = re.compile(("(?x)" if flags & re_X else "") + pattern, flags & ~re_X)
 
     def on(self, text: str) -> Any:
+        """In CPython, `$` matches before a last line break, and a mark or accent is not `\\w`."""
         source = self.native.pattern
-        if "$" not in source or text[-1:] != "\n" or self.flags & re.M or "(?m" in source:
+        ends_early = text[-1:] == "\n" and not (self.flags & re.M or "(?m" in source)
+        letters = [] if text.isascii() else re.findall(r"[^\W\x00-\x7f]", text)
+        marks = "".join({each for each in letters if not each.isalnum()})
+        if not (marks or (ends_early and "$" in source)):
             return self.native
-        # In CPython, `$` also matches before a final line break.
         parts = re.findall(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]])*\]|.", source)
-        source = "".join([r"(?=\n?\Z)" if part == "$" else part for part in parts])
-        return re.compile(source, self.flags & ~re_X)
+        for index, part in enumerate(parts):
+            if part == "$" and ends_early:
+                parts[index] = r"(?=\n?\Z)"
+            elif marks and r"\w" in part.lower():
+                takes_marks = (r"\W" in part) != part.startswith("[^")
+                parts[index] = (
+                    f"(?:{part}|[{marks}])" if takes_marks else f"(?:(?![{marks}]){part})"
+                )
+        return re.compile("".join(parts), self.flags & ~re_X)
 
     def repeatedly_on(self, text: str) -> Any:
         native = self.on(text)
