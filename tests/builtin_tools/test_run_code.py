@@ -9,7 +9,7 @@ import time
 import pytest
 
 import apibelt
-from tests.support.documents import INTEGER, contents, document, operation, parameter, reply
+from tests.support.documents import INTEGER, contents, document, fields, operation, parameter, reply
 from tests.support.servers import HANG_UP, Reply
 
 PAGED = document({"GET /rows": operation("listRows", parameter("page", schema=INTEGER))})
@@ -40,8 +40,8 @@ def test_it_is_listed_only_when_asked_for(load, mode):
     assert listed["run_code"]["annotations"]["readOnlyHint"] is False
 
 
-def test_all_five_built_in_tools_stay_under_4_kb(load):
-    tools = load(code=True).tools("anthropic", mode="search")
+def test_all_five_built_in_tools_stay_under_4_kb(load, tmp_path):
+    tools = load(code=True, files=tmp_path).tools("anthropic", mode="search")
     assert len(tools) == 5
     assert len(json.dumps(tools, separators=(",", ":"))) < 4000
 
@@ -279,3 +279,56 @@ def test_in_a_turn_a_script_is_ordered_as_a_write(load, server):
     calls = ("run_code", {"code": f"time.sleep(0.1)\n{DELETE_THREE}"}), ("listNotes", {})
     load(code=True, allow="all").run(reply(*calls))
     assert routes(server)[-1] == "GET /notes"
+
+
+def test_a_password_in_a_script_stays_out_of_the_audit_log(load):
+    body = fields(code={"type": "string", "format": "password"})
+    records, spec = [], document({"POST /users": operation("addUser", body=body)})
+    api = load(spec, code=True, allow="all", audit=records.append)
+    code = 'x = "hunter-2"\ncall("addUser", {"body": {"code": x}})\n1 / 0\npassword = "swordfish"'
+    assert run(api, code).is_error
+    assert "1 / 0" in records[-1]["arguments"]["code"]
+    assert "hunter-2" not in str(records)
+    assert "swordfish" not in str(records)
+
+
+def test_what_a_result_would_have_said_is_not_lost(load, server):
+    server.answer, api = [{"id": 1}], load(code=True, allow="all")
+    assert "no title" in report(api, 'call("listNotes", select="[].title")')["error"]
+    assert run(api, 'call("listNotes", select="[?id==`2`]")').data == []
+    code = 'call("createNote", {"body": {"text": None}})\n1'
+    assert "left_out" in report(api, code)["notes"]["createNote"]
+
+
+def test_files_pass_through_a_script_without_entering_it(load, server, tmp_path):
+    binary = {"type": "string", "format": "binary"}
+    upload = operation("upload", body=fields(file=binary), media="multipart/form-data")
+    spec = document({"GET /a": operation("download"), "POST /b": upload})
+    data = bytes(range(256))
+    server.answer_in_turn(Reply(data, headers={"content-type": "application/zip"}), {})
+    (tmp_path / "ids.json").write_text("[1, 2]")
+    code = """
+got = await call("download")
+await call("upload", {"body": {"file": {"handle": got["file"]["handle"]}}})
+await save("copy.zip", got)
+await save("ids.csv", [{"id": n} for n in await read("ids.json")])
+got["file"]["size"]
+"""
+    said = report(load(spec, code=True, allow="all", files=tmp_path), code)
+    assert (said["answer"], said["saved"]) == (256, ["copy.zip", "ids.csv"])
+    assert server.last.parts[0].get_payload(decode=True) == data
+    assert (tmp_path / "copy.zip").read_bytes() == data
+    assert (tmp_path / "ids.csv").read_text(encoding="utf-8-sig").split() == ["id", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    ['read("../outside.txt")', 'save("../new.txt", "x")', 'save("kept.txt", "x")', "read(1)"],
+)
+def test_a_script_stays_in_its_folder_and_overwrites_nothing(load, tmp_path, code):
+    (folder := tmp_path / "folder").mkdir()
+    for path in (tmp_path / "outside.txt", folder / "kept.txt"):
+        path.write_text("old")
+    assert run(load(code=True, files=folder), code).is_error
+    assert [each.read_text() for each in tmp_path.rglob("*.txt")] == ["old", "old"]
+    assert "files=" in run(load(code=True), 'save("a.txt", "x")').content

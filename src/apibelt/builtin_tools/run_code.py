@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,10 +13,12 @@ from apibelt.core.concurrency import call_back
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject
 from apibelt.core.types import ToolCall, cannot_pause
+from apibelt.executor.arguments.redact import passwords_in
 from apibelt.executor.calls import UNKNOWN_OUTCOME, Answer, Call, Content, PreparedCall, View
+from apibelt.executor.handles import HANDLE
 from apibelt.executor.pipeline import Pipeline
 from apibelt.executor.policy import PendingCall
-from apibelt.executor.resolving import page_count, refused, unwrapped
+from apibelt.executor.resolving import MAX_PAGES, page_count, refused, unwrapped
 from apibelt.executor.runners.sandbox import Ending, Script, ScriptLimits
 
 _DESCRIPTION = """\
@@ -29,6 +32,7 @@ Common standard modules only; no yield or exception classes.
 Example: rows = await call("listOrders", {{"status": "open"}}, pages="all")
 [r["id"] for r in rows if r["total"] > 100]"""
 
+_ROUTINE_NOTES = {"cached", "fetched_at", "location", "more_pages", "no_match", "shape", "total"}
 _CANNOT_PAUSE = (
     "This call needs the user's approval, which cannot be asked for inside a script here. Make "
     "`call_directly` as a tool call of its own (through call_tool if the tool is not listed), and "
@@ -73,16 +77,16 @@ class _Run:
         self._sending: _Write | None = None
         self._last_write: set[asyncio.Task[Any]] = set()
         self._reads: set[asyncio.Task[Any]] = set()
+        self._saves: list[asyncio.Task[JsonObject]] = []
+        self._notes: dict[str, JsonObject] = {}
         self._call_directly: ToolCall | None = None
 
     async def content(self) -> Content:
         try:
             ending = await self._script.run(self._prepared.arguments.sent["code"])
-            if self._sending and self._sending.task:
-                await asyncio.wait([self._sending.task])
+            await _wait(self._lasting_tasks())
         except asyncio.CancelledError:
-            if self._sending and self._sending.task and self._sending.task.cancel():
-                await asyncio.wait([self._sending.task])
+            await _wait([task for task in self._lasting_tasks() if task.cancel()])
             raise
         # A script can put together a secret from parts that were not masked.
         answer = masked(ending.answer, self._prepared.secrets)
@@ -96,45 +100,85 @@ class _Run:
             size=self._script.output_chars,
         )
 
+    def _lasting_tasks(self) -> list[asyncio.Task[Any]]:
+        return [*self._saves, *(write.task for write in self._writes if write.task)]
+
     def _report(self, ending: Ending) -> Any:
         """What the model must know beside the answer."""
         report: JsonObject = {}
         if ending.failure:
             report["error"] = f"The script stopped. {ending.failure}"
-        elif ending.answer is None and not (ending.printed or self._writes):
+        elif ending.answer is None and not (ending.printed or self._writes or self._saves):
             report["note"] = "The answer is None. It is the script's last expression."
         if call := self._call_directly:
             report["call_directly"] = {"name": call.name, "arguments": call.arguments}
         if self._writes or ending.failure:
             report["writes"] = _summary(self._writes, lists_done=ending.failure is not None)
-        return report | ({"printed": ending.printed} if ending.printed else {})
+        saved = [task.result()["file"]["filename"] for task in self._saves if not task.exception()]
+        more = {"saved": saved, "notes": self._notes, "printed": ending.printed}
+        return report | {key: value for key, value in more.items() if value}
 
     async def _answer(self, function: str, arguments: JsonObject) -> Any:
-        if function in ("search", "describe"):
-            arguments = {"name": f"{function}_tool{'s' * (function == 'search')}"} | {
-                "arguments": arguments
-            }
-        elif function == "read":
-            given = {"handle": arguments.pop("source"), **arguments}
-            arguments = {"name": "read_result", "arguments": given, "pages": given.get("pages")}
-        elif function != "call":
-            raise Refusal("save needs a folder, and the user has given none with files=.")
-        return await self._call(**arguments)
+        files = self._pipeline.files
+        match function, arguments:
+            case "call", {"name": str(), "select": str() | None}:
+                return await self._call(**arguments)
+            case "search", _:
+                return await self._call("search_tools", arguments)
+            case "describe", _:
+                return await self._call("describe_tool", arguments)
+            case "read", {"source": str(handle), **more} if HANDLE.fullmatch(handle):
+                return await self._call(
+                    "read_result", {"handle": handle, **more}, None, more.get("pages")
+                )
+            case "read", {"source": str(path), **more} if not more:
+                return self._whole(await files.read(path, self._prepared), "read", None)
+            case "save", {"path": str(path), "value": value}:
+                self._saves.append(asyncio.create_task(files.save(path, value, self._prepared)))
+                return await asyncio.shield(self._saves[-1])
+        raise Refusal(f"The arguments of {function} are wrong. Names and select are strings.")
 
-    async def _call(self, name: Any, arguments: Any, select: Any = None, pages: Any = None) -> Any:
-        if not isinstance(name, str) or not isinstance(select, str | None):
-            raise Refusal("Write call(name, arguments), and select as one JMESPath string.")
+    async def _call(self, name: str, arguments: Any, select: Any = None, pages: Any = None) -> Any:
         asked, parent = ToolCall(name, arguments or {}), self._prepared.record.id
         view = View(select) if select else None
         call = unwrapped(Call(asked, self._caller, None, page_count(pages), view, parent))
         if call.asked.name == "run_code":
             raise Refusal("A script cannot run another one.")
+        self._note_passwords(call.asked)
         answer = await (self._write(call) if self._pipeline.is_write(call) else self._read(call))
         if answer.result.is_error or answer.content is None:
             raise Refusal(answer.result.content)
         if answer.content.data is None and "location" in answer.result.headers:
             return {"location": answer.result.headers["location"]}
-        return _whole(answer.content, name, pages)
+        return self._whole(answer.content, name, pages)
+
+    def _note_passwords(self, asked: ToolCall) -> None:
+        """The script's own audit record would otherwise show what the call's record hides."""
+        tool = self._pipeline.settings["audit"] and self._caller.snapshot.tools.get(asked.name)
+        if tool and not tool.problem and isinstance(asked.arguments, dict):
+            self._prepared.record.passwords += passwords_in(asked.arguments, tool.signature)
+
+    def _whole(self, content: Content, name: str, pages: Any) -> Any:
+        """The data, unless a script could take a part of it for all."""
+        notes = content.notes
+        if "incomplete" in notes:
+            raise Refusal(f"{name} ran, but its data is incomplete. {notes['incomplete']}")
+        if (content.page and content.page.has_more) or "more_pages" in notes:
+            if pages is None:
+                raise Refusal(f'{name} ran, but may have more pages. Pass pages="all" or pages=1.')
+            if page_count(pages) == MAX_PAGES:
+                raise Refusal(f"{name} ran, but not all its pages could be fetched. Pass pages=1.")
+        if "select_problem" in notes and "shape" in notes:
+            raise Refusal(f"{name} ran, but {notes['select_problem']}. It is {notes['shape']}")
+        for key in notes.keys() - _ROUTINE_NOTES:
+            self._notes.setdefault(name, {}).setdefault(key, notes[key])
+        if not isinstance(content.data, bytes):
+            return content.data
+        if content.is_text:
+            return content.readable
+        if content.file is None:
+            raise Refusal('It is not text. Pass it to a call as {"path": ...}.')
+        return {"file": content.file}
 
     async def _read(self, call: Call) -> Answer:
         """A read waits only for the writes before it."""
@@ -196,23 +240,9 @@ class _Run:
         return said
 
 
-async def _wait(tasks: set[asyncio.Task[Any]]) -> None:
+async def _wait(tasks: Iterable[asyncio.Task[Any]]) -> None:
     if running := [task for task in tasks if not task.done()]:
         await asyncio.wait(running)
-
-
-def _whole(content: Content, name: str, pages: Any) -> Any:
-    """The data, unless a script could take a part of it for all."""
-    if problem := content.notes.get("incomplete"):
-        raise Refusal(f"{name} ran, but its data is incomplete. {problem}")
-    if (content.page and content.page.has_more) or "more_pages" in content.notes:
-        if pages is None:
-            raise Refusal(
-                f'{name} ran, but may have more pages. Pass pages="all", or pages=1 for this one.'
-            )
-        if page_count(pages) == page_count("all"):
-            raise Refusal(f"{name} ran, but not all its pages could be fetched. Pass pages=1.")
-    return content.readable if isinstance(content.data, bytes) else content.data
 
 
 def _summary(writes: list[_Write], *, lists_done: bool) -> Any:

@@ -116,8 +116,11 @@ def _describe(
     record: CallRecord, event: str, answer: Answer | None = None, seconds: float = 0
 ) -> JsonObject:
     call, tool, request, secrets = record.call, record.tool, record.request, record.secrets
+    secrets |= Secrets(record.passwords, least_length=1)
     redactor = Redactor()
-    arguments = redactor.arguments(_arguments_of(record), tool.signature if tool else None)
+    # Which of a script's words are passwords is known only once its calls have been made.
+    given = None if (event, call.asked.name) == ("intent", "run_code") else _arguments_of(record)
+    arguments = redactor.arguments(given, tool.signature if tool else None)
     context = _redacted_context(_as_data(call.caller.context), redactor)
 
     def redacted(text: str) -> str:

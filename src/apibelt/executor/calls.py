@@ -82,6 +82,8 @@ class CallRecord:
     started: float = field(default_factory=time.monotonic)
     tool: Tool | None = None
     arguments: JsonObject | None = None
+    passwords: list[str] = field(default_factory=list)
+    """Those in a script's text, which no schema points to."""
     wrong_arguments: list[str] = field(default_factory=list)
     request: Request | None = None
     decision: Decision = "invalid"

@@ -27,9 +27,6 @@ ALLOWED_RISKS: dict[Allow, tuple[Risk, ...]] = {
     "all": ("read", "write", "destructive"),
 }
 
-CANNOT_PAUSE = object()
-"""What an approver answers for a script's call where the host cannot ask inside a tool."""
-
 _LONGEST_VALUE = 600
 _LONGEST_BODY = 4000
 _log = logging.getLogger("apibelt")

@@ -155,9 +155,10 @@ def raise_if_unsupported(error: BaseException) -> None:
         has = ATTRIBUTES.get(words[1].split(".")[-1], "").split()
         if words[0] in ("module ", "type object ") or words[3] in has:
             raise error
-    signs = r"^RuntimeError.*in monty|^(Type|Attribute).*(coroutine|given\)|keyword|arg 2|timedelta' and 'float)"
+    signs = r"coroutine|given\)|keyword|isinstance|timedelta' and 'float"
     is_gap = isinstance(error, (NotImplementedError, NameError, KeyboardInterrupt))
-    if is_gap or re.search(signs, f"{type(error).__name__}: {error}"):
+    is_gap = is_gap or str(error).startswith("Internal error in monty")
+    if is_gap or (isinstance(error, (TypeError, AttributeError)) and re.search(signs, str(error))):
         raise error
 
 
