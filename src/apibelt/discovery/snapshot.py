@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from propcache.api import cached_property
 
 from apibelt.converters.tools.tool import Tool
-from apibelt.core.concurrency import collector_paused
+from apibelt.core.concurrency import collector_paused, importing
 from apibelt.core.errors import Error, did_you_mean
 from apibelt.discovery.service import Service
 
@@ -71,7 +71,8 @@ class Snapshot:
 
     @cached_property
     def index(self) -> "Index[Tool]":
-        from apibelt.discovery.search import Index
+        with importing:
+            from apibelt.discovery.search import Index
 
         with collector_paused():
             return Index(list(self.tools.values()))
