@@ -88,6 +88,12 @@ class ToolboxOptions(TypedDict, total=False):
             is_for_calls=True,
         ),
     ]
+    telemetry: Annotated[
+        bool,
+        Option(
+            bool, "Make an OpenTelemetry span of each call.", is_for_calls=True, needs_restart=True
+        ),
+    ]
     client: Any
     store: Annotated[
         str | None,

@@ -186,7 +186,9 @@ class Toolbox:
         tools, must_search = listed(snapshot, mode, query, room)
         if must_search:
             own = ["search_tools", "describe_tool", "call_tool", *own]
-        offer = Offer(snapshot, has_files=bool(files or self._settings["files"]))
+        offer = Offer(
+            snapshot, has_files=bool(files or self._settings["files"]), is_searching=must_search
+        )
         tools += [self._built_ins.offered(name, offer) for name in own]
         return style.tools(tools, strict=strict)
 
@@ -320,6 +322,11 @@ class Toolbox:
     def has_approver(self) -> bool:
         """Whether the toolbox has an `approve` function of its own."""
         return self._settings["approve"] is not None
+
+    @property
+    def is_traced(self) -> bool:
+        """Whether its calls make OpenTelemetry spans."""
+        return bool(self._settings["telemetry"])
 
     def holds_secret(self, text: str) -> bool:
         """Whether `text` is among the credentials that it has been given."""

@@ -47,15 +47,23 @@ async def _call_tool(pipeline: Pipeline, prepared: PreparedCall) -> NoReturn:
 
 
 def _define_read_result(offer: Offer) -> tuple[str, JsonObject]:
-    return "Read, filter or count an earlier result by its handle.", arguments_schema(
+    description = "Read, filter or count an earlier result by its handle."
+    shared = {"select": _SELECT, "pages": _PAGES, **_saving(offer)}
+    if offer.is_searching:  # `call_tool` explains these already.
+        description += " The rest is as for call_tool."
+        shared = {name: _undescribed(schema) for name, schema in shared.items()}
+    offset = {"type": "integer", "minimum": 0, "description": "First item or character."}
+    return description, arguments_schema(
         "handle",
         handle={"type": "string"},
-        select=_SELECT,
-        offset={"type": "integer", "minimum": 0, "description": "First item or character."},
+        offset=offset,
         limit={"type": "integer", "minimum": 1},
-        pages=_PAGES,
-        **_saving(offer),
+        **shared,
     )
+
+
+def _undescribed(schema: JsonObject) -> JsonObject:
+    return {key: value for key, value in schema.items() if key != "description"}
 
 
 async def _read_result(pipeline: Pipeline, prepared: PreparedCall) -> Content:

@@ -26,6 +26,8 @@ class Offer:
 
     snapshot: Snapshot
     has_files: bool
+    is_searching: bool = False
+    """Whether `call_tool` is listed too."""
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,8 @@ class CallRecord:
     decision: Decision = "invalid"
     cache: Literal["hit", "revalidated", "miss", "shared", "merged"] | None = None
     retries: int = 0
+    result: Result | None = None
+    """None until the call ends, and for good if it is cancelled."""
     is_outcome_unknown: bool = False
     """Whether a write has left, and nothing has told what became of it."""
 

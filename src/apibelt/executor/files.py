@@ -193,7 +193,7 @@ async def read_outcome(prepared: PreparedCall, outcome: Outcome, run: Door) -> C
         response = replace(response, body=await in_thread(path.read_bytes), file=None)
         outcome = structs.replace(outcome, response=response)
     content = await read_pages(prepared, outcome, run)
-    if content.size != len(response.body) or not (response.file or response.body):
+    if content.size != len(response.body):  # Further pages were joined to it.
         return content
     return structs.replace(content, raw=Raw(response.file or response.body, content_type))
 

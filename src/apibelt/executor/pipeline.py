@@ -4,7 +4,9 @@ import asyncio
 import logging
 import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -55,6 +57,11 @@ class Pipeline:
         self._auth = auth
         self._store = store
         self._audit = Audit(settings["audit"]) if settings["audit"] else None
+        self._traced: Callable[[CallRecord], AbstractContextManager[Any]] = nullcontext
+        if settings["telemetry"]:
+            from apibelt.executor.telemetry import traced
+
+            self._traced = traced
         limits = Limits(store, settings["timeout"])
         self._http = HttpRunner(settings, auth, store, limits)
         self._function = FunctionRunner(limits)
@@ -66,8 +73,17 @@ class Pipeline:
         return await self.results.within_turn(answers, state)
 
     async def run(self, call: Call, step: Step | None = None) -> Answer:
+        record = CallRecord(unwrapped(call), self._auth.secrets)
+        with self._traced(record):
+            answer = await self._stages(record, step)
+            answer.result.decision, record.result = record.decision, answer.result
+        if self._audit:
+            await self._audit.after(record, answer)
+        return answer
+
+    async def _stages(self, record: CallRecord, step: Step | None) -> Answer:
         """Whatever goes wrong in a stage ends this call with a message, and touches no other."""
-        record, prepared = CallRecord(unwrapped(call), self._auth.secrets), None
+        prepared = None
         try:
             resolved = self._resolve(record)
             arguments = await self.files.opened(resolved, await validate(resolved))
@@ -76,19 +92,15 @@ class Pipeline:
             prepared = await self._authenticate(resolved, arguments, request)
             prepared = await self._approve(prepared, approver)
             outcome = await self._run(prepared, step)
-            answer = await self._render(prepared, outcome, step)
+            return await self._render(prepared, outcome, step)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if _is_cancellation(error):
                 await self._record_cancelled(record)
                 raise
-            answer = self._failure(error, record, prepared)
+            return self._failure(error, record, prepared)
         finally:
             if prepared and prepared.request and prepared.request.save_to:
                 prepared.request.save_to.unlink(missing_ok=True)
-        answer.result.decision = record.decision
-        if self._audit:
-            await self._audit.after(record, answer)
-        return answer
 
     async def preview(self, call: Call, *, audit: bool) -> policy.PendingCall | None:
         """What an approver would be asked about, if the call is valid and needs approval."""

@@ -225,7 +225,9 @@ def _is_image(content: Content) -> bool:
 
 
 def _selecting(content: Content) -> JsonObject:
-    return {"select": content.window.select} if content.window and content.window.select else {}
+    """A suggested call repeats the selection, unless that missed."""
+    select = content.window.select if content.window else ""
+    return {"select": select} if select and "select_problem" not in content.notes else {}
 
 
 def _result(text: str, content: Content) -> Result:

@@ -40,8 +40,9 @@ def overview_of(rows: list[JsonObject], budget: int) -> Overview:
     }
     ranks = {name: _rank(name, values, len(rows)) for name, values in columns.items()}
     kept: set[str] = set()
+    least = 0 if list(ranks.values()).count(0) > 1 else _LEAST_FIELDS
     for name in sorted(columns, key=lambda name: (ranks[name], sizes[name])):
-        if sizes[name] <= budget or ranks[name] == 0 or len(kept) < _LEAST_FIELDS:
+        if sizes[name] <= budget or ranks[name] == 0 or len(kept) < least:
             kept.add(name)
             budget -= sizes[name]
     held = (name for row in rows for name, value in row.items() if not _is_empty(value))

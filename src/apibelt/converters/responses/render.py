@@ -82,6 +82,7 @@ def _overview(data: Any, budget: int, handle: str, window: Window) -> tuple[Any,
     is_gain = len(shown) == len(rows) > len(complete) or len(shown) >= 2 * len(complete)
     if not is_gain or any(each.path for each in omissions):
         return None
+    shown = shown if len(shown) == len(rows) else shown[: (len(shown) + 1) // 2]
     said = f"{len(shown):,} of {len(rows):,} items, in short form and without empty fields"
     said += f". Left out: {clip(', '.join(overview.left_out), 300)}" if overview.left_out else ""
     select = " | ".join(filter(None, (window.select, as_select(path))))

@@ -49,7 +49,7 @@ def select(data: Any, expression: str, size: int) -> tuple[Any, JsonObject]:
     except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
         cause = clip(str(error), 200)
         raise Refusal(f"select failed: {cause} The data is {shape_of(data)}") from None
-    said = [f"the data has no {', '.join(run.missing[:8])} where it looks"] if run.missing else []
+    said = [f"the data has no {name} at that place" for name in run.missing[:8]]
     said += [f"{name} was read as text" for name in texts if f'"{name}"' not in expression]
     if data and not said and (found in ([], {}) or (found is None and not run.has_met_null)):
         return found, {"no_match": "select matched nothing.", "shape": shape_of(data)}
