@@ -1,27 +1,20 @@
-"""Ranking, id suppliers and nouns, on small catalogues made here."""
+"""Ranking, id suppliers and nouns, on small APIs made here."""
 
 import random
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 import pytest
 
+from apibelt import Tool
+from apibelt.core.rules import NO_RULE, Rule
 from apibelt.discovery.search import Index
 from apibelt.discovery.search.bm25 import Postings
-from apibelt.openapi.document import Document, Operation
+from apibelt.openapi.document import Document
 from apibelt.openapi.references import References
 
 
-@dataclass(eq=False)
-class Entry:
-    name: str
-    service: str
-    operation: Operation
-    custom_description: str = ""
-
-
-def catalogue(routes, service=""):
-    """Entries named by their route, from a summary or an Operation Object for each."""
+def tools_of(routes, service=""):
+    """Tools named by their route, from a summary or an Operation Object for each."""
     paths = {}
     for route, node in routes.items():
         method, path = route.split()
@@ -29,7 +22,7 @@ def catalogue(routes, service=""):
         paths.setdefault(path, {})[method.lower()] = node
     document = Document(References({"openapi": "3.1.0", "paths": paths}, ""))
     return [
-        Entry(each.id or f"{each.method} {each.path}", service, each)
+        Tool(each.id or f"{each.method} {each.path}", service, each, NO_RULE, writer=None)
         for each in document.operations
     ]
 
@@ -76,7 +69,7 @@ SHOP = {
 
 @pytest.fixture(scope="module")
 def shop():
-    return Index(catalogue(SHOP))
+    return Index(tools_of(SHOP))
 
 
 @pytest.mark.parametrize(
@@ -117,11 +110,11 @@ def test_the_limit_holds(shop, limit, count):
 
 
 def test_names_that_differ_only_in_case():
-    index = Index(catalogue({"GET /a": {"operationId": "ping"}, "GET /b": {"operationId": "Ping"}}))
+    index = Index(tools_of({"GET /a": {"operationId": "ping"}, "GET /b": {"operationId": "Ping"}}))
     assert found(index, "Ping") == ["Ping", "ping"]
 
 
-def test_an_empty_catalogue():
+def test_no_tools():
     index = Index([])
     assert (index.search("list Ada's orders", 5), index.nouns(5)) == ([], [])
 
@@ -148,14 +141,32 @@ def test_deprecated_and_deeper_operations_come_later():
         "GET /teams/{team}/keys": "List keys",
         "GET /v2/keys": "List keys",
     }
-    hits = found(Index(catalogue(routes)), "keys")
+    hits = found(Index(tools_of(routes)), "keys")
     assert hits == ["GET /v2/keys", "GET /teams/{team}/keys", "GET /keys"]
 
 
+def test_a_post_that_reads_gets_no_credit_for_create():
+    routes = {
+        "POST /file-contents": {"operationId": "getFileContentsPost", "summary": "Get files"},
+        "POST /contents/{path}": {"operationId": "createFile", "summary": "Create a file in it"},
+    }
+    index = Index(tools_of(routes))
+    assert found(index, "make file") == ["createFile", "getFileContentsPost"]
+
+
+def test_a_post_that_reads_counts_as_a_listing():
+    routes = {
+        "POST /flow_runs/filter": {"operationId": "read_flow_runs", "summary": "Read Flow Runs"},
+        "GET /flow_runs/{id}": {"operationId": "read_flow_run", "summary": "Read Flow Run"},
+        "POST /flow_runs/": {"operationId": "create_flow_run", "summary": "Create Flow Run"},
+    }
+    assert found(Index(tools_of(routes)), "list flow runs")[0] == "read_flow_runs"
+
+
 def test_a_custom_description_and_the_service_are_searched():
-    first = catalogue({"GET /status": "Status"}, "billing")
-    second = catalogue({"GET /status": "Status"}, "shipping")
-    first[0].custom_description = "Tells whether there is an outage"
+    first = tools_of({"GET /status": "Status"}, "billing")
+    second = tools_of({"GET /status": "Status"}, "shipping")
+    first[0].rule = Rule(description="Tells whether there is an outage")
     index = Index(first + second)
     assert index.search("outage", 5) == first
     assert index.search("shipping status", 1) == second
@@ -180,7 +191,7 @@ def test_languages_without_spaces(query, best):
         "환율 조회",
     ]
     routes = {f"GET /{key}": summary for key, summary in zip("abcde", summaries, strict=True)}
-    assert found(Index(catalogue(routes)), query)[0] == best
+    assert found(Index(tools_of(routes)), query)[0] == best
 
 
 @pytest.mark.parametrize(
@@ -204,14 +215,14 @@ def test_suppliers(shop, route, expected):
 
 
 def test_another_service_supplies_nothing():
-    needy = catalogue({"GET /orders/{id}": "Get an order"}, "first")
-    other = catalogue({"GET /orders": "List", "GET /search": "Search orders"}, "second")
+    needy = tools_of({"GET /orders/{id}": "Get an order"}, "first")
+    other = tools_of({"GET /orders": "List", "GET /search": "Search orders"}, "second")
     assert Index(needy + other).suppliers(needy[0]) == {}
 
 
 def test_a_broken_operation_is_still_found():
     broken = {"summary": "Get a ticket", "parameters": [{"$ref": "#/nowhere"}]}
-    entries = catalogue({"GET /tickets/{id}": broken, "GET /tickets": "List"})
+    entries = tools_of({"GET /tickets/{id}": broken, "GET /tickets": "List"})
     index = Index(entries)
     assert entries[0] in index.search("ticket", 5)
     assert index.suppliers(entries[0]) == {}
@@ -220,18 +231,18 @@ def test_a_broken_operation_is_still_found():
 def test_a_schema_that_contains_itself():
     tree = {"properties": {"foliage": {}}}
     tree["allOf"] = [tree]
-    index = Index(catalogue({"GET /trees": {"responses": returning(tree)}}))
+    index = Index(tools_of({"GET /trees": {"responses": returning(tree)}}))
     assert found(index, "foliage") == ["GET /trees"]
 
 
 def test_nouns_come_from_every_service_in_turn():
-    entries = catalogue(SHOP, "shop") + catalogue({"GET /v1/list/windSpeeds": ""}, "weather")
+    entries = tools_of(SHOP, "shop") + tools_of({"GET /v1/list/windSpeeds": ""}, "weather")
     assert Index(entries).nouns(3) == ["orders", "wind speeds", "customers"]
 
 
 def test_results_depend_on_neither_order_nor_thread(shop):
     queries = ["orders", "list", "create an order and find Ada's invoices"] * 40
-    reverse = Index(catalogue(SHOP)[::-1])
+    reverse = Index(tools_of(SHOP)[::-1])
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda query: found(reverse, query), queries))
     assert results == [found(shop, query) for query in queries]

@@ -70,7 +70,7 @@ class Snapshot:
         return hits[:limit]
 
     @cached_property
-    def index(self) -> "Index[Tool]":
+    def index(self) -> "Index":
         with importing:
             from apibelt.discovery.search import Index
 

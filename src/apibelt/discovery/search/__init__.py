@@ -1,6 +1,5 @@
-"""Finds the operations that answer a request, by their words alone."""
+"""Finds the tools that fit a query."""
 
-from apibelt.discovery.search.bm25 import Searchable
 from apibelt.discovery.search.index import Index
 
-__all__ = ["Index", "Searchable"]
+__all__ = ["Index"]

@@ -6,8 +6,9 @@ import sys
 from array import array
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
+from apibelt.converters.tools.tool import Tool
 from apibelt.core.errors import Error
 from apibelt.core.json import as_list, as_object, as_text
 from apibelt.core.text import plain
@@ -36,6 +37,7 @@ _DESCRIPTION_CHARS = 600
 _SCHEMA_DEPTH = 3
 _MAX_OPERATIONS_WITH_SCHEMAS = 2_000
 _SENTENCE_END = re.compile(r"\. |。")
+_LISTING_SEGMENTS = ("filter", "list", "query")
 _VERSION = re.compile(r"v?\d[\w.]*|api|rest")
 
 
@@ -90,20 +92,6 @@ class Postings:
         return int.from_bytes(lanes, sys.byteorder)
 
 
-class Searchable(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def service(self) -> str: ...
-
-    @property
-    def operation(self) -> Operation: ...
-
-    @property
-    def custom_description(self) -> str: ...
-
-
 class Profile(NamedTuple):
     strengths: dict[str, float]
     """BM25F's saturated frequency of each term, from 0 to 1."""
@@ -125,11 +113,13 @@ class FieldReader:
         self._families = family_terms()
         self._schema_names: dict[tuple[int, int], tuple[Any, list[str]]] = {}
 
-    def read(self, entry: Searchable) -> Profile:
+    def read(self, entry: Tool) -> Profile:
         operation = entry.operation
         description = plain(operation.description[:_DESCRIPTION_CHARS])
         title = operation.summary[:_DESCRIPTION_CHARS] or _SENTENCE_END.split(description, 1)[0]
         segments = fixed_segments(operation.path)
+        if len(segments) > 1 and operation.method == "POST" and segments[-1] in _LISTING_SEGMENTS:
+            segments.pop()  # POST /runs/filter is about runs, as GET /runs would be.
         resource = segments[-1] if segments else ""
         inputs, outputs = self._details(operation)
         frequencies: dict[str, float] = {}
@@ -137,7 +127,7 @@ class FieldReader:
             (_TITLE, title),
             (_TITLE, entry.custom_description[:_DESCRIPTION_CHARS]),
             (_RESOURCE, resource),
-            (_PATH, " ".join(segments)),
+            (_PATH, " ".join(fixed_segments(operation.path))),
             (_NAME, f"{entry.service} {operation.id or entry.name}"),
             (_TAGS, " ".join(operation.tags)),
             (_DESCRIPTION, description),

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from apibelt.converters.tools.tool import Tool
 from apibelt.core.errors import Error
 from apibelt.core.text import words
-from apibelt.discovery.search.bm25 import Profile, Searchable, fixed_segments
+from apibelt.discovery.search.bm25 import Profile, fixed_segments
 from apibelt.discovery.search.words import LOOKUP_WORDS, SELF_WORDS, Analyzer
 from apibelt.openapi.document import PATH_VARIABLE, Operation
 from apibelt.openapi.model import Parameter
@@ -33,7 +34,7 @@ class Suppliers:
     """Entries are known by position, and an earlier one is the more general."""
 
     def __init__(
-        self, entries: Sequence[Searchable], profiles: Sequence[Profile], analyzer: Analyzer
+        self, entries: Sequence[Tool], profiles: Sequence[Profile], analyzer: Analyzer
     ) -> None:
         self._entries = entries
         self._by_route: dict[tuple[str, str], int] = {}
@@ -49,7 +50,7 @@ class Suppliers:
             return self._lookups.get(service, {})
         return {key: lookup for each in self._lookups.values() for key, lookup in each.items()}
 
-    def of(self, entry: Searchable, *, by_name: bool = False) -> dict[str, int]:
+    def of(self, entry: Tool, *, by_name: bool = False) -> dict[str, int]:
         """The supplier of each id. `by_name` prefers a search to a listing."""
         try:
             parameters = entry.operation.inputs.parameters
@@ -83,7 +84,7 @@ class Suppliers:
             self._by_route.setdefault((entry.service, _route(path)), position)
             self._by_noun.setdefault((entry.service, noun), []).append(position)
 
-    def _listings(self, entry: Searchable, parameter: Parameter, noun: Noun) -> list[int]:
+    def _listings(self, entry: Tool, parameter: Parameter, noun: Noun) -> list[int]:
         """The collection that the path itself names, then others that need no further id."""
         before = _before(parameter, entry.operation)
         parent = self._by_route.get((entry.service, _route(before))) if before else None
@@ -97,7 +98,7 @@ class Suppliers:
         usable = [position for position in needs if needs[position] <= at_hand]
         return sorted(usable, key=lambda position: -len(needs[position]))
 
-    def _searches(self, entry: Searchable, noun: Noun) -> list[int]:
+    def _searches(self, entry: Tool, noun: Noun) -> list[int]:
         """The searches for just this noun, then the general ones that mention it."""
         lookups = self.lookups(entry.service).items()
         return [position for position, each in lookups if each.noun == noun] + [

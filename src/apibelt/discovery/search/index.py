@@ -1,15 +1,13 @@
 """Ranks a catalogue's operations for a request."""
 
 from collections.abc import Sequence
-from typing import Generic, TypeVar
 
-from apibelt.discovery.search.bm25 import FieldReader, Postings, Searchable
+from apibelt.converters.tools.tool import Tool
+from apibelt.discovery.search.bm25 import FieldReader, Postings
 from apibelt.discovery.search.id_sources import Suppliers
 from apibelt.discovery.search.nouns import resource_nouns
 from apibelt.discovery.search.query import MAX_QUERY_CHARS, Clause, Request, RequestReader
 from apibelt.discovery.search.words import Analyzer
-
-T = TypeVar("T", bound=Searchable)
 
 # Entries looked at closely beyond the limit. A request's clauses share them, to bound its time.
 _SHORTLIST = 40
@@ -34,10 +32,10 @@ _ANY_LOOKUP_SHARE = 0.3
 _LISTING_SHARE = 0.6
 
 
-class Index(Generic[T]):
+class Index:
     """Never changes once built, so any number of threads may search it."""
 
-    def __init__(self, entries: Sequence[T]) -> None:
+    def __init__(self, entries: Sequence[Tool]) -> None:
         self._entries = sorted(entries, key=_generality)
         analyzer = Analyzer()
         profiles = list(map(FieldReader(analyzer).read, self._entries))
@@ -51,7 +49,7 @@ class Index(Generic[T]):
             for key in (entry.name, f"{entry.operation.method} {entry.operation.path}"):
                 self._exact.setdefault(key.lower(), []).append(position)
 
-    def search(self, query: str, limit: int) -> list[T]:
+    def search(self, query: str, limit: int) -> list[Tool]:
         """The best entries, best first."""
         if limit <= 0:
             return []
@@ -64,7 +62,7 @@ class Index(Generic[T]):
         ranked = dict.fromkeys(exact + _ranked(scores))
         return [self._entries[position] for position in list(ranked)[:limit]]
 
-    def suppliers(self, entry: T) -> dict[str, T]:
+    def suppliers(self, entry: Tool) -> dict[str, Tool]:
         """For each id that `entry` requires, by parameter name, the entry that yields it."""
         found = self._suppliers.of(entry)
         return {name: self._entries[position] for name, position in found.items()}
@@ -98,12 +96,13 @@ class Index(Generic[T]):
             operation = self._entries[position].operation
             for subject in self._subjects[position]:
                 scores[position] *= 1 + _COVERAGE_BONUS * len(asked & subject) / len(subject)
-            if operation.method in clause.methods:
-                is_usual = operation.method == clause.methods[0]
+            method = _acts_as(self._entries[position])
+            if method in clause.methods:
+                is_usual = method == clause.methods[0]
                 scores[position] *= _USUAL_METHOD if is_usual else _POSSIBLE_METHOD
-            elif operation.method == "DELETE":
+            elif method == "DELETE":
                 scores[position] *= _UNASKED_DELETE
-            if operation.method == "GET" and clause.wants_one == operation.path.endswith("}"):
+            if method == "GET" and clause.wants_one == operation.path.endswith("}"):
                 scores[position] *= _FITTING_AMOUNT
             if operation.deprecated:
                 scores[position] *= _DEPRECATED
@@ -131,7 +130,13 @@ class Index(Generic[T]):
                 lift(position, best * (_ANY_LOOKUP_SHARE if lookup.noun else _LOOKUP_SHARE))
 
 
-def _generality(entry: Searchable) -> tuple[bool, int, int, str]:
+def _acts_as(tool: Tool) -> str:
+    """Its method, except that a read counts as a GET, since many APIs list with a POST."""
+    is_read = tool.method in ("POST", "QUERY", "CALL") and tool.risk == "read"
+    return "GET" if is_read else tool.method
+
+
+def _generality(entry: Tool) -> tuple[bool, int, int, str]:
     path = entry.operation.path
     return entry.operation.deprecated, path.count("/"), len(path), entry.name
 

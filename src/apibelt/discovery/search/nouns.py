@@ -5,15 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import chain, zip_longest
 
+from apibelt.converters.tools.tool import Tool
 from apibelt.core.text import words
-from apibelt.discovery.search.bm25 import Searchable, fixed_segments
+from apibelt.discovery.search.bm25 import fixed_segments
 from apibelt.discovery.search.words import ACTIONS, LOOKUP_WORDS, STOP_WORDS
 
 _NOT_NOUNS = STOP_WORDS.union(LOOKUP_WORDS, *(action.written for action in ACTIONS))
 _PLAIN_SEGMENT = re.compile(r"[\w-]{2,40}")
 
 
-def resource_nouns(entries: Iterable[Searchable]) -> list[str]:
+def resource_nouns(entries: Iterable[Tool]) -> list[str]:
     """The most used first. Services take turns, so that a huge one cannot hide the rest."""
     uses: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for entry in entries:
