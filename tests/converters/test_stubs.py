@@ -136,10 +136,21 @@ def test_an_example_is_shown_where_nothing_else_explains_a_field(arguments):
     assert arguments(body=body) == '{body?: {color (e.g. "#00aabb")}}'
 
 
+def test_null_is_shown_only_where_it_differs_from_leaving_a_field_out(arguments):
+    maybe = {"anyOf": [INTEGER, {"type": "null"}]}
+    text = arguments(parameter("a", schema=maybe), body=fields(b=maybe))
+    assert text == "{body?: {b?: int|null}, a?: int}"
+
+
+def test_a_nested_field_with_a_default_gives_way(arguments):
+    inner = fields(operator={"enum": ["and", "or"], "default": "and"}, name=STRING)
+    assert arguments(body=fields(filter=inner), size=40) == "{body?: {filter?: {name?, …}}}"
+
+
 def test_each_alternative_keeps_its_own_label(arguments):
     choices = [{"const": 0, "title": "Draft"}, {"const": 1, "title": "Sent"}, {"type": "null"}]
     text = arguments(parameter("state", schema={"oneOf": choices}))
-    assert text == "{state?: 0|1|null (0: Draft; 1: Sent)}"
+    assert text == "{state?: 0|1 (0: Draft; 1: Sent)}"
 
 
 def test_a_parents_fields_come_before_its_subtypes(arguments):

@@ -38,7 +38,8 @@ def plain(text: str) -> str:
     if "*" in text:
         text = _EMPHASIS.sub(_INNER, text)
     text = text.replace("`", "")
-    if text.isprintable() and "  " not in text:
+    text = text.replace("\n\n", " ").replace("\n", " ")
+    if "  " not in text and text.isprintable():
         return text.strip()
     text = " ".join(text.split())
     return text if text.isprintable() else "".join(filter(str.isprintable, text))
@@ -51,7 +52,8 @@ def shorten(text: str, limit: int) -> str:
 
 def sentences(text: str, limit: int) -> list[str]:
     """The first sentences of `text` as plain prose, enough to choose `limit` characters from."""
-    return _FULL_STOP.sub(".\n", plain(text[: limit * 2 + 100])).split("\n")
+    text = plain(text[: limit * 2 + 100])
+    return _FULL_STOP.sub(".\n", text).split("\n") if ". " in text else [text]
 
 
 def truncate_sentences(text: str, limit: int) -> str:

@@ -163,10 +163,12 @@ def short_description(text: str, limit: int, name: str, slack: int = 0) -> str:
 
 def marking_omissions(shown: str, text: str) -> str:
     """`shown`, ending in `…` if it leaves out a later sentence of `text` that may matter."""
+    if shown.endswith("…"):
+        return shown
     for sentence in sentences(text, 2 * MAX_DESCRIPTION_CHARS)[1:]:
         is_aside = _has_any(sentence.lower(), _ASIDES) and "must be" not in sentence.lower()
         if not is_aside and sentence.removesuffix(".") not in shown:
-            return f"{shown.removesuffix('.').removesuffix('…')}…"
+            return f"{_closed(shown)} …" if shown else "…"
     return shown
 
 
@@ -200,8 +202,8 @@ def _restates(text: str, name: str, slack: int) -> bool:
     if len(text) > len(name) + 60:
         return False
     name, is_mentioned, news = name.lower(), False, set()
-    for word in _LETTERS.findall(text.lower().replace("'s", "")):
-        if word in _FILLER:
+    for found in _LETTERS.finditer(text.lower().replace("'s", "")):
+        if (word := found[0]) in _FILLER:
             continue
         if word in name or word.startswith(name or " "):
             is_mentioned = True

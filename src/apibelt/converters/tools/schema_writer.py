@@ -14,14 +14,15 @@ from apibelt.core.text import shorten
 from apibelt.openapi.bodies import or_file
 from apibelt.openapi.schemas.expand import NESTING, Expansion, beside, or_null
 from apibelt.openapi.schemas.navigate import base64_alphabet, fields_of
-from apibelt.openapi.schemas.reader import MERGED, SchemaId, Schemas
+from apibelt.openapi.schemas.reader import SchemaId, Schemas
 
 _DESCRIPTION_CHARS = (300, 240, 160)  # for arguments, body fields, and anything deeper
 _SHORT_CHARS = (140, 100, 90)
 _MAX_SAMPLE_CHARS = 80
 _MAX_STEPS_DOWN = 24
 LONGEST_LIKELY_TEXT = 4096
-_PLAIN_KEYWORDS = frozenset({"type", "title", "description", "examples", "identity"})
+_PLAIN_KEYWORDS = frozenset({"type", "title", "description", "examples", "identity", "xml"})
+_ENCODINGS = frozenset({"format", "contentEncoding"})
 _SCALARS = ("string", "integer", "number", "boolean")
 _NUMBER_FORMATS = frozenset({"int32", "int64", "float", "double"})
 _PLACEHOLDER = re.compile(r"|string|\{+[\w-]*\}+|<[\w-]*>")
@@ -76,7 +77,8 @@ class Memo:
 
     def read(self, node: Any) -> JsonObject:
         """Reads a schema, and gives the same object for all nodes that are written alike."""
-        if type(node) is not dict or MERGED in node:
+        # A merged `allOf` shares its parts, so as JSON it can be exponentially long.
+        if type(node) is not dict or "allOf" in node:
             return self.schemas.read(node)
         text = json.encode(node)
         if (schema := self._by_text.get(text)) is None:
@@ -117,13 +119,13 @@ class SchemaWriter(Expansion):
         return branch if fitted is branch else fitted | {"identity": None}
 
     def write(self, schema: JsonObject, level: int, required: bool, name: str = "") -> JsonObject:
-        if is_plain := _PLAIN_KEYWORDS.issuperset(schema) and schema.get("type") in _SCALARS:
+        if _PLAIN_KEYWORDS.issuperset(schema) and schema.get("type") in _SCALARS:
             written = {"type": schema["type"]}  # most fields are this simple
         else:
             written = self._constraints(schema, level, required)
         if level < self._detail.described_levels:
             self._describe(written, schema, level, name)
-        may_be_encoded = "64" in schema.get("description", "") or not is_plain
+        may_be_encoded = "64" in schema.get("description", "") or not _ENCODINGS.isdisjoint(schema)
         if may_be_encoded and not self._prefix and base64_alphabet(schema):
             written = or_file(written)
         self._spend(len(name) + 16 * len(written) + len(written.get("description", "")) + 2)
@@ -224,10 +226,11 @@ class SchemaWriter(Expansion):
                 written["examples"] = values[:5]
 
     def _describe(self, written: JsonObject, schema: JsonObject, level: int, name: str) -> None:
-        if said := explanation(schema, name) if "title" in schema else schema.get("description"):
-            key = said, name, level if level < 2 else 2, self._detail.is_short, self._slack
+        if "description" in schema or "title" in schema:
+            length = level if level < 2 else 2, self._detail.is_short, self._slack
+            key = schema.get("description"), schema.get("title"), name, length
             if (text := self._memo.texts.get(key)) is None:
-                text = self._memo.texts[key] = _shortened(*key)
+                text = self._memo.texts[key] = _shortened(explanation(schema, name), name, *length)
             if text:
                 written["description"] = text
         if ("enumLabels" in schema or "tag" in schema) and (meaning := meaning_of_values(schema)):
@@ -257,7 +260,7 @@ def _without_inherited(branch: JsonObject, parent: JsonObject) -> JsonObject:
 
 
 def _shortened(text: str, name: str, level: int, is_short: bool, slack: int) -> str:
-    if is_short:
+    if is_short and text:
         return short_description(text, _SHORT_CHARS[level], name, slack)
     return shorten(text, _DESCRIPTION_CHARS[level])
 

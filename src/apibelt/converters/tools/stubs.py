@@ -54,9 +54,9 @@ class _Field:
 
     label: str
     step: int
+    is_in_body: bool = False
     parts: list["str | _Object"] = field(default_factory=list)
     """Its type, as text with the objects in their places."""
-    is_in_body: bool = False
     note: Note = field(default_factory=Note)
     note_step: int = _NEVER
 
@@ -104,7 +104,8 @@ def result_stub(
 def arguments_stub(signature: Signature, max_chars: int, *, described: bool = False) -> str:
     """A tool's arguments: what is required first, then rules, then other descriptions."""
     arguments = AlreadyRead(properties=signature.offered, required=signature.required)
-    writer = _Stub(signature.schemas, max_chars, is_input=True, described=described)
+    is_write = signature.risk != "read"
+    writer = _Stub(signature.schemas, max_chars, True, is_write, described)
     return writer.write(arguments) if signature.offered else "{}"
 
 
@@ -115,6 +116,7 @@ class _Stub:
     schemas: Schemas
     max_chars: int
     is_input: bool = False
+    is_write: bool = False
     described: bool = False
     named: set[SchemaId] | None = None
 
@@ -158,8 +160,7 @@ class _Stub:
             if holder.owner is not owner:
                 holder.reused_step = min(holder.reused_step, owner.step)
             elif level < _MAX_LEVELS:
-                names = holder.nodes if self.is_input else sorted(holder.nodes, key=_dullness)
-                for rank, name in enumerate(names):
+                for rank, name in enumerate(self._by_importance(holder.nodes, level)):
                     is_needed = name in holder.required or (level, name) == (0, "body")
                     own_depth = depth + holder.is_subtype + (not (is_needed and self.is_input))
                     order = own_depth, 0, level + 1, rank
@@ -167,26 +168,29 @@ class _Stub:
                         order = own_depth + 1, 0, level + 2, _TELLING_RANKS
                     self._enqueue(order, holder, name)
 
+    def _by_importance(self, nodes: JsonObject, level: int) -> list[str]:
+        """Deep inside an argument, a field with a default is seldom the one that is wanted."""
+        if not self.is_input:
+            return sorted(nodes, key=_dullness)
+        return sorted(nodes, key=lambda name: level > 1 and "default" in self._read(nodes[name]))
+
     def _enqueue(self, order: tuple[int, ...], holder: _Object, name: str) -> None:
         heapq.heappush(self._queue, (order, next(self._ties), holder, name))
 
     def _add_field(self, holder: _Object, name: str, step: int, depth: int, level: int) -> None:
         schema = self._read(holder.nodes[name])
+        is_optional = name not in holder.required
+        if not self.is_input:  # many documents never say what a response requires
+            is_optional &= bool(holder.required)
+            is_optional |= any(map(_may_be_null, [schema, *self._branches(schema)]))
         label = name if _PLAIN_NAME.fullmatch(name) else json.dumps(name)
-        added = holder.fields[name] = _Field(label, step)
+        label += "?" * (is_optional and name != _ANY_KEY)
+        is_in_body = holder.owner.is_in_body or (self.is_input and (level, name) == (1, "body"))
+        added = holder.fields[name] = _Field(label, step, is_in_body)
         self._visited = []
-        added.is_in_body = holder.owner.is_in_body or (
-            self.is_input and (level, name) == (1, "body")
-        )
         added.parts = self._type(schema, added)
-        if self.is_input:
-            is_optional = name not in holder.required
-            if "default" in schema and not is_constant(schema):
-                added.parts.append(f" = {literal(schema['default'])}")
-        else:  # many documents never say what a response requires
-            is_optional = bool(holder.required) and name not in holder.required
-            is_optional |= any(map(_may_be_null, self._visited[:1] + self._branches(schema)))
-        added.label += "?" * (is_optional and name != _ANY_KEY)
+        if self.is_input and "default" in schema and not is_constant(schema):
+            added.parts.append(f" = {literal(schema['default'])}")
         self._enqueue_fields(added, depth, level)
         if self.is_input or self.described:
             self._add_note(holder, name, depth, level)
@@ -226,18 +230,22 @@ class _Stub:
         for key in filter(schema.__contains__, _CONDITIONS):
             parts += [f" {key} ", *self._type(self._read(schema[key]), owner)]
         is_nullable = "nullable" in schema and None not in schema.get("enum", ())
-        return parts + ["|null"] * is_nullable
+        return parts + ["|null"] * (is_nullable and self._shows_null(owner))
+
+    def _shows_null(self, owner: _Field) -> bool:
+        """Only a write's body tells null from absent. Elsewhere the field's `?` says enough."""
+        return (self.is_write and owner.is_in_body) or not owner.label.endswith("?")
 
     def _compound(self, schema: JsonObject, owner: _Field, inherited: JsonObject) -> list[Any]:
         types = types_of(schema) or [implied_type(schema) or "object"]
-        if not self.is_input and owner.label and len(types) > 1:  # the field's `?` says it
+        if len(types) > 1 and not self._shows_null(owner):
             types = [name for name in types if name != "null"]
         own = _joined([self._single(each, schema, owner, inherited) for each in types], "|")
         fields = inherited | schema.get("properties", {})
         groups = [self._type(self._read(each), owner, fields) for each in schema.get("allOf", ())]
         if branches := self._branches(schema):
             choices = [self._type(branch, owner, fields) for branch in branches]
-            if not self.is_input and owner.label:
+            if not self._shows_null(owner):
                 choices = [each for each in choices if each != ["null"]] or choices
             choices += [["…"]] * (len(branches) < len(schema["anyOf"]))
             groups.append(_joined([each for each in choices if each != ["any"]], "|"))

@@ -22,8 +22,6 @@ ANNOTATIONS = frozenset(
     | {"title", "enumLabels", "tag", "tagged_by"}
 )
 """Keywords that describe a value and do not shape it. The last three are added by reading."""
-MERGED = "x-apibelt-merged"
-"""Marks a node that merging made. It shares its parts, so as JSON it can be exponentially long."""
 _COMBINATORS = frozenset({"$ref", "allOf", "oneOf", "discriminator"})
 
 
@@ -229,7 +227,7 @@ class Schemas:
             return first
         key = id(first), id(second)
         if key not in self._pairs and len(self._pairs) < MAX_MERGED_FIELDS:
-            self._pairs[key] = {"allOf": [first, second], MERGED: True}
+            self._pairs[key] = {"allOf": [first, second]}
         return self._pairs.get(key, second)
 
     def _discriminate(self, node: JsonObject, own: JsonObject) -> None:
