@@ -88,7 +88,7 @@ def test_the_services_are_named_and_can_be_searched_apart(load, server):
     api.add(service("CI API", "runs"), name="ci", base_url=server.url)
     assert api.describe_services() == "Services: jobs (Apache Airflow), ci."
     assert description(api).endswith(api.describe_services())
-    assert search(api, " ") == "jobs (Apache Airflow), 1 tools: runs\nci, 1 tools: runs"
+    assert search(api, " ") == "jobs (Apache Airflow): runs\nci: runs"
     assert "jobs_list_runs" in search(api, "runs") and "ci_list_runs" in search(api, "runs")
     assert "jobs_list_runs" not in search(api, "runs", service="CI")
     assert "no service named 'job'. Did you mean jobs" in search(api, "runs", service="job")

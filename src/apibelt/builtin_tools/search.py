@@ -134,7 +134,7 @@ def _overview(snapshot: Snapshot) -> str:
     lines = []
     for service in services:
         nouns = ", ".join(snapshot.only(service.name).index.nouns(80))
-        line = f"{_titled(service)}, {len(service.tools)} tools: {nouns}"
+        line = f"{_titled(service)}: {nouns}"
         lines.append(truncate_sentences(line, room))
     return "\n".join(lines) or "There are no services."
 
