@@ -1,6 +1,7 @@
 import contextlib
 import ipaddress
 import socket
+import uuid
 
 import pytest
 
@@ -37,6 +38,14 @@ def dns(monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
     return table
+
+
+@pytest.fixture(autouse=True)
+def logins(monkeypatch, tmp_path_factory):
+    """Where logins are stored, so that no test touches the user's own."""
+    path = tmp_path_factory.getbasetemp() / f"logins-{uuid.uuid4()}" / "logins.json"
+    monkeypatch.setenv("APIBELT_LOGINS", str(path))
+    return path
 
 
 @pytest.fixture

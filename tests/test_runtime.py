@@ -23,13 +23,13 @@ async def test_sync_calls_work_inside_a_running_loop(load):
 
 
 def test_sixteen_threads_at_once(load, server):
-    server.answer = lambda seen: [seen.path, seen.headers["authorization"]]
+    server.answer = lambda seen: [seen.path, seen.headers["authorization"].split("u")]
     api = load()
     with ThreadPoolExecutor(16) as pool:
         results = pool.map(
             lambda n: api.call("getNote", {"id": str(n)}, auth=f"u{n}").data, range(320)
         )
-    assert list(results) == [[f"/notes/{n}", f"Bearer u{n}"] for n in range(320)]
+    assert list(results) == [[f"/notes/{n}", ["Bearer ", str(n)]] for n in range(320)]
 
 
 def test_the_collector_is_on_again_whatever_threads_do(load):

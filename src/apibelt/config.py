@@ -60,6 +60,9 @@ class _OAuth2(_Strict):
     token_url: str | None = None
     scopes: str | list[str] = []
     refresh_token: str | None = None
+    username: _Text | None = None
+    password: _Text | None = None
+    extra: dict[str, _Text] = {}
 
 
 def _model(name: str, group: type, **more: Any) -> type[_Strict]:

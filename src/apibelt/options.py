@@ -143,6 +143,7 @@ class ServiceOptions(TypedDict, total=False):
     concurrency: Annotated[
         int, Option(int, "Requests open at once.", default=64, least=1, is_for_calls=True)
     ]
+    cookies: Annotated[bool, Option(bool, "Keep the cookies that the API sets.", is_for_calls=True)]
     rate_limit: Annotated[str | None, Option(str, "Such as 5/s.", "RATE", is_for_calls=True)]
 
 

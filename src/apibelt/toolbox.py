@@ -22,6 +22,7 @@ from apibelt.core.types import Mode, Result, ToolCall, TurnState
 from apibelt.discovery.changes import Changes
 from apibelt.discovery.listing import listed
 from apibelt.discovery.registry import Registry
+from apibelt.discovery.service import Service
 from apibelt.discovery.snapshot import Snapshot
 from apibelt.discovery.sources.source import Source
 from apibelt.executor.callers import caller_from
@@ -352,6 +353,11 @@ async def aload(source: SourceLike, **options: Unpack[Options]) -> Toolbox:
         await toolbox.aclose()
         raise
     return toolbox
+
+
+def services_of(toolbox: Toolbox) -> list[Service]:
+    """For `apibelt login`, which must know each service's connection."""
+    return list(toolbox._snapshot.services.values())
 
 
 def _prepare(source: SourceLike, options: Any) -> tuple[Toolbox, Coroutine[Any, Any, None]]:

@@ -27,7 +27,7 @@ def test_help_lists_every_command():
     listed = apibelt("--help").stdout.partition("Commands:")[2]
     assert [
         line.split()[0] for line in listed.strip().splitlines()
-    ] == "demo tools search call check chat serve trace stats improve".split()
+    ] == "demo tools search call check login logout chat serve trace stats improve".split()
 
 
 def test_tools_and_search(url):

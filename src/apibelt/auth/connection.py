@@ -1,22 +1,32 @@
 """Where one service lives and what it may be sent. This outlasts reloads of its document."""
 
 import re
+import shlex
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin
 
 from apibelt.auth import credentials
+from apibelt.auth.login_file import LoginKey
 from apibelt.auth.oauth2 import OAuth2
+from apibelt.auth.tokens import discover
 from apibelt.core.concurrency import Gate
 from apibelt.core.errors import Error, Refusal
 from apibelt.core.rules import Rate
 from apibelt.core.secrets import Secrets, secrets_in_query
 from apibelt.net.addresses import is_public
+from apibelt.net.client import Http
 from apibelt.net.models import Request
-from apibelt.net.urls import host_of, login_of, origin_of, shown, without_login
+from apibelt.net.urls import host_of, login_of, origin_of, resolve_link, shown, without_login
 from apibelt.openapi.document import Document, Operation
-from apibelt.openapi.model import Scheme
+from apibelt.openapi.model import Flow, Scheme
 from apibelt.options import ServiceOptions, declared
+
+if TYPE_CHECKING:
+    from apibelt.auth.cookies import Jars
+
+_FLOW_URLS = ("token_url", "refresh_url", "authorization_url", "device_url")
 
 
 class Connection:
@@ -31,6 +41,7 @@ class Connection:
         headers: Mapping[str, str] | None = None,
         concurrency: int | None = None,
         rate_limit: str | None = None,
+        cookies: bool = False,
     ) -> None:
         if base_url is not None:
             base_url = str(base_url).strip()
@@ -46,13 +57,17 @@ class Connection:
         self.headers = credentials.checked_headers(headers)
         self.gate = Gate(concurrency or declared(ServiceOptions)["concurrency"].default)
         self.rate = Rate.parse(rate_limit) if rate_limit is not None else None
-        self.scope = name
+        self.jars = _new_jars() if cookies else None
+        self.scope = shown(base_url) if base_url else name
         """Names the API in a store that replicas share."""
         self.secrets = Secrets()
         self.public_only = False
         """Set when a public document chose the servers, which must then stay public."""
         self._origins: frozenset[str] | None = None
-        self._token_urls: dict[str, str] = {}
+        self.oauth_schemes: dict[str, Scheme] = {}
+        """As the first document declared them, since credentials do not move."""
+        self._discovered: dict[str, Flow] = {}
+        self._source = "SOURCE"
         self._is_exposed: dict[str, bool] = {}
 
     @property
@@ -80,7 +95,7 @@ class Connection:
         )
         if not self.base_url and (self.auth is not None or any(names)):
             for origin in origins:
-                await self._guard_plain_http(origin, "base_url")
+                await self._guard_plain_http(origin, "base_url=")
         self.pin(document, bases)
 
     def pin(self, document: Document, bases: list[str]) -> None:
@@ -91,12 +106,15 @@ class Connection:
             self._origins = frozenset(map(origin_of, bases))
             main = self.base_among(document, document.servers) or next(iter(bases), self.name)
             self.scope = main.partition("?")[0].rstrip("/")
-            self._token_urls = {name: each.token_url for name, each in document.schemes.items()}
+            schemes = document.schemes.values()
+            self.oauth_schemes = {each.name: each for each in schemes if each.is_oauth}
+        if (location := document.references.location).startswith(("file:", "http")):
+            self._source = without_login(location).partition("?")[0]
 
     def keep_pins_of(self, earlier: "Connection") -> None:
         """Only a new `base_url` says that the user wants the service elsewhere."""
         if self.base_url == earlier.base_url:
-            self._origins, self._token_urls = earlier._origins, earlier._token_urls
+            self._origins, self.oauth_schemes = earlier._origins, earlier.oauth_schemes
             self.scope = earlier.scope
 
     def base_for(self, operation: Operation) -> str:
@@ -111,18 +129,62 @@ class Connection:
                 f"Nothing was sent: credentials stay with the servers known at first, not {origin}."
             )
         if not self.base_url:
-            await self._guard_plain_http(origin, "base_url")
+            await self._guard_plain_http(origin, "base_url=")
 
-    async def token_endpoint(self, client: OAuth2, scheme: Scheme) -> Request:
+    async def token_endpoint(
+        self, client: OAuth2, scheme: Scheme, http: Http, deadline: float
+    ) -> Request:
         if client.token_url:
             return Request("POST", client.token_url)
-        declared = self._token_urls.get(scheme.name)
-        url = urljoin(f"{self.scope}/", declared) if declared else ""
+        flow = await self.flow(scheme.name, client.flows, http, deadline)
+        url = (client.grant == "refresh_token" and flow.refresh_url) or flow.token_url
         if not origin_of(url):
             raise Refusal("Nothing was sent: the document names no token URL. Set token_url.")
+        return await self.endpoint(url, "token_url=")
+
+    async def flow(
+        self,
+        name: str,
+        kinds: tuple[str, ...],
+        http: Http,
+        deadline: float,
+        needs: str = "token_url",
+    ) -> Flow:
+        """A scheme's best flow among `kinds`, with full URLs. It is empty if there is none."""
+        scheme = self.oauth_schemes.get(name) or Scheme("", "bearer")
+        flows = [each for kind in kinds for each in scheme.flows if each.kind == kind]
+        if flow := next((each for each in (*flows, *scheme.flows) if getattr(each, needs)), None):
+            urls: Any = {url: self._full(getattr(flow, url)) for url in _FLOW_URLS}
+            return replace(flow, **urls)
+        if scheme.discovery_url and name not in self._discovered:
+            metadata = await self.endpoint(self._full(scheme.discovery_url), "token_url=")
+            self._discovered[name] = await discover(http, replace(metadata, method="GET"), deadline)
+        return self._discovered.get(name) or Flow()
+
+    async def endpoint(self, url: str, option: str, *, is_chosen: bool = False) -> Request:
+        """A request to a provider's URL. `is_chosen` says that the user named the provider."""
         if origin_of(url) != origin_of(self.base_url or ""):
-            await self._guard_plain_http(origin_of(url), "token_url")
-        return Request("POST", url, public_only=self.public_only)
+            await self._guard_plain_http(origin_of(url), option)
+        return Request("POST", url, public_only=self.public_only and not is_chosen)
+
+    def login_key(self, client: OAuth2, origin: str = "") -> LoginKey:
+        """What a stored login must match, to be used for `origin` or else for this service."""
+        origins = {origin} if origin else self.origins or {origin_of(self.base_url or "")} - {""}
+        declared = next(
+            (each.discovery_url or each.flows[0].token_url for each in self.oauth_schemes.values()),
+            "",
+        )
+        urls = self._full(declared), client.token_url or ""
+        return LoginKey(client.client_id, frozenset(origins), *urls)
+
+    def login_command(self, client: OAuth2) -> str:
+        base_url = ["--base-url", self.scope] if self.base_url else []
+        return shlex.join(
+            ["apibelt", "login", self._source, *base_url, "--client-id", client.client_id]
+        )
+
+    def _full(self, url: str) -> str:
+        return url and resolve_link(f"{self.scope}/", url)
 
     def base_among(self, document: Document, servers: tuple[str, ...]) -> str:
         """The base URL that calls go to, given a document's candidates. Empty if none is usable."""
@@ -158,8 +220,14 @@ class Connection:
         if self._is_exposed[origin]:
             raise Refusal(
                 f"credentials would go unencrypted to {origin}. "
-                f"Pass {option}= with https://, or with http:// if that is what you want."
+                f"Pass {option} with https://, or with http:// if that is what you want."
             )
+
+
+def _new_jars() -> "Jars":
+    from apibelt.auth.cookies import Jars
+
+    return Jars()
 
 
 def _join(base: str, server: str) -> str:

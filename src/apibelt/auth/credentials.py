@@ -75,7 +75,7 @@ def check_auth(auth: Any, schemes: Mapping[str, Scheme] | None) -> None:
             declared = ", ".join(schemes) or "none; pass the token itself, or use headers="
             hint = did_you_mean(str(name), schemes)
             raise Error(f"auth names the scheme {name!r}.{hint} The document declares: {declared}.")
-    for value in _values(auth):
+    for value in values_of(auth):
         if isinstance(value, str):
             if not checked_header("auth", value.strip()):
                 raise Error("auth is empty. Is its environment variable set?")
@@ -114,7 +114,7 @@ def gather(
     )
     secrets = Secrets(secrets_of(auth, headers, schemes))
     is_given = auth is not None or any(is_credential_header(name, schemes) for name in headers)
-    is_opaque = any(map(signs_requests, _values(auth)))
+    is_opaque = any(map(signs_requests, values_of(auth)))
     return Credentials(auth, headers, digest(identity, personal), secrets, is_opaque, is_given)
 
 
@@ -124,7 +124,7 @@ def secrets_of(auth: Any, headers: Mapping[str, str], schemes: Mapping[str, Sche
         if name.lower() == "cookie":
             cookies = (pair.strip().partition("=")[::2] for pair in value.split(";"))
             texts += [text for key, text in cookies if is_secret_pair(key, text)]
-    for value in _values(auth):
+    for value in values_of(auth):
         if isinstance(value, str):
             texts += [value.strip(), basic_token(value.strip())]
         elif is_pair(value):
@@ -137,7 +137,7 @@ def secrets_of(auth: Any, headers: Mapping[str, str], schemes: Mapping[str, Sche
 
 
 def is_provider(auth: Any) -> bool:
-    return any(callable(value) and not signs_requests(value) for value in _values(auth))
+    return any(callable(value) and not signs_requests(value) for value in values_of(auth))
 
 
 async def provided(auth: Any) -> Any:
@@ -174,7 +174,7 @@ def signs_requests(auth: Any) -> bool:
     return False
 
 
-def _values(auth: Any) -> list[Any]:
+def values_of(auth: Any) -> list[Any]:
     return [] if auth is None else list(auth.values()) if isinstance(auth, Mapping) else [auth]
 
 

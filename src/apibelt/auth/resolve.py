@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -10,12 +10,13 @@ from typing import Any
 from apibelt.auth import credentials
 from apibelt.auth.connection import Connection
 from apibelt.auth.credentials import Credentials, Identities
-from apibelt.auth.oauth2 import OAuth2
+from apibelt.auth.oauth2 import Issued, OAuth2, no_token
 from apibelt.auth.schemes import Placement, place
 from apibelt.core.errors import Refusal
 from apibelt.core.secrets import SecretPool, Secrets, digest, secrets_in_query
 from apibelt.net.client import Http
-from apibelt.net.models import Failure, Request, Response, with_headers
+from apibelt.net.models import Cookies, Failure, Request, Response, with_headers
+from apibelt.net.urls import origin_of
 from apibelt.openapi.model import Scheme
 
 
@@ -28,8 +29,10 @@ class Target:
     origin: str
     schemes: Mapping[str, Scheme]
     security: list[tuple[Scheme, ...]] | None
+    scopes: Mapping[str, list[str]]
+    """By scheme name."""
     service_login: "Login | None" = None
-    """Kept if it is the same for every call."""
+    """The service's own login, if that is the same for every call."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,8 +53,17 @@ class Login:
     placement: Placement
     secrets: Secrets
     is_own_only: bool = False
+    cookies: Cookies | None = None
+
+    def narrowed(self, session: str) -> "Login":
+        """The same login, whose cache entries belong to `session` alone. Its handles stay."""
+        found = self.credentials
+        identity, lasting = digest(found.identity, session), found.configured_as or found.identity
+        return replace(self, credentials=replace(found, identity=identity, configured_as=lasting))
 
     def apply(self, request: Request) -> Request:
+        if self.cookies:
+            request = replace(request, cookies=self.cookies)
         if not (self.placement.headers or self.placement.query):
             return request
         headers = with_headers(request.headers, self.placement.headers)
@@ -71,6 +83,15 @@ class Authenticator:
         """The secrets of all live services."""
 
     async def login(self, target: Target, own: Own, deadline: float) -> Login:
+        login = await self._login(target, own, deadline)
+        if target.connection.jars is None:
+            return login
+        jar = target.connection.jars.of(login.credentials.identity)
+        return replace(
+            login.narrowed(jar.session), cookies=jar, secrets=login.secrets | jar.secrets
+        )
+
+    async def _login(self, target: Target, own: Own, deadline: float) -> Login:
         connection = target.connection
         is_own = own.is_required or connection.name in own.auth or connection.name in own.headers
         if not is_own and target.service_login:
@@ -103,9 +124,9 @@ class Authenticator:
 
     async def renewed(self, login: Login, target: Target, own: Own, deadline: float) -> Login:
         """The same login with new OAuth2 tokens, after the server has rejected the old ones."""
-        for client, token in login.placement.tokens:
-            client.discard(token)
-        return await self._placed(login.credentials, target, own, deadline)
+        rejected = {token.value for token in login.placement.tokens}
+        fresh = await self._placed(login.credentials, target, own, deadline, rejected)
+        return replace(fresh, cookies=login.cookies)
 
     async def fetch(
         self, connection: Connection | None, request: Request, deadline: float
@@ -115,10 +136,15 @@ class Authenticator:
         if isinstance(auth, Mapping):  # Of several, nothing tells which one is meant.
             auth = next(iter(auth.values())) if len(auth) == 1 else None
         auth = await credentials.provided(auth or self.http.client_auth)
-        if isinstance(auth, OAuth2) and not auth.token_url:
+        if isinstance(auth, OAuth2) and auth.grant and not auth.token_url:
             auth = None
-        fetch_token = partial(self._token, connection or Connection(""), deadline)
-        placed = await place(auth, None, {}, fetch_token)
+        target = Target("", connection or Connection(""), origin_of(request.url), {}, None, {})
+        try:
+            placed = await place(auth, None, {}, partial(self._token, target, deadline, ()))
+        except Refusal:
+            if not isinstance(auth, OAuth2) or auth.grant:
+                raise
+            placed = Placement()  # `apibelt login` reads the document before there is a login.
         headers = with_headers(placed.headers if connection is None else {}, request.headers)
         if connection:
             headers = with_headers(with_headers(headers, connection.headers), placed.headers)
@@ -156,22 +182,45 @@ class Authenticator:
         found.secrets |= Secrets(of_client + secrets_in_query(f"?{client_query}"))
         return found
 
-    async def _placed(self, found: Credentials, target: Target, own: Own, deadline: float) -> Login:
-        fetch_token = partial(self._token, target.connection, deadline)
+    async def _placed(
+        self,
+        found: Credentials,
+        target: Target,
+        own: Own,
+        deadline: float,
+        rejected: Container[str] = (),
+    ) -> Login:
+        fetch_token = partial(self._token, target, deadline, rejected)
         placed = await place(found.auth, target.security, target.schemes, fetch_token)
         # The service's headers come first, then `auth`, then the caller's own headers.
         headers = with_headers(found.headers, placed.headers)
         placed.headers = with_headers(headers, own.headers.get(target.connection.name, {}))
-        tokens = Secrets(secret for client, _ in placed.tokens for secret in client.secrets)
-        return Login(
-            found, placed, found.secrets | target.connection.secrets | tokens, own.is_required
-        )
+        tokens = Secrets(secret for token in placed.tokens for secret in token.secrets)
+        secrets = found.secrets | target.connection.secrets | tokens
+        login = Login(found, placed, secrets, own.is_required)
+        # One client id stands for different people on different machines, or after a new login.
+        person = "".join(token.login_id for token in placed.tokens)
+        return login.narrowed(person) if person else login
 
     async def _token(
-        self, connection: Connection, deadline: float, client: OAuth2, scheme: Scheme
-    ) -> str:
-        endpoint = await connection.token_endpoint(client, scheme)
-        return await client.token(endpoint, self.http, deadline)
+        self,
+        target: Target,
+        deadline: float,
+        rejected: Container[str],
+        client: OAuth2,
+        scheme: Scheme,
+    ) -> Issued:
+        connection = target.connection
+        if not client.grant:
+            key = connection.login_key(client, target.origin)
+            command = connection.login_command(client)
+            return await client.stored_token(key, command, rejected, self.http)
+        try:
+            endpoint = await connection.token_endpoint(client, scheme, self.http, deadline)
+            needed = " ".join(target.scopes.get(scheme.name, ()))
+            return await client.token(endpoint, needed, rejected, self.http, deadline)
+        except Failure as failure:
+            raise no_token(failure) from None
 
 
 def _needs_own(name: str) -> Refusal:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from apibelt.auth.credentials import checked_headers, is_pair, signs_requests
-from apibelt.auth.oauth2 import OAuth2
+from apibelt.auth.oauth2 import Issued, OAuth2
 from apibelt.core.secrets import is_secret_name
 from apibelt.net.models import basic_token, with_headers
 from apibelt.net.urls import escape
@@ -24,20 +24,20 @@ class Placement:
     query: str = field(default="", repr=False)
     signer: Any = field(default=None, repr=False)
     """An HTTP client's auth object."""
-    tokens: list[tuple[OAuth2, str]] = field(default_factory=list, repr=False)
+    tokens: list[Issued] = field(default_factory=list, repr=False)
 
 
 async def place(
     auth: Any,
     alternatives: list[tuple[Scheme, ...]] | None,
     schemes: Mapping[str, Scheme],
-    fetch_token: Callable[[OAuth2, Scheme], Awaitable[str]],
+    fetch_token: Callable[[OAuth2, Scheme], Awaitable[Issued]],
 ) -> Placement:
     placement = Placement()
     for scheme, value in _choose(auth, alternatives, schemes):
         if isinstance(value, OAuth2):
-            placement.tokens.append((value, await fetch_token(value, scheme)))
-            _add(placement, BEARER, placement.tokens[-1][1])
+            placement.tokens.append(await fetch_token(value, scheme))
+            _add(placement, BEARER, placement.tokens[-1].value)
         elif signs_requests(value):
             placement.signer = value
         elif scheme.kind == "digest" and is_pair(value):
@@ -76,7 +76,7 @@ def _unfitness(scheme: Scheme, auth: Any) -> int:
     if is_pair(auth):
         return {"basic": 0, "digest": 1}.get(scheme.kind, 9)
     if isinstance(auth, OAuth2):
-        return 0 if scheme.token_url else 9
+        return scheme.rank(auth.flows) if scheme.is_oauth else 9
     if scheme.kind != "key":
         return {"bearer": 0, "basic": 6}.get(scheme.kind, 9)
     if scheme.location == "header":

@@ -16,6 +16,8 @@ _MODULES = {
     "search": "listing",
     "call": "call",
     "check": "check",
+    "login": "login",
+    "logout": "login",
     "chat": "chat",
     "serve": "serve",
     "trace": "trace",

@@ -36,6 +36,13 @@ _CONFIG = click.option(
 _LOGIN = click.option(
     "--login", envvar="APIBELT_LOGIN", show_envvar=True, metavar="USER:PASSWORD", help="Basic auth."
 )
+_CLIENT_ID = click.option(
+    "--client-id",
+    envvar="APIBELT_CLIENT_ID",
+    show_envvar=True,
+    metavar="ID",
+    help="Use the login that `apibelt login` stored for this OAuth2 client.",
+)
 
 
 def _flag(name: str) -> str:
@@ -86,7 +93,7 @@ def takes_source(
         for name, option in reversed(_DECLARED.items()):
             if option.help and (runs_calls or not option.is_for_calls):
                 decorated = _click_option(name, option)(decorated)
-        return _CONFIG(_LOGIN(decorated))
+        return _CONFIG(_LOGIN(_CLIENT_ID(decorated)))
 
     return decorate
 
@@ -98,15 +105,20 @@ def _opener(source: str | None, config: str | None, options: dict[str, Any]) -> 
         for name, option in _DECLARED.items()
         if (value := options.pop(name, None)) not in (None, ())
     }
-    if login := options.pop("login"):
-        if given.get("auth"):
-            raise click.UsageError("Give --auth or --login, not both.")
+    login, client_id = options.pop("login"), options.pop("client_id")
+    if sum(map(bool, (given.get("auth"), login, client_id))) > 1:
+        raise click.UsageError("Give only one of --auth, --login and --client-id.")
+    if login:
         given["auth"] = tuple(login.partition(":")[::2])
+    if client_id:
+        given["auth"] = apibelt.OAuth2(client_id)
     of_service = declared(ServiceOptions)
     # What comes from the environment may be meant for other commands.
     typed = click.get_current_context().get_parameter_source
     flags = [
-        _flag(name) for name in (*of_service, "login") if typed(name) is ParameterSource.COMMANDLINE
+        _flag(name)
+        for name in (*of_service, "login", "client_id")
+        if typed(name) is ParameterSource.COMMANDLINE
     ]
     if config and flags:
         raise click.UsageError(

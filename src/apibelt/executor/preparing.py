@@ -63,7 +63,9 @@ def build(resolved: ResolvedCall, arguments: Arguments, secrets: Secrets) -> Req
 def target_of(tool: Tool, service: Service) -> Target:
     connection, schemes = service.connection, tool.operation.document.schemes
     origin = origin_of(connection.base_for(tool.operation))
-    return Target(tool.name, connection, origin, schemes, tool.signature.security)
+    return Target(
+        tool.name, connection, origin, schemes, tool.signature.security, tool.operation.scopes
+    )
 
 
 def _validator(tool: Tool, service: Service) -> "Validator":

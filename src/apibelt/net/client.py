@@ -94,6 +94,12 @@ class Http:
             self._transport.close()
 
     async def _exchange(self, request: Request, deadline: float) -> Response:
+        if cookies := request.cookies:
+            response = await self._exchange(
+                replace(cookies.add_to(request), cookies=None), deadline
+            )
+            cookies.keep(request.url, response)
+            return response
         if (transport := self._transport) is None:
             started, transport = time.monotonic(), await self.start()
             deadline += time.monotonic() - started  # Our own start-up is not the server's time.

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
+from typing import Protocol
 
 from apibelt.core.errors import Error, Refusal
 
@@ -65,6 +66,14 @@ def _version(file: os.stat_result) -> tuple[int, int, int]:
     return file.st_size, file.st_mtime_ns, file.st_ino
 
 
+class Cookies(Protocol):
+    """A jar that adds its cookies to a request, and keeps those that a response sets."""
+
+    def add_to(self, request: "Request") -> "Request": ...
+
+    def keep(self, url: str, response: "Response") -> None: ...
+
+
 @dataclass(slots=True)
 class Request:
     """An HTTP request, with the limits on where it may go."""
@@ -84,6 +93,7 @@ class Request:
     """Send nothing that the user's own client would add, such as its credentials."""
     save_to: Path | None = None
     """Where to write a successful response's body if it is too large to keep in memory."""
+    cookies: Cookies | None = field(default=None, repr=False)
 
     @property
     def target(self) -> str:

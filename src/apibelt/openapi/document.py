@@ -205,6 +205,16 @@ class Operation:
         return None if is_undeclared else [each for each in alternatives if each]
 
     @cached_property
+    def scopes(self) -> dict[str, list[str]]:
+        """The scopes that it requires, by scheme name. The first alternative for a scheme wins."""
+        return {
+            scheme.name: list(filter(None, map(as_text, as_list(scopes))))
+            for requirement in reversed(as_list(self.requirements))
+            for name, scopes in as_object(requirement).items()
+            if (scheme := self.document.scheme(name))
+        }
+
+    @cached_property
     def inputs(self) -> Inputs:
         """Raises `Error` if the operation is too broken to call."""
         return self._inputs(self.document.input_reader, self._node, self._item)

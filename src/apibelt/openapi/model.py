@@ -1,5 +1,6 @@
 """The one form that every OpenAPI version is read into."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -75,6 +76,20 @@ class Inputs(Struct):
 
 
 @dataclass(frozen=True, slots=True)
+class Flow:
+    """One way to get an OAuth2 token, with the URLs that it uses."""
+
+    kind: str = ""
+    """As OpenAPI 3 names it, such as `authorizationCode`."""
+    token_url: str = ""
+    refresh_url: str = ""
+    authorization_url: str = ""
+    device_url: str = ""
+    scopes: tuple[str, ...] = dataclasses.field(default=(), compare=False)
+    """All that the provider offers."""
+
+
+@dataclass(frozen=True, slots=True)
 class Scheme:
     """A declared way to authenticate."""
 
@@ -85,7 +100,19 @@ class Scheme:
     prefix: str = ""
     """What goes before the secret, such as `Bearer `."""
     description: str = ""
-    token_url: str = ""
+    flows: tuple[Flow, ...] = ()
+    discovery_url: str = ""
+    """Where the provider itself lists its endpoints."""
+
+    @property
+    def is_oauth(self) -> bool:
+        return bool(self.flows or self.discovery_url)
+
+    def rank(self, kinds: tuple[str, ...]) -> int:
+        """The place of its best flow among `kinds`. Discovery comes next, and then other flows."""
+        own = {flow.kind for flow in self.flows}
+        places = (place for place, kind in enumerate(kinds) if kind in own)
+        return next(places, len(kinds) + (not self.discovery_url))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,11 +1,12 @@
-"""Reads security schemes."""
+"""Reads a document's security schemes, which say how to log in to its API."""
 
 import re
 
 from apibelt.core.json import JsonObject, as_object, as_text
 from apibelt.core.text import plain
-from apibelt.openapi.model import Scheme
+from apibelt.openapi.model import Flow, Scheme
 
+_SWAGGER_FLOWS = {"application": "clientCredentials", "accessCode": "authorizationCode"}
 # How descriptions name the word before the secret: `prefix "token "`, `Token <key>`, `Bearer abc`.
 _PREFIX_HINTS = (
     r"(?:prefix|prepend|preced|start|begin)\w*\b[^.\"'`]{0,40}[\"'`]([A-Za-z][\w-]*) ?[\"'`]",
@@ -34,12 +35,10 @@ def read_scheme(name: str, node: JsonObject) -> Scheme | None:
             name, "basic" if kind == "basic" else "digest", prefix="Basic ", description=description
         )
     if kind in ("bearer", "oauth2", "openidconnect"):
-        flows = as_object(node.get("flows"))
-        candidates = [flows.get("clientCredentials"), *flows.values(), node]
-        urls = [as_text(as_object(flow).get("tokenUrl")) for flow in candidates]
-        token_url = next(filter(None, urls), "")
+        flows = _read_flows(node)
+        discovery_url = as_text(node.get("openIdConnectUrl") or node.get("oauth2MetadataUrl"))
         return Scheme(
-            name, "bearer", prefix="Bearer ", description=description, token_url=token_url
+            name, "bearer", "header", "Authorization", "Bearer ", description, flows, discovery_url
         )
     if kind == "mutualtls":
         return Scheme(name, "certificate", parameter="", description=description)
@@ -48,6 +47,24 @@ def read_scheme(name: str, node: JsonObject) -> Scheme | None:
         return None
     prefix = _prefix(f"{written[:2000]} {name}") if parameter.lower() == "authorization" else ""
     return Scheme(name, "key", location, parameter, prefix, description)
+
+
+def _read_flows(node: JsonObject) -> tuple[Flow, ...]:
+    """Those that have a token URL. Swagger 2.0 writes its one flow into the scheme itself."""
+    kind = as_text(node.get("flow"))
+    written = as_object(node.get("flows")) | {_SWAGGER_FLOWS.get(kind, kind): node}
+    return tuple(
+        Flow(
+            name,
+            token_url=as_text(flow.get("tokenUrl")),
+            refresh_url=as_text(flow.get("refreshUrl")),
+            authorization_url=as_text(flow.get("authorizationUrl")),
+            device_url=as_text(flow.get("deviceAuthorizationUrl")),
+            scopes=tuple(as_object(flow.get("scopes"))),
+        )
+        for name, flow in written.items()
+        if as_text(as_object(flow).get("tokenUrl"))
+    )
 
 
 def _prefix(description: str) -> str:

@@ -238,6 +238,7 @@ class Source:
                 headers=self._option_for(name, "headers"),
                 concurrency=self._options.get("concurrency"),
                 rate_limit=self._options.get("rate_limit"),
+                cookies=bool(self._options.get("cookies")),
             )
         return self._connections[name]
 

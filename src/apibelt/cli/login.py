@@ -1,0 +1,109 @@
+"""`apibelt login` and `apibelt logout`."""
+
+import asyncio
+import threading
+import webbrowser
+from typing import Any
+
+import click
+
+from apibelt import Error, OAuth2
+from apibelt.auth import login_file
+from apibelt.auth.connection import Connection
+from apibelt.auth.credentials import values_of
+from apibelt.cli._options import Opener, takes_source
+from apibelt.cli._output import say
+from apibelt.openapi.document import Operation
+from apibelt.toolbox import services_of
+
+
+@click.command()
+@takes_source(runs_calls=False)
+@click.option("--device", is_flag=True, help="Log in on another device, with a code.")
+@click.option("--scope", "scopes", multiple=True, help="[default: what the tools require]")
+@click.option(
+    "--client-secret",
+    envvar="APIBELT_CLIENT_SECRET",
+    show_envvar=True,
+    default="",
+    help="If the provider demands one. It is stored with the login.",
+)
+@click.option("--extra", metavar="NAME=VALUE", multiple=True, help="Such as audience=my-api.")
+@click.option("--issuer", metavar="URL", default="", help="Ask this provider for its endpoints.")
+@click.option("--authorization-url", metavar="URL", help="Where the person logs in.")
+@click.option("--device-url", metavar="URL", help="Where the device flow starts.")
+@click.option("--token-url", metavar="URL", help="Where tokens come from.")
+@click.option(
+    "--redirect-uri",
+    metavar="URL",
+    default="http://127.0.0.1/callback",
+    show_default=True,
+    help="As registered for the client. Without a port, any free one is used.",
+)
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option(
+    "--wait",
+    type=click.FloatRange(0, 86_400, min_open=True),
+    metavar="SECONDS",
+    default=300,
+    show_default=True,
+    help="How long the person may take.",
+)
+def login(open_toolbox: Opener, extra: tuple[str, ...], no_browser: bool, **given: Any) -> None:
+    """Log in to SOURCE's API in a browser, and keep that login for --client-id."""
+    from apibelt.auth.browser_login import Terms, log_in
+
+    def show(address: str, code: str) -> None:
+        say(f"To log in, open {address}" + (f"\nThe code is {code}" if code else ""), err=True)
+        if not no_browser:  # A browser that runs in the terminal returns only when it is closed.
+            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+
+    if not all("=" in each for each in extra):
+        raise click.UsageError("Write --extra as NAME=VALUE.")
+    names = ("authorization_url", "device_url", "token_url")
+    urls = {name: url for name in names if (url := given.pop(name))}
+    terms = Terms(urls=urls, extra=dict(each.split("=", 1) for each in extra), show=show, **given)
+    apis = _apis(open_toolbox, needs_document=not (terms.issuer or urls))
+    if len(apis) > 1 and (terms.issuer or urls or terms.client_secret):
+        raise click.UsageError("Those options fit one provider. Give that service as SOURCE.")
+    for connection, operations, auth in apis:
+        token = asyncio.run(log_in(connection, operations, auth, terms))
+        say(f"Logged in to {connection.scope}. The login is kept in {login_file.location()}.")
+        if token.expires_at and not token.refresh_token:
+            say("The provider gave no refresh token, so this login ends when its token expires.")
+
+
+@click.command()
+@takes_source(runs_calls=False)
+def logout(open_toolbox: Opener) -> None:
+    """Forget the login to SOURCE's API that is kept for --client-id."""
+    for connection, _, auth in _apis(open_toolbox, needs_document=False):
+        was_stored = asyncio.run(login_file.forget(connection.login_key(auth)))
+        say(f"{'Logged out of' if was_stored else 'There was no login to'} {connection.scope}.")
+
+
+def _apis(
+    open_toolbox: Opener, *, needs_document: bool
+) -> list[tuple[Connection, list[Operation], OAuth2]]:
+    """The services that use a stored login, each with its operations and its client."""
+    given = click.get_current_context().params
+    if not (given["client_id"] or given["config"]):
+        raise click.UsageError("Give --client-id: the id that the provider has for your client.")
+    try:
+        with open_toolbox() as api:
+            services = services_of(api)
+    except Error:
+        if needs_document or not given["base_url"]:
+            raise
+        # The document may itself need the login, or be gone.
+        auth = OAuth2(given["client_id"])
+        return [(Connection("", base_url=given["base_url"]), [], auth)]
+    apis = [
+        (service.connection, [tool.operation for tool in service.tools.values()], auth)
+        for service in services
+        for auth in values_of(service.connection.auth)
+        if isinstance(auth, OAuth2) and not auth.grant
+    ]
+    if not apis:
+        raise Error("No service uses a stored login. Give one `auth: {client_id: ID}`.")
+    return apis
