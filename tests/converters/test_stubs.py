@@ -179,6 +179,11 @@ def test_returns_has_what_is_read_and_not_what_is_only_written(returns):
     assert returns(array(ref("User")), User=user) == array(fields("id", id=INTEGER))
 
 
+def test_returns_has_no_pattern_that_a_common_validator_rejects(returns):
+    schema = fields("a", a=STRING | {"pattern": r"\p{L}+"}, b=STRING | {"pattern": "^x"})
+    assert returns(schema) == fields("a", a=STRING, b=STRING | {"pattern": "^x"})
+
+
 def test_returns_is_none_where_the_document_gives_no_schema(load, returns):
     assert load().tool("getNote").returns is None
     assert returns({}) is None

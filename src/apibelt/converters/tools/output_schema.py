@@ -1,6 +1,7 @@
 """The JSON Schema of what an operation returns."""
 
 from apibelt.converters.tools.descriptions import explanation
+from apibelt.converters.tools.schema_writer import is_portable
 from apibelt.core import json
 from apibelt.core.json import JsonObject
 from apibelt.core.text import shorten
@@ -41,7 +42,7 @@ class _OutputWriter(Expansion):
         self._count = 0
 
     def keeps_pattern(self, pattern: str) -> bool:
-        return True
+        return is_portable(pattern)
 
     def fit_branch(self, branch: JsonObject, parent: JsonObject) -> JsonObject:
         return branch

@@ -111,7 +111,7 @@ class SchemaWriter(Expansion):
     def keeps_pattern(self, pattern: str) -> bool:
         known = self._memo.patterns
         if pattern not in known:
-            known[pattern] = _is_portable(pattern)
+            known[pattern] = is_portable(pattern)
         return known[pattern] and self._detail.has_patterns
 
     def fit_branch(self, branch: JsonObject, parent: JsonObject) -> JsonObject:
@@ -285,7 +285,7 @@ def example_helps(schema: JsonObject, level: int) -> bool:
     return is_spelled and _is_short(example) and not _PLACEHOLDER.fullmatch(str(example or ""))
 
 
-def _is_portable(pattern: str) -> bool:
+def is_portable(pattern: str) -> bool:
     if len(pattern) > 200 or _UNPORTABLE_PATTERN.search(pattern):
         return False
     try:
