@@ -32,6 +32,9 @@ from apibelt.core.types import MODES
 @click.option(
     "--token", envvar="APIBELT_TOKEN", show_envvar=True, help="What clients must send as Bearer."
 )
+@click.option("--issuer", metavar="URL", help="Accept this OAuth2 provider's access tokens.")
+@click.option("--resource", metavar="URL", help="With --issuer, the public URL of /mcp.")
+@click.option("--audience", help="What those tokens must be for. [default: the resource]")
 @click.option(
     "--allow-host", "allowed_hosts", metavar="NAME", multiple=True, help="Accept this Host."
 )

@@ -4,17 +4,24 @@ import asyncio
 import logging
 import socket
 from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 import uvicorn
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 from apibelt import Toolbox
+from apibelt.core.concurrency import in_thread
 from apibelt.core.errors import Error, Refusal
-from apibelt.integrations.mcp.listener import Listener
+from apibelt.integrations.mcp.listener import Listener, bearer_in
 from apibelt.integrations.mcp.routing import Router
 from apibelt.integrations.mcp.server import CALLER_AUTH, GRACE_SECONDS, ToolServer
 
+if TYPE_CHECKING:
+    from apibelt.integrations.mcp.issuer import Issuer
+
+_METADATA_PATH = "/.well-known/oauth-protected-resource"  # RFC 9728
 _log = logging.getLogger("apibelt")
 
 
@@ -26,8 +33,10 @@ async def serve_http(server: ToolServer, listener: Listener) -> None:
     with _bind(listener) as bound:
         port = bound.getsockname()[1]
         router = Router(server, listener.security(port), stateless=listener.stateless)
+        resource = listener.resource or f"http://{listener.name}:{port}/mcp"
+        issuer = await _issuer_of(listener, resource)
         config = uvicorn.Config(
-            _App(listener, router, server.toolbox),
+            _App(listener, router, server.toolbox, issuer, resource),
             lifespan="off",
             ws="none",
             log_config=None,
@@ -46,6 +55,14 @@ async def serve_http(server: ToolServer, listener: Listener) -> None:
                 await web.serve([bound])
         finally:
             stop.cancel()
+
+
+async def _issuer_of(listener: Listener, resource: str) -> "Issuer | None":
+    if not listener.issuer:
+        return None
+    from apibelt.integrations.mcp.issuer import Issuer
+
+    return await in_thread(Issuer, listener.issuer, listener.audience or resource)
 
 
 def _bind(listener: Listener) -> socket.socket:
@@ -69,7 +86,18 @@ class _Uvicorn(uvicorn.Server):
 class _App:
     """The ASGI application, which checks a request before the SDK gets it."""
 
-    def __init__(self, listener: Listener, router: Router, toolbox: Toolbox) -> None:
+    def __init__(
+        self,
+        listener: Listener,
+        router: Router,
+        toolbox: Toolbox,
+        issuer: "Issuer | None",
+        resource: str,
+    ) -> None:
+        self._issuer = issuer
+        self._resource = resource
+        address = urlsplit(resource)
+        self._metadata = address._replace(path=_METADATA_PATH + address.path.rstrip("/"))
         self._toolbox = toolbox
         self._first_services = set(toolbox.services)
         self._listener = listener
@@ -77,17 +105,22 @@ class _App:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
-        if answer := self._own_answer(scope, headers):
+        if answer := await self._own_answer(scope, headers):
             await answer(scope, receive, send)
         else:
             await self._router.handle(headers, scope, receive, send)
 
-    def _own_answer(self, scope: Scope, headers: dict[bytes, bytes]) -> JSONResponse | None:
+    async def _own_answer(self, scope: Scope, headers: dict[bytes, bytes]) -> JSONResponse | None:
         """Our own response, or None once the caller's credentials are in `scope` for the SDK."""
         if scope["path"] == "/health":
             return JSONResponse({"status": "ok"})
+        if self._issuer and scope["path"] in (_METADATA_PATH, self._metadata.path):
+            metadata = {"resource": self._resource, "authorization_servers": [self._issuer.url]}
+            return JSONResponse(metadata | {"bearer_methods_supported": ["header"]})
         if scope["path"] not in ("/mcp", "/mcp/"):
             return _problem(404, "The MCP endpoint is /mcp.")
+        if self._issuer and (problem := await self._identify(self._issuer, scope, headers)):
+            return problem
         if not self._listener.admits(headers):
             challenge = {"WWW-Authenticate": "Bearer"}
             return _problem(401, "Send the access token as Authorization: Bearer.", challenge)
@@ -97,6 +130,23 @@ class _App:
             return _problem(400, str(refusal))
         danger = self._danger_since_start()
         return _problem(503, f"{danger} Fix that and restart the server.") if danger else None
+
+    async def _identify(
+        self, issuer: "Issuer", scope: Scope, headers: dict[bytes, bytes]
+    ) -> JSONResponse | None:
+        """Puts the token's user in `scope`, where the SDK ties each session to its user."""
+        challenge = f'Bearer resource_metadata="{self._metadata.geturl()}"'
+        if not (token := bearer_in(headers)):
+            advice = f"Send an access token from {issuer.url} as Authorization: Bearer."
+            return _problem(401, advice, {"WWW-Authenticate": challenge})
+        try:
+            scope["user"] = await issuer.user_of(token.decode("latin-1"))
+        except Refusal as refusal:
+            challenge += ', error="invalid_token"'
+            return _problem(401, str(refusal), {"WWW-Authenticate": challenge})
+        except Error as error:
+            return _problem(503, str(error))
+        return None
 
     def _danger_since_start(self) -> str | None:
         """A reload can undo what was checked at the start."""

@@ -1,6 +1,7 @@
 """Decides who may reach the HTTP server, and which of a caller's headers are credentials."""
 
 import hmac
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from ipaddress import ip_address
@@ -10,6 +11,7 @@ from mcp.server.transport_security import TransportSecuritySettings
 from apibelt.core.errors import Error, Refusal
 
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
+_URL = re.compile(r"https?://([\w.-]+|\[[\w:]+\])(?::\d+)?(?:/[\w./~%:@-]*)?", re.ASCII)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +22,12 @@ class Listener:
     port: int = 8000
     token: str | None = field(default=None, repr=False)
     """The access token that clients must send as `Authorization: Bearer`."""
+    issuer: str | None = None
+    """In place of `token`, the OAuth2 provider whose access tokens are accepted."""
+    resource: str | None = None
+    """With `issuer`, the URL at which clients reach `/mcp`, if that is not the listener's own."""
+    audience: str | None = None
+    """What a token's `aud` must hold, if that is not the resource."""
     allowed_hosts: Sequence[str] = ()
     allowed_origins: Sequence[str] = ()
     auth_from: Mapping[str, str] = field(default_factory=dict)
@@ -30,16 +38,33 @@ class Listener:
     def __post_init__(self) -> None:
         if self.token is not None and not self.token.strip():
             raise Error("The token is empty. Is its environment variable set?")
-        if not (self.token or _is_loopback(self.host)):
+        self._check_issuer()
+        if not (self.token or self.issuer or _is_loopback(self.host)):
             raise Error(
                 f"Listening on {self.host or 'every address'} needs a token: "
-                "set APIBELT_TOKEN, or pass --token."
+                "set APIBELT_TOKEN, or pass --token or --issuer."
             )
-        if self.token and "authorization" in map(str.lower, self.auth_from.values()):
+        if (self.token or self.issuer) and "authorization" in map(
+            str.lower, self.auth_from.values()
+        ):
             raise Error(
                 "Authorization carries this server's own token, which never goes upstream. "
                 "Take the caller's credential from another header."
             )
+
+    def _check_issuer(self) -> None:
+        if self.issuer is None:
+            if self.resource or self.audience:
+                raise Error("--resource and --audience need --issuer.")
+            return
+        if self.token:
+            raise Error("Give --issuer or a token (--token, APIBELT_TOKEN), not both.")
+        if not (self.resource or _is_loopback(self.host)):
+            raise Error("Pass --resource: the URL at which clients reach this server's /mcp.")
+        for url in (self.issuer, self.resource or self.issuer):
+            found = _URL.fullmatch(url)
+            if not found or not (url.startswith("https") or _is_loopback(found[1].strip("[]"))):
+                raise Error(f"{url!r} must be an https:// URL with no query, or one on loopback.")
 
     @property
     def name(self) -> str:
@@ -48,7 +73,7 @@ class Listener:
 
     def security(self, port: int) -> TransportSecuritySettings:
         own = (*_LOOPBACK_NAMES, self.name)
-        hosts = (*own, *self.allowed_hosts)
+        hosts = (*own, *self.allowed_hosts, *_URL.findall(self.resource or ""))
         origins = (origin.removesuffix("/") for origin in self.allowed_origins)
         return TransportSecuritySettings(
             allowed_hosts=[*hosts, *(f"{host}:*" for host in hosts)],
@@ -56,22 +81,26 @@ class Listener:
         )
 
     def admits(self, headers: Mapping[bytes, bytes]) -> bool:
-        if not self.token:
-            return True
-        scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
-        is_right = hmac.compare_digest(given.strip(), self.token.strip().encode())
-        return is_right and scheme.lower() == b"bearer"
+        return not self.token or hmac.compare_digest(
+            bearer_in(headers), self.token.strip().encode()
+        )
 
     def credentials(self, headers: Mapping[bytes, bytes]) -> dict[str, str]:
         """The caller's credentials, by service."""
         found = {}
+        own = bearer_in(headers).decode("latin-1") if self.token or self.issuer else ""
         for service, name in self.auth_from.items():
             text = headers.get(name.lower().encode(), b"").decode("latin-1").strip()
-            if self.token and self.token.strip() in text:
+            if own and own in text:
                 raise Refusal(f"{name} holds this server's own token, which never goes upstream.")
             if text:  # The scheme is dropped, since the document says which one the API wants.
                 found[service] = text[7:] if text.lower().startswith("bearer ") else text
         return found
+
+
+def bearer_in(headers: Mapping[bytes, bytes]) -> bytes:
+    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+    return token.strip() if scheme.lower() == b"bearer" else b""
 
 
 def _is_loopback(host: str) -> bool:

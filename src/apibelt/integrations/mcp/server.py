@@ -105,6 +105,8 @@ class ToolServer(Server[Any]):
         call = ToolCall(params.name, arguments or params.arguments or {}, str(context.request_id))
         auth = request.scope.get(CALLER_AUTH) if isinstance(request, Request) else None
         options: CallOptions = {"auth": auth} if auth else {}
+        if isinstance(request, Request) and (user := request.scope.get("user")):
+            options["context"] = {"user": user.access_token.subject, "client": user.username}
         try:
             outcome = await self._decide(context, params, call, options)
         except Error as error:  # The caller's credential may not fit in a header.
