@@ -210,7 +210,10 @@ class Toolbox:
     async def arun(
         self, reply: Any, *, format: str | None = None, **options: Unpack[CallOptions]
     ) -> list[Any]:
-        style, calls = formats.read_reply(reply, format)
+        if format == "prompt":  # Searching long text for calls would hold up the loop.
+            style, calls = await in_thread(formats.read_reply, reply, format)
+        else:
+            style, calls = formats.read_reply(reply, format)
         return style.messages(calls, await self.arun_calls(calls, **options))
 
     def call(

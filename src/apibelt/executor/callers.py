@@ -15,7 +15,7 @@ def caller_from(
     options: CallOptions, snapshot: Snapshot, files: FilePath | None, *, is_for_one_tool: bool
 ) -> Caller:
     check_options(options, CallOptions)
-    files = options.get("files", files)
+    files = options.get("files") or files
     folder = Folder(files) if files else None
     if not options:
         return Caller(snapshot, folder=folder)

@@ -56,7 +56,8 @@ class ToolServer(Server[Any]):
         )
         self._name_services()
         toolbox.subscribe(self._name_services)
-        self.middleware.clear()  # The SDK's middleware makes a span for each message.
+        if not toolbox.is_traced:
+            self.middleware.clear()  # The SDK's middleware makes a span for each message.
         # Unlike the constructor's handlers, these may return plain data, which is faster.
         self.add_request_handler("tools/list", types.PaginatedRequestParams, listing.page)
         self.add_request_handler("tools/call", types.CallToolRequestParams, self._call)
