@@ -15,7 +15,7 @@ NOT_JSON = (msgspec.DecodeError, UnicodeError, RecursionError)
 _FENCE = re.compile(r"\s*```[a-zA-Z]*+(.*)```\s*", re.DOTALL)
 _STRING_OR_MISTAKE = re.compile(
     r"""  "(?:[^"\\]++|\\.)*+"?  |  '((?:[^'\\]++|\\.)*+)(')?
-    |  ,(?=\s*+[\]}])  |  \b(?:True|False|None)\b""",
+    |  ,(?=\s*+[\]}])  |  True\b  |  False\b  |  None\b""",
     re.VERBOSE | re.DOTALL,
 )
 _ESCAPE_OR_QUOTE = re.compile(r'\\.|"')
