@@ -14,19 +14,17 @@ from apibelt.openapi.schemas.navigate import FILE
 _SOURCES = ("handle", "path", "text", "base64")
 
 
-def files_in(arguments: JsonObject, signature: Signature) -> Iterator[tuple[JsonPath, Any]]:
-    """The place and value of each file object, or of each `File` that has replaced one."""
-
-    def inside(holder: Any, path: JsonPath) -> Iterator[tuple[JsonPath, Any]]:
-        for step, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
-            if isinstance(value, dict | list | File):
-                where = (*path, step)
-                if isinstance(value, File) or _is_file_object(value, where, signature):
-                    yield where, value
-                else:
-                    yield from inside(value, where)
-
-    return inside(arguments, ())
+def files_in(
+    holder: Any, signature: Signature, path: JsonPath = ()
+) -> Iterator[tuple[JsonPath, Any]]:
+    """The place and value of each file object among arguments, or of the `File` in its place."""
+    for step, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
+        if isinstance(value, (dict, list, File)):
+            where = (*path, step)
+            if isinstance(value, File) or _is_file_object(value, where, signature):
+                yield where, value
+            else:
+                yield from files_in(value, signature, where)
 
 
 def source_of(file: JsonObject, path: JsonPath) -> str:

@@ -68,7 +68,7 @@ class Repair:
             return _declared_spelling(value, shape) if self._trusts_schema else value
         if isinstance(value, Decimal):
             return value if self._is_sent_as_text(path) else json.exact_number(str(value))
-        if not isinstance(value, list | dict):
+        if not isinstance(value, (list, dict)):
             return value
         if len(path) > MAX_ARGUMENT_NESTING:
             raise Refusal(TOO_DEEP)

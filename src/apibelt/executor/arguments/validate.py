@@ -53,7 +53,8 @@ class Validator:
                 raise self._refusal(problems, translated)
             # The repairs guessed the wrong alternative, and the arguments fit as they were.
             return Checked(arguments, self._completed(arguments), {})
-        self._refuse_if_emptied(translated, repair)
+        if repair.left_out:
+            self._refuse_if_emptied(translated, repair)
         return Checked(given, self._completed(translated), self._notes(repair))
 
     def _translate(self, arguments: JsonObject, repair: Repair) -> JsonObject:

@@ -52,7 +52,7 @@ class Encoder:
     def encode(self, arguments: JsonObject) -> Request:
         """A file that was given by handle or path is a `File` by now."""
         body = self._signature.body
-        for path, given in list(files_in(arguments, self._signature)):
+        for path, given in files_in(arguments, self._signature):
             file = given if isinstance(given, File) else written_file(given, path)
             alphabet = self._signature.shape.at(path).base64_alphabet
             arguments = replace_at(

@@ -23,6 +23,10 @@ _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
 def path_value(name: str, value: Any, style: Style) -> str:
+    is_plain = type(value) is int or (type(value) is str and value.isalnum())
+    if is_plain and style.name == "simple" and not style.media_type:
+        return escape(str(value))
+
     def escape_piece(text: str) -> str:
         plain = unquote(text) if style.keeps_escapes else text
         if not plain.strip("/" * style.allow_reserved) or _DOT_SEGMENT.search(plain):
