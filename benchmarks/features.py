@@ -60,7 +60,12 @@ def call_works(base_url, folder, scale):
         "A cache hit, 1 call",
         partial(api.run, reply(*[("get_cached", {"id": n}) for n in range(scale)])),
     )
-    yield "Cutting a 2 MB response", lambda: api.call("get_rows", {"id": 28_000 * scale})
+    yield "Truncating a 2 MB response", lambda: api.call("get_rows", {"id": 28_000 * scale})
+
+    rows = "get_rows", {"id": 28_000 * scale}
+    rest = json.loads(api.call(*rows).content)["read_result"]
+    yield "`read_result` on that", lambda: api.call("read_result", rest)
+    yield "20 equal reads of that in a turn", lambda: api.run(reply(*[rows] * 20))
 
     log = folder / f"audit{scale}.jsonl"
     audited = apibelt.load(

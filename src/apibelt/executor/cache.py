@@ -68,10 +68,15 @@ async def slot_for(store: Store, prepared: PreparedCall, request: Request) -> Sl
     """None if nothing may be cached. In the key, an identity stands for the credentials."""
     by_rule, credentials = prepared.tool.rule.cache, prepared.login.credentials
     is_cacheable = by_rule or (by_rule is None and request.method in ("GET", "QUERY"))
-    if not is_cacheable or credentials.is_opaque or _wants_fresh(credentials.headers):
+    if (
+        not is_cacheable
+        or credentials.is_opaque
+        or (credentials.headers and _wants_fresh(credentials.headers))
+    ):
         return None
     # Every request header is in the key, which satisfies any `Vary`.
-    key = digest(credentials.identity, request.method, request.url, request.headers, request.body)
+    body = request.body and digest(request.body)
+    key = f"{credentials.identity} {request.method} {request.url} {request.headers} {body}"
     generation, stored = await store.look_up(prepared.once(target_of).origin, key)
     entry = msgspec.msgpack.decode(stored, type=_Entry) if stored else None
     return Slot(store, prepared, request, key, generation, entry, time.time())
@@ -118,7 +123,7 @@ def _wants_fresh(headers: dict[str, str]) -> bool:
 
 def _conditions(stored: Response, request: Request) -> dict[str, str]:
     if any(name.lower().startswith("if-") for name in request.headers):
-        return {}  # the caller asks its own question
+        return {}  # The caller asks its own question.
     return conditions_for(stored.headers)
 
 

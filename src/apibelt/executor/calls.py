@@ -115,10 +115,10 @@ class ResolvedCall(Struct, frozen=True, eq=False):
 
     def once(self, build: Callable[[Tool, Service], T]) -> T:
         """What `build` makes for this tool, which is made on first use and then kept."""
-        key, built = (self.tool.name, build), self.service.built
-        if key not in built:
-            built[key] = build(self.tool, self.service)
-        made: T = built[key]
+        key = self.tool.name, build
+        made: T | None = self.service.built.get(key)
+        if made is None:
+            made = self.service.built[key] = build(self.tool, self.service)
         return made
 
 

@@ -89,7 +89,9 @@ class Results:
     async def shown(self, content: Content, limit: int) -> Result:
         """The result in at most `limit` characters."""
         data, window, size = _visible(content), content.window or Window(), content.size
-        lasting = notes = content.notes | await self._page_notes(content)
+        lasting = notes = content.notes
+        if (page := content.page) and (page.has_more or page.total is not None):
+            lasting = notes = notes | await self._page_notes(content)
         if content.is_error and data is None:
             return _result(clip(json.dumps(notes), limit), content)
         handle = content.handle
@@ -116,11 +118,14 @@ class Results:
         """Short results stay whole, and the long ones share what is left of the turn's room."""
         room = max(self._settings["max_turn_chars"], self._settings["max_result_chars"])
         results = [answer.result for answer in answers]
+        shortened: dict[int, str] = {}
         for position in sorted(range(len(results)), key=lambda each: len(results[each].content)):
             result, content = results[position], answers[position].content
             share = max((room - state.chars_used) // max(state.calls_left, 1), _LEAST_SHARE)
             if len(result.content) > share and content:
-                result.content = (await self.shown(content, share)).content
+                if id(content) not in shortened:  # Equal reads have one content.
+                    shortened[id(content)] = (await self.shown(content, share)).content
+                result.content = shortened[id(content)]
             result.content = clip(result.content, share)
             state.chars_used += len(result.content)
             state.calls_left -= 1
@@ -234,5 +239,7 @@ def _result(text: str, content: Content) -> Result:
     result = Result(text, content.is_error, None, content.data, content.images)
     if content.outcome and (response := content.outcome.response):
         result.status = response.status
-        result.headers = content.outcome.secrets.mask_data(response.headers)
+        secrets, headers = content.outcome.secrets, response.headers
+        is_exposed = secrets and secrets.occur_in(json.encode(headers))
+        result.headers = secrets.mask_data(headers) if is_exposed else dict(headers)
     return result

@@ -14,6 +14,7 @@ from apibelt.converters.pagination.signals import (
     Signals,
     as_count,
     find_items,
+    may_tell_of_pages,
     rows_at,
 )
 from apibelt.converters.tools.signature import Signature
@@ -68,6 +69,10 @@ class Pager:
         has_list = path is not None or "link" in headers
         if not (self._paging.by_name or (self._is_read and has_list)):
             return Page()
+        is_shallow = len(path or ()) < 2 and len(fields := as_object(data)) < 200
+        is_plain = is_shallow and not may_tell_of_pages(tuple(fields), tuple(headers))
+        if is_plain and not (self._paging.by_name or walked):
+            return Page(path=path)
         signals = Signals(data, path or (), headers)
         if not (self._paging.by_name or walked or signals.speaks_of_pages or signals.total(0)):
             return Page(path=path)

@@ -5,6 +5,7 @@ Fields and headers are compared by their plain names: in lower case, with only t
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from apibelt.core.json import JsonObject, as_list, as_object, get_at
@@ -52,6 +53,7 @@ _NEXT_OR_MORE = frozenset((*POINTERS, *_MORE_FLAGS))
 _PAGING_HEADERS = _NEXT_OR_MORE.union(
     _TOTALS, _VAGUE_TOTALS, _PAGE_COUNTS, _PAGE_NUMBERS, _PAGE_SIZES, _OFFSETS, ["link", "prevpage"]
 )
+_PAGING_FIELDS = _PAGING_HEADERS | {"count"}
 _MAY_BE_PAGING_HEADER = re.compile(r"total|next|cursor|continuation|pag|more")
 _PAGING_OBJECT = re.compile(r"meta|pag|link|cursor|info|^next$", re.IGNORECASE)
 _PAGING_LINK = re.compile(r"rel\s*=\s*\"?(first|prev|next|last)", re.IGNORECASE)
@@ -62,13 +64,16 @@ def find_items(data: Any, depth: int = 0) -> FieldPath | None:
     """The path to a response's rows: the list that it is mainly about."""
     if isinstance(data, list):
         return ()
-    fields = {key: value for key, value in as_object(data).items() if key not in _NOT_ROWS}
-    lists = [key for key, value in fields.items() if type(value) is list]
-    best = max(lists, key=lambda key: (key.lower() in ROW_FIELDS, len(fields[key])), default=None)
+    fields, best, best_rank = as_object(data), None, (False, -1)
+    for key, value in fields.items():
+        is_list = type(value) is list and key not in _NOT_ROWS
+        if is_list and (rank := (key.lower() in ROW_FIELDS, len(value))) > best_rank:
+            best, best_rank = key, rank
     if best is not None and (fields[best] or best.lower() in ROW_FIELDS):
         return (best,)
-    for key, value in fields.items() if depth < 3 and len(fields) < 10 else ():
-        path = find_items(value, depth + 1) if type(value) is dict else None
+    for key, value in fields.items() if depth < 3 and len(fields.keys() - _NOT_ROWS) < 10 else ():
+        is_holder = type(value) is dict and key not in _NOT_ROWS
+        path = find_items(value, depth + 1) if is_holder else None
         if path and (best is None or get_at(value, path)):
             return (key, *path)
     return None if best is None else (best,)
@@ -190,6 +195,14 @@ class Signals:
         for link in map(as_object, links):
             if link.get("rel", link.get("relation")) == "next":
                 self.values["nextlink"] = link.get("href", link.get("url"))
+
+
+@lru_cache(maxsize=256)
+def may_tell_of_pages(fields: tuple[str, ...], headers: tuple[str, ...]) -> bool:
+    """Whether any of these names is one that `Signals` reads. Most responses have none."""
+    in_fields = (plain_name(key) in _PAGING_FIELDS or is_about_paging(key) for key in fields)
+    in_headers = (_MAY_BE_PAGING_HEADER.search(name) for name in headers)
+    return any(in_fields) or any(in_headers) or "link" in headers or "content-range" in headers
 
 
 def is_paging_header(name: str) -> bool:

@@ -29,6 +29,7 @@ class MemoryStore:
 
     def __init__(self) -> None:
         self._responses = _bounded(CACHE_BYTES)
+        self._has_responses = False
         self._results = _bounded(RESULT_BYTES)
         self._generations: dict[str, tuple[int, float]] = {}
         self._places: dict[tuple[str, Rate], deque[float]] = {}
@@ -39,13 +40,14 @@ class MemoryStore:
             count, paused_until = self._generations.get(scope, (0, 0.0))
             if paused_until and time.monotonic() < paused_until:
                 return None, None
-            entry = self._responses.get(key)
+            entry = self._responses.get(key) if self._has_responses else None
         return str(count), entry[2] if entry and entry[1] == str(count) else None
 
     async def keep(self, scope: str, key: str, generation: str, entry: bytes, ttl: float) -> None:
         if len(entry) <= MAX_ENTRY_BYTES:
             with self._lock():
                 self._responses[key] = ttl, generation, entry
+                self._has_responses = True
 
     async def invalidate(self, scope: str, pause: float = 0) -> None:
         with self._lock():
