@@ -7,6 +7,7 @@ import os
 import secrets
 import socket
 import time
+from asyncio import sleep
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
@@ -174,7 +175,7 @@ class _Attempt:
         form = {"grant_type": _DEVICE_GRANT, "device_code": answer["device_code"]}
         interval = seconds_in(answer, "interval") or 5
         while True:
-            await asyncio.sleep(interval)
+            await sleep(interval)
             try:
                 return await self._token(endpoint, form)
             except Failure as failure:

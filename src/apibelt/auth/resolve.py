@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Container, Mapping
+from collections.abc import AsyncIterator, Container, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -96,14 +97,11 @@ class Authenticator:
         is_own = own.is_required or connection.name in own.auth or connection.name in own.headers
         if not is_own and target.service_login:
             return target.service_login
-        try:
-            async with asyncio.timeout(deadline - time.monotonic()):
-                found = await self.credentials(target, own)
-                if found.is_given:
-                    await connection.guard(target.origin)
-                login = await self._placed(found, target, own, deadline)
-        except TimeoutError:
-            raise Failure("getting credentials timed out", arrived=False) from None
+        async with _in_time(deadline):
+            found = await self.credentials(target, own)
+            if found.is_given:
+                await connection.guard(target.origin)
+            login = await self._placed(found, target, own, deadline)
         may_vary = credentials.is_provider(connection.auth) or self.http.client is not None
         if not (is_own or may_vary or login.placement.tokens):
             target.service_login = login
@@ -125,7 +123,8 @@ class Authenticator:
     async def renewed(self, login: Login, target: Target, own: Own, deadline: float) -> Login:
         """The same login with new OAuth2 tokens, after the server has rejected the old ones."""
         rejected = {token.value for token in login.placement.tokens}
-        fresh = await self._placed(login.credentials, target, own, deadline, rejected)
+        async with _in_time(deadline):
+            fresh = await self._placed(login.credentials, target, own, deadline, rejected)
         return replace(fresh, cookies=login.cookies)
 
     async def fetch(
@@ -221,6 +220,15 @@ class Authenticator:
             return await client.token(endpoint, needed, rejected, self.http, deadline)
         except Failure as failure:
             raise no_token(failure) from None
+
+
+@asynccontextmanager
+async def _in_time(deadline: float) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(deadline - time.monotonic()):
+            yield
+    except TimeoutError:
+        raise Failure("getting credentials timed out", arrived=False) from None
 
 
 def _needs_own(name: str) -> Refusal:

@@ -17,7 +17,6 @@ _ALGORITHMS = [
     *(kind + size for kind in ("RS", "PS", "ES") for size in ("256", "384", "512")),
     "EdDSA",
 ]
-_CLOCK_SLACK_SECONDS = 5
 _TIMEOUT_SECONDS = 10
 
 
@@ -45,10 +44,9 @@ class Issuer:
                 token,
                 key,
                 _ALGORITHMS,
-                {"require": ["exp"]},
+                {"require": ["exp"], "verify_iat": False},  # The issuer's clock may be ahead.
                 audience=self._audience,
                 issuer=self.url,
-                leeway=_CLOCK_SLACK_SECONDS,
             )
         except jwt.PyJWKClientConnectionError:
             raise Error("The issuer's keys cannot be fetched. Try again later.") from None

@@ -1,0 +1,276 @@
+import json
+import shutil
+import threading
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+import httpx2
+import pytest
+from click.testing import CliRunner
+
+import apibelt
+from apibelt import OAuth2
+from apibelt.auth import browser_login
+from apibelt.cli import command
+from apibelt.integrations.mcp import Listener
+from tests.support.documents import document, operation
+from tests.support.servers import Reply
+
+SAMPLE = Path(__file__).parents[1] / "data" / "logins-v1.json"
+TOKEN = {"access_token": "access-1", "refresh_token": "refresh-1", "expires_in": 3600}
+FLOWS = {
+    "implicit": {"authorizationUrl": "/never"},
+    "password": {"tokenUrl": "/password"},
+    "authorizationCode": {
+        "authorizationUrl": "/ask?a=1",
+        "tokenUrl": "/code",
+        "refreshUrl": "/new",
+    },
+    "deviceAuthorization": {"deviceAuthorizationUrl": "/device", "tokenUrl": "/poll"},
+    "clientCredentials": {"tokenUrl": "/client"},
+}
+
+
+def secured(**scheme):
+    operations = {
+        "GET /a": operation("read", security=[{"o": ["read"]}, {"o": ["admin"]}]),
+        "GET /b": operation("audit", security=[{"o": ["read", "audit"]}]),
+    }
+    scheme = scheme or {"type": "oauth2", "flows": FLOWS}
+    return document(operations, components={"securitySchemes": {"o": scheme}})
+
+
+def forms(server):
+    return [(each.path, dict(parse_qsl(each.body.decode()))) for each in server.seen if each.body]
+
+
+@pytest.mark.parametrize(
+    ("options", "path", "form"),
+    [
+        ({}, "/client", {"grant_type": "client_credentials", "scope": "read"}),
+        ({"scopes": ["x"]}, "/client", {"grant_type": "client_credentials", "scope": "x"}),
+        (
+            {"extra": {"audience": "a&b"}},
+            "/client",
+            {"grant_type": "client_credentials", "scope": "read", "audience": "a&b"},
+        ),
+        ({"refresh_token": "r-0"}, "/new", {"grant_type": "refresh_token", "refresh_token": "r-0"}),
+        (
+            {"username": "ann", "password": "pw"},
+            "/password",
+            {"grant_type": "password", "scope": "read", "username": "ann", "password": "pw"},
+        ),
+    ],
+)
+def test_each_grant_goes_to_its_own_flow(options, path, form, load, server):
+    server.answer = TOKEN
+    assert not load(secured(), auth=OAuth2("id", "secret", **options)).call("read").is_error
+    assert forms(server) == [(path, form)]
+
+
+def test_swagger_2_and_discovery_name_a_token_url_too(load, server):
+    server.answer, server.files["/oidc"] = TOKEN, {"token_endpoint": f"{server.url}/found"}
+    scheme = {"type": "oauth2", "flow": "application", "tokenUrl": "/old"}
+    old = document({"GET /a": operation("read")}, "2.0", securityDefinitions={"o": scheme})
+    for spec in (old, secured(type="openIdConnect", openIdConnectUrl="/oidc")):
+        load(spec, auth=OAuth2("id", "secret")).call("read")
+    assert [path for path, _ in forms(server)] == ["/old", "/found"]
+
+
+def test_each_set_of_scopes_has_one_token(load, server):
+    server.answer, api = TOKEN, load(secured(), auth=OAuth2("id", "secret"))
+    for name in ("read", "audit", "read", "audit"):
+        api.call(name)
+    assert [form["scope"] for _, form in forms(server)] == ["read", "read audit"]
+
+
+def test_a_scope_that_only_the_document_knows_is_dropped(load, server):
+    unknown = Reply({"error": "invalid_scope"}, 400)
+    server.answer = lambda seen: unknown if b"scope" in seen.body else TOKEN
+    assert not load(secured(), auth=OAuth2("id", "secret")).call("read").is_error
+    asked = load(secured(), auth=OAuth2("id", "secret", scopes=["x"])).call("read")
+    assert "invalid_scope" in asked.content
+
+
+@pytest.mark.parametrize("wants_basic", [True, False])
+def test_the_error_that_names_the_cause_is_reported(wants_basic, load, server):
+    expired = Reply({"error": "invalid_grant", "error_description": "no hunter2"}, 400)
+    unknown = Reply({"error": "invalid_client"}, 401)
+    server.answer = lambda seen: (
+        expired if ("authorization" in seen.headers) == wants_basic else unknown
+    )
+    auth = OAuth2("id", "secret", username="ann", password="hunter2")
+    assert "invalid_grant no ***" in load(secured(), auth=auth).call("read").content
+
+
+def test_half_a_password_login_is_a_setup_error():
+    with pytest.raises(apibelt.Error, match="together"):
+        OAuth2("id", username="ann")
+
+
+@pytest.fixture
+def sample(logins):
+    """Calls an API at some base URL with the sample login, and gives what was sent."""
+    logins.parent.mkdir()
+    shutil.copy(SAMPLE, logins)
+    logins.write_text(logins.read_text().replace("1799064000.5", "1"))
+
+    def call(base_url="https://api.example.com/v1", provider="login", client_id="sample-client"):
+        sent = []
+
+        def answer(request):
+            sent.append(request)
+            return httpx2.Response(200, json=TOKEN)
+
+        flows = {"authorizationCode": {"tokenUrl": f"https://{provider}.example.com/token"}}
+        client = httpx2.Client(transport=httpx2.MockTransport(answer))
+        options = {"base_url": base_url, "client": client, "auth": OAuth2(client_id)}
+        with apibelt.load(secured(type="oauth2", flows=flows), **options) as api:
+            return api.call("read"), sent
+
+    return call
+
+
+def test_the_first_version_of_the_login_file_opens(sample, logins):
+    result, (renewal, call) = sample()
+    assert (renewal.url, dict(parse_qsl(renewal.content.decode()))) == (
+        "https://login.example.com/token",
+        {
+            "audience": "notes",
+            "grant_type": "refresh_token",
+            "refresh_token": "sample-refresh-token",
+        },
+    )
+    assert call.headers["authorization"] == "Bearer access-1"
+    assert result.data == TOKEN | {"access_token": "***", "refresh_token": "***"}
+    assert json.loads(logins.read_text())["logins"][0]["token"]["refresh_token"] == "refresh-1"
+    assert len(sample()[1]) == 1
+
+
+@pytest.mark.parametrize(
+    "other", [{"base_url": "https://api.example.org"}, {"provider": "other"}, {"client_id": "b"}]
+)
+def test_a_login_is_tied_to_its_api_provider_and_client(other, sample):
+    result, sent = sample(**other)
+    assert ("apibelt login SOURCE --base-url https://api" in result.content, sent) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"version": 2}', "newer apibelt"),
+        ('{"version": 1, "logins": [{', "damaged"),
+        ("", "damaged"),
+    ],
+)
+def test_a_login_file_that_cannot_be_read_is_left_alone(text, message, sample, logins, log_in):
+    logins.write_text(text)
+    assert message in sample()[0].content
+    assert message in log_in().stderr
+    assert logins.read_text() == text
+
+
+@pytest.fixture
+def log_in(server, tmp_path, monkeypatch):
+    """Runs the command. Its browser comes back with a wrong state, then with the right one."""
+    (tmp_path / "api.json").write_text(json.dumps(secured()))
+    server.answer, opened = TOKEN, []
+
+    def browser(address):
+        query = dict(parse_qsl(urlsplit(address).query))
+        opened.append((threading.current_thread(), query))
+        for state in ("wrong", query["state"]) if "state" in query else ():
+            httpx2.get(query["redirect_uri"], params={"state": state, "code": f"code-{state}"})
+
+    def run(*options):
+        words = ["login", str(tmp_path / "api.json"), "--base-url", server.url, "--client-id", "id"]
+        done = CliRunner().invoke(command, [*words, *options])
+        for thread, done.query in opened:
+            thread.join()
+        return done
+
+    monkeypatch.setattr("webbrowser.open", browser)
+    return run
+
+
+def test_a_login_takes_its_endpoints_and_scopes_from_the_document(log_in, load, server):
+    asked = log_in().query
+    assert (asked["a"], asked["scope"], asked["code_challenge_method"]) == (
+        "1",
+        "read audit",
+        "S256",
+    )
+    assert log_in("--include", "read").query["scope"] == "read"
+    assert forms(server)[0][1]["code"] == f"code-{asked['state']}"
+    server.answer_in_turn(Reply("", 401), TOKEN | {"access_token": "access-2"}, {})
+    assert not load(secured(), auth=OAuth2("id")).call("read").is_error
+    assert [path for path, _ in forms(server)] == ["/code", "/code", "/new"]
+    assert server.last.headers["authorization"] == "Bearer access-2"
+
+
+def test_a_new_login_is_served_nothing_that_the_last_one_cached(log_in, load, server):
+    api = load(secured(), auth=OAuth2("id"), rules={"read": {"cache": 60}})
+    for person in ("ann", "bob"):
+        server.answer = TOKEN
+        log_in()
+        server.answer_in_turn({"name": person}, Reply("", 400))
+        assert [api.call("read").data for _ in range(2)] == [{"name": person}] * 2
+
+
+def test_a_provider_that_is_down_does_not_end_a_login(log_in, load, server):
+    log_in()
+    api = load(secured(), auth=OAuth2("id"))
+    server.answer = lambda seen: Reply("", 500 if seen.body else 401)
+    assert "no OAuth2 token could be had" in api.call("read").content
+    server.answer = {}
+    assert not api.call("read").is_error
+
+
+def test_the_device_flow_waits_as_it_is_told(log_in, server, monkeypatch):
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    monkeypatch.setattr(browser_login, "sleep", sleep)
+    start = {"device_code": "d", "user_code": "AB\x1b[2J", "verification_url": server.url}
+    errors = [
+        Reply({"error": "authorization_pending"}, 400),
+        {"error": "slow_down"},
+        Reply("", 502),
+    ]
+    server.answer_in_turn(start | {"interval": "2"}, *errors, TOKEN)
+    done = log_in("--device")
+    assert (done.exit_code, waits, "\x1b" in done.stderr) == (0, [2, 2, 7, 7], False)
+    server.answer_in_turn(start, Reply({"error": "expired_token"}, 400))
+    assert "expired_token" in log_in("--device").stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--authorization-url", "file:///etc/passwd"], "No usable authorization_url"),
+        (["--redirect-uri", "https://example.com/back"], "must start with http://127.0.0.1"),
+        (["--issuer", "example.com"], "full http"),
+        (["--extra", "audience"], "NAME=VALUE"),
+        (["--auth", "token"], "only one of"),
+    ],
+)
+def test_a_mistaken_login_option_is_named(options, message, log_in, logins):
+    assert message in log_in(*options).stderr
+    assert not logins.exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"token": "t"}, "not both"),
+        ({"host": "0.0.0.0"}, "--resource"),
+        ({"issuer": "http://login.example.com"}, "https://"),
+        ({"issuer": None, "audience": "a"}, "need --issuer"),
+        ({"auth_from": {"a": "Authorization"}}, "never goes upstream"),
+    ],
+)
+def test_an_unsafe_issuer_setup_is_refused(options, message):
+    with pytest.raises(apibelt.Error, match=message):
+        Listener(**{"issuer": "https://login.example.com"} | options)
