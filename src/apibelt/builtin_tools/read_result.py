@@ -15,7 +15,7 @@ from apibelt.executor.resolving import page_count
 _SELECT = {
     "type": "string",
     "description": "JMESPath that keeps only what you need: [?state=='open'].{id:id,by:user.login}"
-    " or count_by([].tags[].name). Also unique().",
+    " or count_by([].tags[].name). Also unique, group_by, zip, lower, split(@,'\\n').",
 }
 _PAGES = {
     "anyOf": [{"type": "string", "enum": ["all"]}, {"type": "integer", "minimum": 1}],

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from apibelt.converters.pagination.signals import find_items
+from apibelt.converters.pagination.signals import ROW_FIELDS, find_items
 from apibelt.core import json
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject
@@ -24,10 +24,7 @@ def to_csv(data: Any) -> tuple[bytes, int]:
         rows = list(csv.reader(io.StringIO(data, newline="")))
         cells = [[each if _NUMBER.fullmatch(each) else _cell(each) for each in row] for row in rows]
         return data.encode() if cells == rows else _written(cells), max(len(rows) - 1, 0)
-    path = find_items(data)
-    # An object with many fields is one row, even if one of those fields is a list.
-    is_wrapper = path is not None and (not path or len(data) < 10)
-    items = json.get_at(data, path or ()) if is_wrapper else [data]
+    items = _rows(data)
     if items and all(isinstance(item, list) for item in items):
         return _written(map(_cell, item) for item in items), len(items)
     flat = [_flattened(item if isinstance(item, dict) else {"value": item}) for item in items]
@@ -36,6 +33,24 @@ def to_csv(data: Any) -> tuple[bytes, int]:
         raise Refusal(f"a CSV file has at most {MAX_COLUMNS:,} columns. Select the ones you need.")
     table = ([_cell(row.get(name)) for name in names] for row in flat)
     return _written([map(_cell, names), *table] if names else []), len(items)
+
+
+def _rows(data: Any) -> list[Any]:
+    path = find_items(data)
+    # An object with many fields is one row, even if one of those fields is a list.
+    if path is None or (path and len(data) >= 10 and path[0] not in ROW_FIELDS):
+        return [data]
+    rows: list[Any] = json.get_at(data, path)
+    # Some APIs give a list of plain values for each column.
+    holder = json.get_at(data, path[:-1]) if path else {}
+    columns = {
+        name: each for name, each in holder.items() if type(each) is list and len(each) == len(rows)
+    }
+    if len(columns) < 2 or not rows or all(type(each[0]) is dict for each in columns.values()):
+        return rows
+    if path[-1] in ROW_FIELDS and isinstance(rows[0], dict | list):
+        return rows
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _flattened(row: JsonObject, prefix: str = "") -> JsonObject:

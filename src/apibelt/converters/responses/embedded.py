@@ -4,9 +4,10 @@ import base64
 import re
 from collections import deque
 from itertools import islice
+from pathlib import PurePath
 from typing import Any
 
-from apibelt.core.json import JsonPath, as_object
+from apibelt.core.json import JsonPath, as_object, as_text
 
 MIN_BASE64_CHARS = 2000
 
@@ -37,7 +38,15 @@ def embedded_files(data: Any) -> list[tuple[JsonPath, bytes]]:
 
 
 def says_base64(holder: Any) -> bool:
-    return as_object(holder).get("encoding") == "base64"
+    return "base64" in map(as_object(holder).get, ("encoding", "format"))
+
+
+def wraps_file(data: Any, name: str) -> bool:
+    """Whether the data only describes the file that `name` asks for, and has it as `content`."""
+    fields, suffix = as_object(data), PurePath(name).suffix.lower()
+    own_name = as_text(fields.get("filename") or fields.get("name"))
+    is_meant = own_name.lower().endswith(suffix) or (says_base64(data) and suffix != ".json")
+    return bool(suffix and is_meant and fields.get("content"))
 
 
 def from_base64(text: str, *, is_said: bool) -> bytes | None:

@@ -1,4 +1,4 @@
-"""Runs JMESPath with a bound on its work, exact sums, and two functions for counting."""
+"""Runs JMESPath with a bound on its work, exact sums, and the functions that models expect."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -19,6 +19,8 @@ _FREE_STEPS = 200_000
 _FREE_BYTES = 10_000_000
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _TEXT_TESTS = ("contains", "starts_with", "ends_with")
+_KINDS = {str: "text", int: "a number", float: "a number", Decimal: "a number", bool: "a boolean"}
+_IDENTITY = {"type": "identity", "children": []}
 
 
 class _Functions(functions.Functions):
@@ -27,6 +29,8 @@ class _Functions(functions.Functions):
     def call_function(self, function_name: str, resolved_args: Any) -> Any:
         if function_name in _TEXT_TESTS and resolved_args[:1] == [None]:
             return False
+        if function_name in ("lower", "split") and resolved_args[:1] == [None]:
+            return None
         return super().call_function(function_name, resolved_args)
 
     @functions.signature({"types": ["array"]})
@@ -40,8 +44,27 @@ class _Functions(functions.Functions):
             raise ValueError("count_by takes a list, and then a key such as &user.login.")
         values = items if key is None else [key.visit(key.expression, item) for item in items]
         flat = (each for value in values for each in (value if type(value) is list else [value]))
-        texts = (each if isinstance(each, str) else json.dumps(each) for each in flat)
-        return dict(Counter(texts).most_common())
+        return dict(Counter(map(_as_key, flat)).most_common())
+
+    @functions.signature({"types": ["array"]}, {"types": ["expref"]})
+    def _func_group_by(self, items: list[Any], key: Any) -> dict[str, list[Any]]:
+        groups: dict[str, list[Any]] = {}
+        for item in items:
+            groups.setdefault(_as_key(key.visit(key.expression, item)), []).append(item)
+        return groups
+
+    @functions.signature({"types": ["array"], "variadic": True})
+    def _func_zip(self, *lists: list[Any]) -> list[list[Any]]:
+        return list(map(list, zip(*lists, strict=True)))
+
+    @functions.signature({"types": ["string"]})
+    def _func_lower(self, text: str) -> str:
+        return text.lower()
+
+    @functions.signature({"types": ["string"]}, {"types": ["string"]})
+    def _func_split(self, text: str, separator: str) -> list[str]:
+        # JMESPath has no escapes between single quotes, but a model means a line break by this one.
+        return text.split(separator.replace("\\n", "\n"))
 
     @functions.signature({"types": ["array-number"]})
     def _func_sum(self, numbers: list[Any]) -> Any:
@@ -67,6 +90,10 @@ class _Functions(functions.Functions):
 _FUNCTIONS = _Functions()
 
 
+def _as_key(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
 def _with_decimal(type_names: Collection[str]) -> list[str]:
     return [*type_names, "Decimal"] if "float" in type_names else list(type_names)
 
@@ -86,6 +113,7 @@ class Evaluation(TreeInterpreter):
         self._texts = texts
         self._operands = {id(node): node["value"] for node in _operands(tree)}
         self._looked_for: dict[int, str] = {}
+        self._compared: dict[int, str] = {}
         self._found: set[int] = set()
         self._error: Exception | None = None
         try:
@@ -104,6 +132,11 @@ class Evaluation(TreeInterpreter):
         return list(
             dict.fromkeys(n for key, n in self._looked_for.items() if key not in self._found)
         )
+
+    @property
+    def mismatches(self) -> list[str]:
+        """The comparisons in which no value had the literal's type."""
+        return [said for key, said in self._compared.items() if key not in self._found]
 
     @property
     def meant_as_text(self) -> list[str]:
@@ -132,11 +165,39 @@ class Evaluation(TreeInterpreter):
         self.has_met_null |= value[name] is None
         return value[name]
 
+    def visit_comparator(self, node: Any, value: Any) -> Any:
+        left, right = node["children"]
+        if right["type"] != "literal" or not (kind := _KINDS.get(type(right["value"]))):
+            return super().visit_comparator(node, value)
+        found = self.visit(left, value)
+        if (other := _KINDS.get(type(found))) == kind:
+            self._found.add(id(node))
+        elif other and id(node) not in self._compared:
+            self._compared[id(node)] = f"{right['value']!r} is {kind}, but the data has {other}"
+        return super().visit_comparator(node | {"children": [_IDENTITY, right]}, found)
+
+    def visit_slice(self, node: Any, value: Any) -> Any:
+        return value[slice(*node["children"])] if isinstance(value, list | str) else None
+
+    def visit_projection(self, node: Any, value: Any) -> Any:
+        left, right = node["children"]
+        base = self.visit(left, value)
+        is_slice = left["type"] == "index_expression" and left["children"][-1]["type"] == "slice"
+        if is_slice and isinstance(base, str):
+            return self.visit(right, base)
+        return super().visit_projection(node | {"children": [_IDENTITY, right]}, base)
+
     def visit_function_expression(self, node: Any, value: Any) -> Any:
-        arguments = [self.visit(child, value) for child in node["children"]]
+        children = node["children"]
+        if node["value"] not in _FUNCTIONS.FUNCTION_TABLE:
+            known = " ".join(sorted(_FUNCTIONS.FUNCTION_TABLE))
+            raise Refusal(f"select has no function {node['value']}. It has: {known}.")
+        if node["value"] == "count_by" and len(children) == 1:
+            children = _items_and_key(children[0])
+        arguments = [self.visit(child, value) for child in children]
         if node["value"] == "join" and arguments[1:] and type(arguments[0]) is str:
             self._steps_left -= len(arguments[0]) * len(json.as_list(arguments[1])) // 10
-        if node["value"] in ("to_string", "join", "unique", "count_by"):
+        if node["value"] in ("to_string", "join", "unique", "count_by", "group_by"):
             self._within_size(arguments)
         return self._steps_left >= 0 and _FUNCTIONS.call_function(node["value"], arguments)
 
@@ -147,11 +208,23 @@ class Evaluation(TreeInterpreter):
         return value
 
 
+def _items_and_key(node: Any) -> list[JsonObject]:
+    """Reads `[].owner` as `[], &owner`, because a projection drops the items without an owner."""
+    if node["type"] not in ("projection", "filter_projection"):
+        return [node]
+    items, key, *condition = node["children"]
+    return [
+        node | {"children": [items, _IDENTITY, *condition]},
+        {"type": "expref", "children": [key]},
+    ]
+
+
 def _operands(node: Any) -> list[JsonObject]:
     """The plain names that stand where a value to compare with, or a separator, belongs."""
     children = [child for child in node["children"] if isinstance(child, dict)]
     function = node["value"] if node["type"] == "function_expression" else None
-    own = children[1:2] if node["type"] == "comparator" or function in _TEXT_TESTS else []
+    takes_text = node["type"] == "comparator" or function in (*_TEXT_TESTS, "split")
+    own = children[1:2] if takes_text else []
     own += children[:1] if function == "join" else []
     inner = [operand for child in children for operand in _operands(child)]
     return [child for child in own if child["type"] == "field"] + inner

@@ -19,6 +19,7 @@ _SEPARATORS = ("literal", "field")
 _SHAPE_CHARS = 600
 _SAMPLED_ITEMS = 20
 _EXAMPLE = "[?state=='open' && size>`5`].{id: id, by: user.login}"
+_FOR_TEXT = r"To search its lines, select split(@,'\n')[?contains(@,'word')]."
 _TOKEN = re.compile(
     r"""  '(?:[^'\\]|\\.)*+'  |  "(?:[^"\\]|\\.)*+"  |  `[^`]*+`  |  [][(){}]
     | (?<=[=<>]) \s*+ (?P<number> -?\d++(?:\.\d++)? )
@@ -34,7 +35,10 @@ def select(data: Any, expression: str, size: int) -> tuple[Any, JsonObject]:
     try:  # A JSON file often comes as plain text.
         data = json.decode_exact(data) if isinstance(data, str) else data
     except json.NOT_JSON:
-        raise Refusal("select cannot apply: the response is text, not JSON.") from None
+        if "split(" not in expression:
+            raise Refusal(
+                f"select cannot apply: the response is text, not JSON. {_FOR_TEXT}"
+            ) from None
     tree, root = compile_select(expression), data
     try:
         run = Evaluation(tree, root, size)
@@ -50,12 +54,14 @@ def select(data: Any, expression: str, size: int) -> tuple[Any, JsonObject]:
         cause = clip(str(error), 200)
         raise Refusal(f"select failed: {cause} The data is {shape_of(data)}") from None
     said = [f"the data has no {name} at that place" for name in run.missing[:8]]
-    said += [f"{name} was read as text" for name in texts if f'"{name}"' not in expression]
+    said += run.mismatches[:8]
+    has_missed = bool(said)
+    said += [f"{name} was read as text" for name in texts if not _is_quoted(name, expression)]
     if data and not said and (found in ([], {}) or (found is None and not run.has_met_null)):
         return found, {"no_match": "select matched nothing.", "shape": shape_of(data)}
     if data and said:
         notes = {"select_problem": "; ".join(said)}
-        return found, notes | {"shape": shape_of(data)} if run.missing else notes
+        return found, notes | {"shape": shape_of(data)} if has_missed else notes
     return found, {}
 
 
@@ -91,6 +97,10 @@ def copies_made_by(node: Any) -> int:
 
 def shape_of(data: Any) -> str:
     return stub(_schema_of([data], 0), _SHAPE_CHARS)
+
+
+def _is_quoted(name: str, expression: str) -> bool:
+    return f'"{name}"' in expression or json.dumps(name) in expression
 
 
 def _repaired(expression: str) -> str:
