@@ -1,24 +1,20 @@
-"""Reads what an operation is about from the parts of it that are cheap to reach."""
+"""Scores tools by the words that they share with a query, with the BM25F formula."""
 
 import math
 import re
 import sys
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.errors import Error
 from apibelt.core.json import as_list, as_object, as_text
 from apibelt.core.text import plain
-from apibelt.discovery.search.words import Analyzer, family_terms
-from apibelt.openapi.document import PATH_VARIABLE, Operation
-
-_FULL_STRENGTH = 63
-_WEIGHT_BUDGET = 0xFFFF // _FULL_STRENGTH  # shared by a query's terms, so no lane overflows
-_PACKED_FROM = 300
-_HIGH_BYTES = slice(sys.byteorder == "little", None, 2)
+from apibelt.discovery.search.words import Analyzer, family_terms, fixed_segments
+from apibelt.openapi.document import Operation
 
 # Each field's weight, and the number of terms at which it has just that weight. Fixed lengths,
 # rather than BM25's averages, keep one huge service from shifting the scores of the others.
@@ -38,102 +34,67 @@ _SCHEMA_DEPTH = 3
 _MAX_OPERATIONS_WITH_SCHEMAS = 2_000
 _SENTENCE_END = re.compile(r"\. |。")
 _LISTING_SEGMENTS = ("filter", "list", "query")
-_VERSION = re.compile(r"v?\d[\w.]*|api|rest")
+_OUTLINE = attrgetter("service", "method", "path", "custom_description")
 
-
-class Postings:
-    def __init__(self, entries: Iterable[Mapping[str, float]]) -> None:
-        """Takes, for each entry, how strongly each term describes it, from 0 to 1."""
-        self._rare: dict[str, dict[int, int]] = {}
-        self._size = 0
-        for position, strengths in enumerate(entries):
-            self._size += 1
-            for term, strength in strengths.items():
-                if term not in self._rare:
-                    self._rare[term] = {}
-                self._rare[term][position] = math.ceil(strength * _FULL_STRENGTH)
-        self.rarity = {
-            term: math.log(1 + (self._size - len(holders) + 0.5) / (len(holders) + 0.5))
-            for term, holders in self._rare.items()
-        }
-        """BM25's inverse document frequency of every known term."""
-        common = [term for term, holders in self._rare.items() if len(holders) >= _PACKED_FROM]
-        self._packed = {term: self._pack(self._rare.pop(term)) for term in common}
-
-    def best(self, weights: Mapping[str, float], count: int) -> dict[int, float]:
-        """The highest sums of weight times strength, by position. Earlier entries win ties."""
-        if not weights:
-            return {}
-        scale = _WEIGHT_BUDGET / sum(weights.values())
-        sums = self._sums({term: int(weight * scale) for term, weight in weights.items()})
-        levels = sums.tobytes()[_HIGH_BYTES]
-        found: dict[int, float] = {}
-        for level in range(0xFF, 0, -1):
-            position = levels.find(level)
-            while position >= 0:
-                found[position] = sums[position] / (scale * _FULL_STRENGTH)
-                if len(found) >= count:
-                    return found
-                position = levels.find(level, position + 1)
-        return found
-
-    def _sums(self, weights: dict[str, int]) -> "array[int]":
-        total = sum(self._packed[term] * weights[term] for term in weights if term in self._packed)
-        sums = array("H", total.to_bytes(2 * self._size, sys.byteorder))
-        for term, weight in weights.items():
-            for position, strength in self._rare.get(term, {}).items():
-                sums[position] += weight * strength
-        return sums
-
-    def _pack(self, holders: dict[int, int]) -> int:
-        lanes = array("H", bytes(2 * self._size))
-        for position, strength in holders.items():
-            lanes[position] = strength
-        return int.from_bytes(lanes, sys.byteorder)
+_FULL_STRENGTH = 63
+_WEIGHT_BUDGET = 0xFFFF // _FULL_STRENGTH  # A query's terms share it, so that a sum fits 16 bits.
+_PACKED_FROM = 300
+_HIGH_BYTES = slice(sys.byteorder == "little", None, 2)
 
 
 class Profile(NamedTuple):
+    """The terms that describe one tool."""
+
     strengths: dict[str, float]
     """BM25F's saturated frequency of each term, from 0 to 1."""
     subjects: tuple[frozenset[str], ...]
-    """The terms of the path's end and of the whole path. A request for it tends to cover them."""
-
-
-def fixed_segments(path: str) -> list[str]:
-    """`/v1/users/{id}/keys` has `users` and `keys`."""
-    segments = PATH_VARIABLE.sub("", path).split("/")
-    return [each for each in segments if each and not _VERSION.fullmatch(each)]
+    """The terms of the path's end and of the whole path. A query for it tends to cover them."""
+    title: str
+    digest: int
+    """A hash of the texts that it was made from."""
 
 
 class FieldReader:
-    """For one thread only, like its analyzer."""
+    """Makes the profiles of tools, and reuses those that still hold. It is for one thread only."""
 
-    def __init__(self, analyzer: Analyzer) -> None:
-        self._terms = analyzer.terms
+    def __init__(self, earlier: Mapping[str, tuple[Tool, Profile]]) -> None:
+        self._earlier = earlier
+        self._terms = Analyzer().terms
         self._families = family_terms()
         self._schema_names: dict[tuple[int, int], tuple[Any, list[str]]] = {}
 
-    def read(self, entry: Tool) -> Profile:
-        operation = entry.operation
+    def read(self, tool: Tool) -> Profile:
+        before, profile = self._earlier.get(tool.name, (None, None))
+        if before and profile and _is_written_alike(tool, before):
+            return profile
+        operation = tool.operation
         description = plain(operation.description[:_DESCRIPTION_CHARS])
         title = operation.summary[:_DESCRIPTION_CHARS] or _SENTENCE_END.split(description, 1)[0]
         segments = fixed_segments(operation.path)
+        path = " ".join(segments)
         if len(segments) > 1 and operation.method == "POST" and segments[-1] in _LISTING_SEGMENTS:
             segments.pop()  # POST /runs/filter is about runs, as GET /runs would be.
         resource = segments[-1] if segments else ""
         inputs, outputs = self._details(operation)
-        frequencies: dict[str, float] = {}
-        for (weight, usual_length), text in (
+        fields = (
             (_TITLE, title),
-            (_TITLE, entry.custom_description[:_DESCRIPTION_CHARS]),
+            (_TITLE, tool.custom_description[:_DESCRIPTION_CHARS]),
             (_RESOURCE, resource),
-            (_PATH, " ".join(fixed_segments(operation.path))),
-            (_NAME, f"{entry.service} {operation.id or entry.name}"),
+            (_PATH, path),
+            (_NAME, f"{tool.service} {operation.id or tool.name}"),
             (_TAGS, " ".join(operation.tags)),
             (_DESCRIPTION, description),
             (_INPUTS, " ".join(inputs)),
             (_OUTPUTS, " ".join(outputs)),
-        ):
+        )
+        if profile and profile.digest == hash(fields):
+            return profile
+        subjects = (frozenset(self._terms(text)) for text in (resource, " ".join(segments)))
+        return Profile(self._strengths(fields), tuple(filter(None, subjects)), title, hash(fields))
+
+    def _strengths(self, fields: Sequence[tuple[tuple[float, int], str]]) -> dict[str, float]:
+        frequencies: dict[str, float] = {}
+        for (weight, usual_length), text in fields:
             if terms := set(self._terms(text)):
                 weight /= 1 - _LENGTH_EFFECT + _LENGTH_EFFECT * len(terms) / usual_length
                 for term in terms:
@@ -142,8 +103,7 @@ class FieldReader:
         for term in strengths.keys() & self._families.keys():
             family = self._families[term]
             strengths[family] = max(strengths.get(family, 0), strengths[term])
-        subjects = (frozenset(self._terms(text)) for text in (resource, " ".join(segments)))
-        return Profile(strengths, tuple(filter(None, subjects)))
+        return strengths
 
     def _details(self, operation: Operation) -> tuple[list[str], list[str]]:
         """The names of what goes in and comes out. In a huge document they would cost seconds."""
@@ -172,3 +132,82 @@ class FieldReader:
             # Holding the schema keeps its id from being reused.
             self._schema_names[key] = schema, list(dict.fromkeys(map(as_text, names)))
         return self._schema_names[key][1]
+
+
+def _is_written_alike(tool: Tool, before: Tool) -> bool:
+    new, old = tool.operation, before.operation
+    return tool is before or (
+        _OUTLINE(tool) == _OUTLINE(before)
+        and new.document.shares_parts_with(old.document)
+        and new.item == old.item
+    )
+
+
+class Postings:
+    """Lists the tools that each term describes, and adds up their scores for a query."""
+
+    def __init__(
+        self, strengths: Sequence[Mapping[str, float]], earlier: "Postings | None" = None
+    ) -> None:
+        """Takes each tool's strengths. Those that `earlier` holds too are not read again."""
+        self._strengths = {id(each): each for each in strengths}
+        self._positions = {key: position for position, key in enumerate(self._strengths)}
+        self._holders: dict[str, dict[int, int]] = dict(earlier._holders) if earlier else {}
+        self._update(earlier._strengths if earlier else {})
+        self._packed: dict[str, int] = {}
+        self.rarity = {
+            term: math.log(1 + (len(strengths) - len(holders) + 0.5) / (len(holders) + 0.5))
+            for term, holders in self._holders.items()
+        }
+        """BM25's inverse document frequency of every known term."""
+
+    def best(self, weights: Mapping[str, float], count: int) -> dict[int, float]:
+        """The highest sums of weight times strength, by position. Earlier tools win ties."""
+        if not weights:
+            return {}
+        scale = _WEIGHT_BUDGET / sum(weights.values())
+        sums = self._sums({term: int(weight * scale) for term, weight in weights.items()})
+        levels = sums.tobytes()[_HIGH_BYTES]
+        found: dict[int, float] = {}
+        for level in range(0xFF, 0, -1):
+            position = levels.find(level)
+            while position >= 0:
+                found[position] = sums[position] / (scale * _FULL_STRENGTH)
+                if len(found) >= count:
+                    return found
+                position = levels.find(level, position + 1)
+        return found
+
+    def _update(self, before: Mapping[int, Mapping[str, float]]) -> None:
+        gone = {key: each for key, each in before.items() if key not in self._strengths}
+        new = {key: each for key, each in self._strengths.items() if key not in before}
+        # These lists are copied, since other threads may be searching the earlier postings.
+        changed = {
+            term: dict(self._holders.pop(term, {}))
+            for term in set[str]().union(*gone.values(), *new.values())
+        }
+        for key, strengths in gone.items():
+            for term in strengths:
+                del changed[term][key]
+        for key, strengths in new.items():
+            for term, strength in strengths.items():
+                changed[term][key] = math.ceil(strength * _FULL_STRENGTH)
+        self._holders |= {term: holders for term, holders in changed.items() if holders}
+
+    def _sums(self, weights: dict[str, int]) -> "array[int]":
+        common = {term for term in weights if len(self._holders[term]) >= _PACKED_FROM}
+        total = sum(self._pack(term) * weights[term] for term in common)
+        sums = array("H", total.to_bytes(2 * len(self._positions), sys.byteorder))
+        for term in weights.keys() - common:
+            for key, strength in self._holders[term].items():
+                sums[self._positions[key]] += weights[term] * strength
+        return sums
+
+    def _pack(self, term: str) -> int:
+        """A term's strengths as one integer with 16 bits a tool, which Python adds in one step."""
+        if term not in self._packed:
+            strengths = array("H", bytes(2 * len(self._positions)))
+            for key, strength in self._holders[term].items():
+                strengths[self._positions[key]] = strength
+            self._packed[term] = int.from_bytes(strengths, sys.byteorder)
+        return self._packed[term]

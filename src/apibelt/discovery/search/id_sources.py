@@ -7,8 +7,8 @@ from typing import NamedTuple
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.errors import Error
 from apibelt.core.text import words
-from apibelt.discovery.search.bm25 import Profile, fixed_segments
-from apibelt.discovery.search.words import LOOKUP_WORDS, SELF_WORDS, Analyzer
+from apibelt.discovery.search.bm25 import Profile
+from apibelt.discovery.search.words import LOOKUP_WORDS, SELF_WORDS, Analyzer, fixed_segments
 from apibelt.openapi.document import PATH_VARIABLE, Operation
 from apibelt.openapi.model import Parameter
 
@@ -31,17 +31,19 @@ class Lookup(NamedTuple):
 
 
 class Suppliers:
-    """Entries are known by position, and an earlier one is the more general."""
+    """Finds, by position in a list of tools, the one that lists or looks up an id.
 
-    def __init__(
-        self, entries: Sequence[Tool], profiles: Sequence[Profile], analyzer: Analyzer
-    ) -> None:
-        self._entries = entries
+    The more general tools come earlier in that list.
+    """
+
+    def __init__(self, tools: Sequence[Tool], profiles: Sequence[Profile]) -> None:
+        analyzer = Analyzer()
+        self._tools = tools
         self._by_route: dict[tuple[str, str], int] = {}
         self._by_noun: dict[tuple[str, Noun], list[int]] = {}
         self._lookups: dict[str, dict[int, Lookup]] = {}
-        for position, entry in enumerate(entries):
-            if not entry.operation.deprecated:
+        for position, tool in enumerate(tools):
+            if not tool.operation.deprecated:
                 self._add(position, profiles[position], analyzer)
 
     def lookups(self, service: str | None) -> dict[int, Lookup]:
@@ -50,57 +52,57 @@ class Suppliers:
             return self._lookups.get(service, {})
         return {key: lookup for each in self._lookups.values() for key, lookup in each.items()}
 
-    def of(self, entry: Tool, *, by_name: bool = False) -> dict[str, int]:
+    def of(self, tool: Tool, *, by_name: bool = False) -> dict[str, int]:
         """The supplier of each id. `by_name` prefers a search to a listing."""
         try:
-            parameters = entry.operation.inputs.parameters
+            parameters = tool.operation.inputs.parameters
         except Error:
             return {}
         analyzer = Analyzer()
         found = {}
         for parameter in parameters:
-            if parameter.required and (noun := _identified(parameter, entry.operation, analyzer)):
-                listings = self._listings(entry, parameter, noun)
-                lookups = self._searches(entry, noun)
+            if parameter.required and (noun := _identified(parameter, tool.operation, analyzer)):
+                listings = self._listings(tool, parameter, noun)
+                lookups = self._searches(tool, noun)
                 for position in lookups + listings if by_name else listings + lookups:
-                    if self._entries[position].operation is not entry.operation:
+                    if self._tools[position].operation is not tool.operation:
                         found[parameter.name] = position
                         break
         return found
 
     def _add(self, position: int, profile: Profile, analyzer: Analyzer) -> None:
-        entry = self._entries[position]
-        method, path = entry.operation.method, entry.operation.path
+        tool = self._tools[position]
+        method, path = tool.operation.method, tool.operation.path
         if method not in ("GET", "POST", "QUERY", "CALL") or path.endswith("}"):
             return
         tail = [words(segment) for segment in fixed_segments(path)[-2:]] or [[]]
         noun = _noun(tail[-1], analyzer) or _noun(tail[0], analyzer)
         if "{" not in path and any(word in LOOKUP_WORDS for each in tail for word in each):
             lookup = Lookup(noun, frozenset(profile.strengths))
-            self._lookups.setdefault(entry.service, {})[position] = lookup
+            self._lookups.setdefault(tool.service, {})[position] = lookup
         elif method == "GET" or (method == "CALL" and not _LISTING_WORDS.isdisjoint(tail[-1])):
             if "".join(tail[-1]) in SELF_WORDS:
                 noun = ("user",)
-            self._by_route.setdefault((entry.service, _route(path)), position)
-            self._by_noun.setdefault((entry.service, noun), []).append(position)
+            self._by_route.setdefault((tool.service, _route(path)), position)
+            self._by_noun.setdefault((tool.service, noun), []).append(position)
 
-    def _listings(self, entry: Tool, parameter: Parameter, noun: Noun) -> list[int]:
+    def _listings(self, tool: Tool, parameter: Parameter, noun: Noun) -> list[int]:
         """The collection that the path itself names, then others that need no further id."""
-        before = _before(parameter, entry.operation)
-        parent = self._by_route.get((entry.service, _route(before))) if before else None
+        before = _before(parameter, tool.operation)
+        parent = self._by_route.get((tool.service, _route(before))) if before else None
         if parent is not None:
             return [parent]
-        at_hand = _variables(entry.operation) - {parameter.name}
+        at_hand = _variables(tool.operation) - {parameter.name}
         needs = {
-            position: _variables(self._entries[position].operation)
-            for position in self._by_noun.get((entry.service, noun), [])[:_MAX_CANDIDATES]
+            position: _variables(self._tools[position].operation)
+            for position in self._by_noun.get((tool.service, noun), [])[:_MAX_CANDIDATES]
         }
         usable = [position for position in needs if needs[position] <= at_hand]
         return sorted(usable, key=lambda position: -len(needs[position]))
 
-    def _searches(self, entry: Tool, noun: Noun) -> list[int]:
+    def _searches(self, tool: Tool, noun: Noun) -> list[int]:
         """The searches for just this noun, then the general ones that mention it."""
-        lookups = self.lookups(entry.service).items()
+        lookups = self.lookups(tool.service).items()
         return [position for position, each in lookups if each.noun == noun] + [
             position
             for position, each in lookups

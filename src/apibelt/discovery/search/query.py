@@ -1,4 +1,4 @@
-"""Reads a query as clauses of weighted terms."""
+"""Reads a search query as clauses, each with its weighted terms and likely HTTP methods."""
 
 import re
 from collections.abc import Mapping
@@ -35,6 +35,8 @@ _NAME = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Clause:
+    """A part of a query that asks for one thing."""
+
     weights: dict[str, float]
     methods: tuple[str, ...]
     """The HTTP methods that its verb suggests."""
@@ -43,15 +45,19 @@ class Clause:
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class Query:
+    """What someone searches for, both as a whole and clause by clause."""
+
     whole: Clause
     clauses: list[Clause]
-    """Empty when the request asks for one thing."""
+    """Empty when the query asks for one thing."""
     names_something: bool
-    """Whether it holds a name that the catalogue does not know, and so needs looking up."""
+    """Whether it holds a name that no tool mentions, and which therefore needs looking up."""
 
 
-class RequestReader:
+class QueryReader:
+    """Weighs the words of a query by how rare they are among the tools."""
+
     def __init__(self, rarity: Mapping[str, float]) -> None:
         stem = Analyzer().stem
         self._rarity = rarity
@@ -61,7 +67,7 @@ class RequestReader:
         }
         self._action_families = {each: self._families[stem(each.written[0])] for each in ACTIONS}
 
-    def read(self, query: str) -> Request:
+    def read(self, query: str) -> Query:
         analyzer = Analyzer()
         query = _FOR_ME.sub(r"\1", query)
         names = [
@@ -75,10 +81,10 @@ class RequestReader:
         every = (self._clause(part, named, analyzer) for part in parts)
         clauses = list(islice((clause for clause in every if clause.weights), _MAX_CLAUSES))
         if len(clauses) < 2:
-            return Request(whole, [], bool(names))
+            return Query(whole, [], bool(names))
         if len({clause.methods for clause in clauses} - {()}) > 1:
             whole = replace(whole, methods=())
-        return Request(replace(whole, wants_one=None), clauses, bool(names))
+        return Query(replace(whole, wants_one=None), clauses, bool(names))
 
     def _clause(self, text: str, named: set[str], analyzer: Analyzer) -> Clause:
         terms, spelled = analyzer.terms(text), words(text)
@@ -108,6 +114,6 @@ class RequestReader:
         family = self._action_families[action]
         is_plain = self._families.get(verb) == family
         if not is_alone and shares.keys() <= ({verb} if is_plain else set()):
-            return {}  # the "get" of "get <something unknown>" matches half of any catalogue
+            return {}  # The "get" of "get <something unknown>" would match half of all tools.
         added = {verb: _VERB_WEIGHT if is_plain else _OWN_VERB_WEIGHT, family: _VERB_WEIGHT}
         return shares | {term: share for term, share in added.items() if term in self._rarity}

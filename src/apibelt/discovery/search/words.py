@@ -1,18 +1,24 @@
-"""Turns prose and identifiers into the terms that are compared."""
+"""Turns prose, identifiers and paths into the terms that search compares."""
 
 import re
 import unicodedata
-from itertools import chain
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 import snowballstemmer
 
+from apibelt.converters.tools.tool import Tool
 from apibelt.core.text import words
+from apibelt.openapi.document import PATH_VARIABLE
 
-# Kana, Han and Hangul, in which spaces do not mark where a word ends.
+# In Kana, Han and Hangul, spaces do not mark where a word ends.
 _UNSPACED = re.compile(r"([\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+)")
 _ACCENT = re.compile(r"[\u0300-\u036f]")
 _SEPARATOR = re.compile(r"[\s./]+")
+_VERSION = re.compile(r"v?\d[\w.]*|api|rest")
+_PLAIN_SEGMENT = re.compile(r"[\w-]{2,40}")
 
 
 def _listed(text: str) -> tuple[str, ...]:
@@ -20,25 +26,27 @@ def _listed(text: str) -> tuple[str, ...]:
 
 
 class Action(NamedTuple):
+    """Reading, creating, updating or deleting, with the verbs that mean it."""
+
     methods: tuple[str, ...]
     """The HTTP methods that carry it out, the usual one first."""
     written: tuple[str, ...]
     """What documents call it."""
     spoken: tuple[str, ...]
-    """What else requests call it."""
+    """What else queries call it."""
 
 
 READ = Action(
     ("GET",),
     _listed("get list retrieve fetch read 查询 获取"),
-    _listed("show view see display give tell obtain find look check review browse access 查看"),
+    _listed("show view see display give tell find look check 查看"),
 )
 ACTIONS = (
     READ,
     Action(
         ("POST", "PUT"),
         _listed("create add 创建 添加"),
-        _listed("make new open register submit post send insert schedule generate 新建 新增"),
+        _listed("make new open register submit post send insert 新建 新增"),
     ),
     Action(
         ("PATCH", "PUT", "POST"),
@@ -55,10 +63,11 @@ ACTIONS = (
 QUESTION_WORDS = frozenset(_listed("what which who whom whose when where how is are does did"))
 LOOKUP_WORDS = _listed("search lookup find 搜索")
 MANY_WORDS = frozenset(_listed("list all every many"))
-ONE_WORDS = frozenset(_listed("specific particular single id details"))
+ONE_WORDS = frozenset(_listed("specific single id details"))
 SELF_WORDS = frozenset(_listed("me self myself whoami"))
 
-# Other spellings of one word. An API calls its caller "me" or "the authenticated user".
+# The first word of each line stands for the others.
+# An API calls its caller "me" or "the authenticated user".
 SPELLINGS = {
     spelling: word
     for word, *spellings in map(
@@ -73,7 +82,6 @@ SPELLINGS = {
             "environment env",
             "information info",
             "statistics stats",
-            "analyze analyse analysis",
         ),
     )
     for spelling in spellings
@@ -84,8 +92,8 @@ SYNONYMS = tuple(
         _listed,
         (
             "search find lookup",
-            "start begin launch initiate trigger resume",
-            "stop halt pause cancel abort",
+            "start begin launch trigger",
+            "stop cancel abort",
             "retry rerun",
             "enable activate",
             "disable deactivate",
@@ -95,7 +103,6 @@ SYNONYMS = tuple(
             "image picture photo",
             "email mail",
             "folder directory",
-            "detail information",
             "configuration settings preferences",
         ),
     )
@@ -103,18 +110,19 @@ SYNONYMS = tuple(
 
 STOP_WORDS = frozenset(
     _listed(
-        """a about additionally afterward afterwards also am an and any are as at be been being but
-        by can could did do does finally for from had has have he her him his how i if in into is it
-        its just lastly let like may might must need of on or our please s she should so some such t
-        than that the their them then there these they this those to us using via want was we were
-        what when where whether which while who whom whose will with would you your
+        """a about also am an and any are as at be been being but by can could did do does for from
+        had has have he her him his how i if in into is it its just let like may might must need of
+        on or our please s she should so some such t than that the their them then there these they
+        this those to us using via want was we were what when where whether which while who whom
+        whose will with would you your
         的 了 吗 呢 我 请 帮 是 在 一 个 下"""
     )
 )
+_NOT_NOUNS = STOP_WORDS.union(LOOKUP_WORDS, *(action.written for action in ACTIONS))
 
 
 class Analyzer:
-    """Remembers what it has read, as catalogues repeat themselves. For one thread only."""
+    """Splits text into word stems, and remembers the answers. It is for one thread only."""
 
     def __init__(self) -> None:
         self._stemmer = snowballstemmer.stemmer("english")
@@ -144,6 +152,35 @@ def family_terms() -> dict[str, str]:
     stem = Analyzer().stem
     families = (*SYNONYMS, *(action.written for action in ACTIONS))
     return {stem(word): f"~{family[0]}" for family in families for word in family}
+
+
+def fixed_segments(path: str) -> list[str]:
+    """`/v1/users/{id}/keys` has `users` and `keys`."""
+    segments = PATH_VARIABLE.sub("", path).split("/")
+    return [each for each in segments if each and not _VERSION.fullmatch(each)]
+
+
+def resource_nouns(tools: Iterable[Tool]) -> list[str]:
+    """The nouns in the paths, most used first. Services take turns, so that none hides another."""
+    uses: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for tool in tools:
+        segments = fixed_segments(tool.path)
+        for segment in segments:
+            # Operations deep in a path tree are many, and seldom what a query is about.
+            uses[tool.service][segment] += 1 + 100 // len(segments) ** 2
+    ranked = (
+        dict.fromkeys(filter(None, (_spoken(segment) for segment, _ in uses[name].most_common())))
+        for name in sorted(uses)
+    )
+    return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*ranked)))))
+
+
+def _spoken(segment: str) -> str:
+    """`paymentMethods` is "payment methods", and `chat.postMessage` is "chat"."""
+    head = segment.partition(".")[0]
+    if not _PLAIN_SEGMENT.fullmatch(head):
+        return ""
+    return " ".join(word for word in words(head) if len(word) > 1 and word not in _NOT_NOUNS)
 
 
 def _split(text: str) -> list[str]:
