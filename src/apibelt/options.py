@@ -94,6 +94,13 @@ class ToolboxOptions(TypedDict, total=False):
             bool, "Make an OpenTelemetry span of each call.", is_for_calls=True, needs_restart=True
         ),
     ]
+    embed: Annotated[
+        Callable[[list[str]], Any] | str | None,
+        Option(str, "Search by meaning with this embedding model.", "MODEL", needs_restart=True),
+    ]
+    embed_url: Annotated[
+        str | None, Option(str, "Its server. [default: OPENAI_BASE_URL]", "URL", needs_restart=True)
+    ]
     client: Any
     store: Annotated[
         str | None,

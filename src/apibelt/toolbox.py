@@ -15,7 +15,7 @@ from apibelt.builtin_tools.search import DESCRIBE_TOOL, SEARCH_TOOLS, describe_s
 from apibelt.builtin_tools.toolset import BuiltIn, Offer, Toolset
 from apibelt.converters import formats
 from apibelt.converters.tools.tool import Tool
-from apibelt.core.concurrency import Portal, collector_paused, in_thread
+from apibelt.core.concurrency import Portal, collector_paused, importing, in_thread
 from apibelt.core.errors import Error, needing_extra
 from apibelt.core.secrets import MASK
 from apibelt.core.types import Mode, Result, ToolCall, TurnState
@@ -64,6 +64,8 @@ class Toolbox:
         self._store = open_store(options.get("store"))
         self._auth = Authenticator(self._http)
         self._registry = Registry(self._portal, self._auth.pool)
+        if options.get("embed") or options.get("embed_url"):
+            self._registry.snapshot = _embedding_snapshot(self._settings, self._portal)
         self._pipeline = Pipeline(self._settings, self._auth, self._store)
         built_ins = [SEARCH_TOOLS, DESCRIBE_TOOL, CALL_TOOL, READ_RESULT]
         if self._settings["code"]:
@@ -194,7 +196,7 @@ class Toolbox:
         return style.tools(tools, strict=strict)
 
     def search(self, query: str, limit: int = 10) -> list[Tool]:
-        """The tools that best fit a request, best first."""
+        """The tools that best fit a query, best first."""
         if not isinstance(limit, int):
             raise Error(f"limit must be a number, not {limit!r}.")
         return self._snapshot.search(str(query or ""), limit)
@@ -375,6 +377,13 @@ def _prepare(source: SourceLike, options: Any) -> tuple[Toolbox, Coroutine[Any, 
             toolbox.subscribe(on_change)
 
     return toolbox, fill()
+
+
+def _embedding_snapshot(settings: ToolboxOptions, portal: Portal) -> Snapshot:
+    """An empty snapshot whose successors search by meaning too."""
+    with needing_extra("embed"), importing:
+        from apibelt.discovery.search.embeddings import Embedder, embed_function
+    return Snapshot(embedder=Embedder(embed_function(settings), portal))
 
 
 def _run_code() -> BuiltIn:

@@ -8,7 +8,8 @@ import click
 
 from apibelt.core import json
 from apibelt.core.json import JsonObject
-from apibelt.integrations.agent.model import OWN_OPTIONS, client_for
+from apibelt.core.openai_client import client_for
+from apibelt.integrations.agent.model import OWN_OPTIONS
 
 Command = Callable[..., None]
 

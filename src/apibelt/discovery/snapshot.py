@@ -1,20 +1,21 @@
 """Every tool at one moment. A change makes a new snapshot, so calls in flight keep the old one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from propcache.api import cached_property
 
 from apibelt.converters.tools.tool import Tool
-from apibelt.core.concurrency import collector_paused, importing
+from apibelt.core.concurrency import collector_paused, fork_safe_lock, importing
 from apibelt.core.errors import Error, did_you_mean
 from apibelt.discovery.service import Service
 
 if TYPE_CHECKING:
-    from apibelt.discovery.search import Index
+    from apibelt.discovery.search import Closeness, Index
+    from apibelt.discovery.search.embeddings import Embedder
 
 _REMEMBERED_REMOVALS = 5000
 
@@ -27,6 +28,12 @@ class Snapshot:
     tools: Mapping[str, Tool] = field(default_factory=dict)
     removed: tuple[str, ...] = ()
     removed_services: frozenset[str] = frozenset()
+    embedder: "Embedder | None" = None
+    _scope: str | None = None
+    """The service that `only` narrowed it to."""
+    _last_indexes: dict[str | None, "Index"] = field(default_factory=dict)
+    """The newest index of each scope. Later snapshots share this, and build on those."""
+    _lock: Callable[[], Any] = field(default_factory=fork_safe_lock, init=False)
     _parts: dict[str, "Snapshot"] = field(default_factory=dict, init=False)
 
     def __iter__(self) -> Iterator[Tool]:
@@ -54,28 +61,45 @@ class Snapshot:
             del tools[tool]
         removed = (*self.removed, *sorted(leaving))[-_REMEMBERED_REMOVALS:]
         gone = {name for name, service in updates.items() if service is None}
-        return Snapshot(services, tools, removed, self.removed_services.difference(updates) | gone)
+        for scope in [*gone, None] if len(leaving) > len(tools) else gone:
+            self._last_indexes.pop(scope, None)  # It would keep removed documents in memory.
+        gone |= self.removed_services.difference(updates)
+        return replace(
+            self, services=services, tools=tools, removed=removed, removed_services=frozenset(gone)
+        )
 
     def only(self, service: str) -> "Snapshot":
         """One service's tools. It is kept, so that its index is built once."""
         if len(self.services) == 1:
             return self
         found = self.services[service]
-        return self._parts.setdefault(service, Snapshot({service: found}, found.tools))
+        part = replace(self, services={service: found}, tools=found.tools, _scope=service)
+        return self._parts.setdefault(service, part)
 
     def search(self, query: str, limit: int) -> list[Tool]:
-        hits = self.index.search(query, limit)
+        return self.ranked(query, limit, self.closeness(query))
+
+    def closeness(self, query: str) -> "Closeness | None":
+        """The tools that are near a query in meaning, or None if `embed` fails."""
+        return self.embedder.closeness(self.index, query) if self.embedder else {}
+
+    def ranked(self, query: str, limit: int, closeness: "Closeness | None") -> list[Tool]:
+        hits = self.index.search(query, limit, closeness)
         if any(tool.problem for tool in hits):
-            hits = [tool for tool in self.index.search(query, limit * 3) if not tool.problem]
-        return hits[:limit]
+            hits = self.index.search(query, limit * 3, closeness)
+        return [tool for tool in hits if not tool.problem][:limit]
 
     @cached_property
     def index(self) -> "Index":
         with importing:
             from apibelt.discovery.search import Index
 
-        with collector_paused():
-            return Index(list(self.tools.values()))
+        with self._lock(), collector_paused():
+            # Another thread may have built it while this one waited for the lock.
+            if "index" not in vars(self):
+                index = Index(list(self.tools.values()), self._last_indexes.get(self._scope))
+                vars(self)["index"] = self._last_indexes[self._scope] = index
+        return self.index
 
     def why_unknown(self, name: str) -> str:
         if tool := self.tools.get(name):

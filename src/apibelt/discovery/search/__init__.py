@@ -1,5 +1,5 @@
 """Finds the tools that fit a query."""
 
-from apibelt.discovery.search.index import Index
+from apibelt.discovery.search.index import Closeness, Index
 
-__all__ = ["Index"]
+__all__ = ["Closeness", "Index"]

@@ -1,7 +1,6 @@
 """Scores tools by the words that they share with a query, with the BM25F formula."""
 
 import math
-import re
 import sys
 from array import array
 from collections.abc import Mapping, Sequence
@@ -13,7 +12,7 @@ from apibelt.converters.tools.tool import Tool
 from apibelt.core.errors import Error
 from apibelt.core.json import as_list, as_object, as_text
 from apibelt.core.text import plain
-from apibelt.discovery.search.words import Analyzer, family_terms, fixed_segments
+from apibelt.discovery.search.words import Analyzer, family_terms, first_sentence, fixed_segments
 from apibelt.openapi.document import Operation
 
 # Each field's weight, and the number of terms at which it has just that weight. Fixed lengths,
@@ -32,7 +31,6 @@ _SATURATION = 2.0
 _DESCRIPTION_CHARS = 600
 _SCHEMA_DEPTH = 3
 _MAX_OPERATIONS_WITH_SCHEMAS = 2_000
-_SENTENCE_END = re.compile(r"\. |。")
 _LISTING_SEGMENTS = ("filter", "list", "query")
 _OUTLINE = attrgetter("service", "method", "path", "custom_description")
 
@@ -50,6 +48,7 @@ class Profile(NamedTuple):
     subjects: tuple[frozenset[str], ...]
     """The terms of the path's end and of the whole path. A query for it tends to cover them."""
     title: str
+    description: str
     digest: int
     """A hash of the texts that it was made from."""
 
@@ -69,7 +68,7 @@ class FieldReader:
             return profile
         operation = tool.operation
         description = plain(operation.description[:_DESCRIPTION_CHARS])
-        title = operation.summary[:_DESCRIPTION_CHARS] or _SENTENCE_END.split(description, 1)[0]
+        title = operation.summary[:_DESCRIPTION_CHARS] or first_sentence(description)
         segments = fixed_segments(operation.path)
         path = " ".join(segments)
         if len(segments) > 1 and operation.method == "POST" and segments[-1] in _LISTING_SEGMENTS:
@@ -90,7 +89,8 @@ class FieldReader:
         if profile and profile.digest == hash(fields):
             return profile
         subjects = (frozenset(self._terms(text)) for text in (resource, " ".join(segments)))
-        return Profile(self._strengths(fields), tuple(filter(None, subjects)), title, hash(fields))
+        strengths = self._strengths(fields)
+        return Profile(strengths, tuple(filter(None, subjects)), title, description, hash(fields))
 
     def _strengths(self, fields: Sequence[tuple[tuple[float, int], str]]) -> dict[str, float]:
         frequencies: dict[str, float] = {}

@@ -1,14 +1,15 @@
 """Ranks tools by how well they fit a search query."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from propcache.api import cached_property
 
 from apibelt.converters.tools.tool import Tool
+from apibelt.core.text import printable, words
 from apibelt.discovery.search.bm25 import FieldReader, Postings, Profile
 from apibelt.discovery.search.id_sources import Suppliers
 from apibelt.discovery.search.query import MAX_QUERY_CHARS, Clause, Query, QueryReader
-from apibelt.discovery.search.words import resource_nouns
+from apibelt.discovery.search.words import first_sentence, resource_nouns
 
 # This many tools beyond the limit are scored closely. A query's clauses share them, to save time.
 _SHORTLIST = 40
@@ -32,6 +33,14 @@ _LOOKUP_SHARE = 0.9
 _ANY_LOOKUP_SHARE = 0.3
 _LISTING_SHARE = 0.6
 
+# Meaning has this share of a score. A name such as "Titanic" misleads an embedding, so less then.
+_MEANING_SHARE = 0.7
+_MEANING_SHARE_WITH_NAME = 0.3
+_OPENING_CHARS = 200
+
+Closeness = Mapping[str, Mapping[int, float]]
+"""For each part of a query, how near in meaning the nearest tools are, from 0 to 1, by position."""
+
 
 class Index:
     """Ranks one set of tools. Any number of threads may search it."""
@@ -51,13 +60,13 @@ class Index:
             for key in (tool.name, f"{tool.method} {tool.path}"):
                 self._exact.setdefault(key.lower(), []).append(position)
 
-    def search(self, text: str, limit: int) -> list[Tool]:
+    def search(self, text: str, limit: int, closeness: Closeness | None = None) -> list[Tool]:
         """The best tools, best first."""
         if limit <= 0:
             return []
         text = text[:MAX_QUERY_CHARS].strip()
         query = self._queries.read(text)
-        scores = self._score_clauses(query, limit)
+        scores = self._score_clauses(query, limit, closeness or {})
         self._add_suppliers(scores, query.names_something)
         exact = self._exact.get(text.lower(), [])
         exact = sorted(exact, key=lambda position: self._tools[position].name != text)
@@ -73,15 +82,31 @@ class Index:
         """The words that the paths use most for their resources."""
         return self._nouns[: max(limit, 0)]
 
+    def parts_of(self, text: str) -> tuple[str, ...]:
+        """The texts to embed for a query: all of it, and each clause."""
+        query = self._queries.read(text[:MAX_QUERY_CHARS].strip())
+        return tuple(
+            dict.fromkeys(each.text for each in (query.whole, *query.clauses) if each.text)
+        )
+
+    @cached_property
+    def passages(self) -> list[str]:
+        """The text to embed for each tool, by position."""
+        return list(map(_passage, self._tools, self._profiles))
+
     @cached_property
     def _nouns(self) -> list[str]:
         return resource_nouns(self._tools)
 
-    def _score_clauses(self, query: Query, limit: int) -> dict[int, float]:
+    def _score_clauses(self, query: Query, limit: int, closeness: Closeness) -> dict[int, float]:
         """Scores of about 1 for the best answer to each clause, so that none drowns another."""
         count = limit + _SHORTLIST // (len(query.clauses) + 1)
-        whole = self._score(query.whole, count)
-        parts = [part for clause in query.clauses if (part := self._score(clause, count))]
+        share = _MEANING_SHARE_WITH_NAME if query.names_something else _MEANING_SHARE
+        whole, *parts = (
+            self._score(clause, count, closeness.get(clause.text, {}), share)
+            for clause in (query.whole, *query.clauses)
+        )
+        parts = [part for part in parts if part]
         strongest = max((max(part.values()) for part in parts), default=1)
         scores: dict[int, float] = {}
         for part in parts:
@@ -94,9 +119,13 @@ class Index:
             scores[position] = scores.get(position, 0) + _WHOLE_SHARE * score / best
         return scores
 
-    def _score(self, clause: Clause, count: int) -> dict[int, float]:
-        """A shortlist by BM25, refined by what is too slow to work out for every tool."""
+    def _score(
+        self, clause: Clause, count: int, near: Mapping[int, float], share: float
+    ) -> dict[int, float]:
+        """A shortlist, refined by what is too slow to work out for every tool."""
         scores = self._postings.best(clause.weights, count)
+        if near:
+            scores = _blended(scores, near, share)
         asked = frozenset(clause.weights)
         for position in scores:
             operation = self._tools[position].operation
@@ -136,10 +165,26 @@ class Index:
                 lift(position, best * (_ANY_LOOKUP_SHARE if lookup.noun else _LOOKUP_SHARE))
 
 
+def _blended(scores: dict[int, float], near: Mapping[int, float], share: float) -> dict[int, float]:
+    """Gives `share` of each score to meaning, on the scale of the best score for words."""
+    scale = share * max(scores.values(), default=1)
+    return {
+        position: (1 - share) * scores.get(position, 0) + scale * near.get(position, 0)
+        for position in scores.keys() | near.keys()
+    }
+
+
 def _acts_as(tool: Tool) -> str:
     """Its method, except that a read counts as a GET, since many APIs list with a POST."""
     is_read = tool.method in ("POST", "QUERY", "CALL") and tool.risk == "read"
     return "GET" if is_read else tool.method
+
+
+def _passage(tool: Tool, profile: Profile) -> str:
+    """A tool's opening sentences, since later ones are mostly rules that blur its meaning."""
+    openings = (tool.custom_description, profile.title, first_sentence(profile.description))
+    text = ". ".join(dict.fromkeys(each[:_OPENING_CHARS].strip(". ") for each in openings if each))
+    return printable(text if " " in text else " ".join([text, *words(tool.name)]).strip())
 
 
 def _generality(tool: Tool) -> tuple[bool, int, int, str]:

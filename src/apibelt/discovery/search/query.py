@@ -37,6 +37,7 @@ _NAME = re.compile(
 class Clause:
     """A part of a query that asks for one thing."""
 
+    text: str
     weights: dict[str, float]
     methods: tuple[str, ...]
     """The HTTP methods that its verb suggests."""
@@ -106,7 +107,7 @@ class QueryReader:
         weights = {term: share * self._rarity[term] for term, share in known.items()}
         amount = next((word for word in spelled if word in MANY_WORDS or word in ONE_WORDS), None)
         wants_one = amount in ONE_WORDS if amount else None
-        return Clause(weights, action.methods if action else (), wants_one)
+        return Clause(text.strip(), weights, action.methods if action else (), wants_one)
 
     def _with_action(
         self, shares: dict[str, float], action: Action, verb: str, *, is_alone: bool

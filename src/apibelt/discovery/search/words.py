@@ -17,6 +17,7 @@ from apibelt.openapi.document import PATH_VARIABLE
 _UNSPACED = re.compile(r"([\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+)")
 _ACCENT = re.compile(r"[\u0300-\u036f]")
 _SEPARATOR = re.compile(r"[\s./]+")
+_SENTENCE_END = re.compile(r"\.(?: |$)|。")
 _VERSION = re.compile(r"v?\d[\w.]*|api|rest")
 _PLAIN_SEGMENT = re.compile(r"[\w-]{2,40}")
 
@@ -92,8 +93,8 @@ SYNONYMS = tuple(
         _listed,
         (
             "search find lookup",
-            "start begin launch trigger",
-            "stop cancel abort",
+            "start begin launch initiate trigger resume",
+            "stop halt pause cancel abort",
             "retry rerun",
             "enable activate",
             "disable deactivate",
@@ -103,6 +104,7 @@ SYNONYMS = tuple(
             "image picture photo",
             "email mail",
             "folder directory",
+            "detail information",
             "configuration settings preferences",
         ),
     )
@@ -152,6 +154,10 @@ def family_terms() -> dict[str, str]:
     stem = Analyzer().stem
     families = (*SYNONYMS, *(action.written for action in ACTIONS))
     return {stem(word): f"~{family[0]}" for family in families for word in family}
+
+
+def first_sentence(text: str) -> str:
+    return _SENTENCE_END.split(text, 1)[0]
 
 
 def fixed_segments(path: str) -> list[str]:

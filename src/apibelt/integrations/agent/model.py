@@ -2,8 +2,6 @@
 
 import inspect
 import json
-import os
-import re
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from functools import partial
@@ -12,6 +10,7 @@ from typing import Any, Literal
 from apibelt.core.concurrency import call_back, on_portal
 from apibelt.core.errors import Error, did_you_mean
 from apibelt.core.json import JsonObject, as_object
+from apibelt.core.openai_client import client_for
 from apibelt.core.secrets import Secrets
 from apibelt.core.text import clip
 from apibelt.integrations.agent.apis import BadReply, Chat, Endpoint, Reply, Responses
@@ -24,21 +23,6 @@ OWN_OPTIONS = ("messages", "input", "tools", "stream", "previous_response_id", "
 
 class ModelError(Error):
     """The model could not be asked. `__cause__` is the SDK's exception, if there was one."""
-
-
-def client_for(url: str | None = None) -> Any:
-    """A client for `url` or OPENAI_BASE_URL. It is sync, since that is tied to no event loop."""
-    import openai
-
-    url = url or os.environ.get("OPENAI_BASE_URL") or None
-    key = os.environ.get("OPENAI_API_KEY", "").strip()
-    if not (url or key):
-        raise Error("Set OPENAI_API_KEY, or OPENAI_BASE_URL for a server that needs no key.")
-    if key and not (key.isascii() and key.isprintable()):
-        raise Error("OPENAI_API_KEY has a character that no key has. Was it pasted in part?")
-    if url and not re.match(r"https?://[^/]", url, re.IGNORECASE):
-        raise Error("The model's URL must start with http:// or https://.")
-    return openai.OpenAI(base_url=url, api_key=key or "none")
 
 
 class Model:
