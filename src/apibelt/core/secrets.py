@@ -30,10 +30,11 @@ _ESCAPES = {b"%": rb"%(?:25)?[0-9A-Fa-f]{2}", b"\\": rb"\\(?:u[0-9A-Fa-f]{4}|[nr
 _CHUNK = re.compile(rb"(?s).{1,200000}[\w-]*")
 
 # Scripts such as Chinese put no space between words, so their letters do not continue a word.
-_LETTER = r"[0-9a-z\u00c0-\u052f]"
-_NO_ESCAPE = r"(?<!\\[nrt])(?<!%[0-9a-f]{2})(?<!%25[0-9a-f]{2})(?<!\\u[0-9a-f]{4})"
-_IN_WORD = re.compile(rf"(?<={_LETTER}){_NO_ESCAPE}{_LETTER}", re.IGNORECASE)
-_IN_COMPOUND = re.compile(rf"(?<={_LETTER})[-_.]{_LETTER}|(?<={_LETTER}[-_.]){_LETTER}", re.I)
+_LETTER = r"[0-9A-Za-z\u00c0-\u052f]"
+_HEX = "[0-9A-Fa-f]"
+_NO_ESCAPE = rf"(?<!\\[nrt])(?<!%{_HEX}{{2}})(?<!%25{_HEX}{{2}})(?<!\\u{_HEX}{{4}})"
+_IN_WORD = rf"(?<={_LETTER}){_NO_ESCAPE}{_LETTER}"
+_IN_COMPOUND = rf"{_IN_WORD}|(?<={_LETTER})[-_.]{_LETTER}|(?<={_LETTER}[-_.]){_LETTER}"
 
 _SECRET_NAME = re.compile(
     r"pass(word|wd|phrase|code)|secret|credential|authorization|cookie|signature|jwt"
@@ -102,7 +103,8 @@ class Secrets:
         return _without(likely, text) != text
 
     def mask(self, text: str) -> str:
-        return _without(self._likely(text.encode(errors="replace")), text)
+        likely = self._likely(text.encode(errors="replace"))
+        return _without(likely, text) if likely else text
 
     def mask_data(self, data: Any) -> Any:
         """A copy of parsed data with the secrets masked, which keeps its structure."""
@@ -198,8 +200,8 @@ def _without(secrets: Iterable[str], text: str) -> str:
 
 def _mask_if_whole(found: re.Match[str]) -> str:
     """The password "test" is no part of "latest" or "test-plan", nor is "1234" of "0.1234"."""
-    joins = (_IN_WORD, _IN_COMPOUND) if _is_ordinary(found[0]) else (_IN_WORD,)
-    is_part = any(join.match(found.string, edge) for join in joins for edge in found.span())
+    inside = re.compile(_IN_COMPOUND if _is_ordinary(found[0]) else _IN_WORD)
+    is_part = any(inside.match(found.string, edge) for edge in found.span())
     return found[0] if is_part else MASK
 
 
