@@ -9,6 +9,7 @@ import click
 from apibelt.cli._approval import terminal_approver
 from apibelt.cli._options import Opener, takes_source
 from apibelt.cli._output import as_json, print_json, say
+from apibelt.executor.policy import ALLOWED_RISKS
 
 
 @click.command()
@@ -39,6 +40,7 @@ def call(
     with open_toolbox(approve=terminal_approver()) as api:
         given = sys.stdin.read().removeprefix("\ufeff") if arguments == "-" else arguments
         result = api.call(tool, given, select=select, pages=pages, save_as=output)
+        found = api.tool(tool)
     if as_json:
         print_json(
             {name: getattr(result, name) for name in ("is_error", "status", "content", "data")}
@@ -47,6 +49,8 @@ def call(
         say(result.content)
     if isinstance(result.data, bytes) and not as_json:
         say("To get the file itself, pass --output.", err=True)
-    if result.decision == "refused":
+    # A call is also refused for want of a credential, which --allow does not help with.
+    allowed = ALLOWED_RISKS[click.get_current_context().params["allow"] or "read"]
+    if result.decision == "refused" and not (found and found.risk in allowed):
         say("On the command line, that is --allow.", err=True)
     sys.exit(int(result.is_error))

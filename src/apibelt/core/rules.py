@@ -104,7 +104,8 @@ class Rules:
     def secrets(self) -> Secrets:
         """Fixed arguments are how a key gets sent that the document takes as a parameter."""
         fixed = (item for each in self.settings.values() for item in each.get("fixed", {}).items())
-        return Secrets(str(value) for name, value in fixed if is_secret_pair(name, str(value)))
+        texts = ((name, str(value)) for name, value in fixed if not isinstance(value, bool | None))
+        return Secrets(text for name, text in texts if is_secret_pair(name, text))
 
     def for_tool(self, labels: list[str]) -> Rule:
         """All matching rules together. Later ones win; tables of arguments are joined."""
