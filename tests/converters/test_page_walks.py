@@ -326,3 +326,17 @@ def test_paging_headers_are_shown_only_where_no_note_says_the_same(get, server):
     assert notes["total"] == 25 and "headers" not in notes
     server.answer = Reply({}, headers={"X-Total-Count": "25"})
     assert get(responses=responses)[0]["headers"] == {"X-Total-Count": "25"}
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_columns_stay_in_line_when_two_pages_have_the_same_values(size, load, server):
+    columns = {"ids": list("abcdefghij"), "about": [{"lang": "en"}] * 9 + [{"lang": "de"}]}
+
+    def answer(seen):
+        start = int(seen.params.get("offset", 0))
+        return {name: values[start : start + size] for name, values in columns.items()}
+
+    server.answer = answer
+    paging = (parameter(name, schema=INTEGER) for name in ("offset", "limit"))
+    api = load(document({"GET /rows": operation("rows", *paging)}))
+    assert api.call("rows", {"limit": size}, pages="all").data == columns

@@ -45,6 +45,10 @@ def test_what_a_model_writes_by_habit_works(data, expression, expected):
     [
         ("length([?id=='2'])", "'2' is text, but the data has a number"),
         ("length([?name==5])", "5 is a number, but the data has text"),
+        ("length([?by=='ann'])", "'ann' is text, but the data has an object"),
+        ("length([?[name]=='b.log'])", "'b.log' is text, but the data has a list"),
+        ("length([?contains([by], 'ann')])", "'ann' is text, but the data has an object"),
+        ("length([?name=='a.txt'])", "the data writes a.txt as A.txt"),
     ],
 )
 def test_a_comparison_that_can_never_hold_says_so(expression, said):

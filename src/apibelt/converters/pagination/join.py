@@ -30,6 +30,7 @@ class Joined:
         self.has_left_out = False
         """Whether a page could not be joined, because it is binary or of another shape."""
         self._has_grown = self._has_kept_a_repeat = False
+        self._page_rows: list[Any] = []
         self._row_hashes: set[int] = set()
         self._row_keys: set[int] = set()
         self._pages: set[int] = set()
@@ -52,7 +53,7 @@ class Joined:
 
     def add(self, page: Any) -> bool:
         """Returns whether the page brought anything new."""
-        self._has_grown = False
+        self._has_grown, self._page_rows = False, rows_at(page, self.path)
         if self.data is None or (
             type(page) is type(self.data) and isinstance(page, list | dict | str)
         ):
@@ -89,11 +90,19 @@ class Joined:
         if path == self.path:
             new = self._fresh_rows(new)
         elif new == self._latest.get(path):
+            old += new if self._is_column(new) else []
             return old
         if new:
             self._latest[path], self._has_grown = new, True
         old += new
         return old
+
+    def _is_column(self, values: list[Any]) -> bool:
+        """Whether a list has a value for each row, so that two pages may well have the same."""
+        rows = self._page_rows
+        if not rows or len(values) != len(rows):
+            return False
+        return not isinstance(rows[0], list | dict) or len(set(map(_hash, values))) < len(values)
 
     def _fresh_rows(self, rows: list[Any]) -> list[Any]:
         """Leaves out a row only if it has an id and came before, unchanged."""

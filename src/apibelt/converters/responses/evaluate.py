@@ -12,6 +12,7 @@ from apibelt.converters.responses.select import copies_made_by
 from apibelt.core import json
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject
+from apibelt.core.text import clip
 
 # An expression may take this many steps, and two more for each byte of its data.
 _FREE_STEPS = 200_000
@@ -20,6 +21,7 @@ _FREE_BYTES = 10_000_000
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _TEXT_TESTS = ("contains", "starts_with", "ends_with")
 _KINDS = {str: "text", int: "a number", float: "a number", Decimal: "a number", bool: "a boolean"}
+_KINDS |= {list: "a list", dict: "an object"}
 _IDENTITY = {"type": "identity", "children": []}
 
 
@@ -135,7 +137,7 @@ class Evaluation(TreeInterpreter):
 
     @property
     def mismatches(self) -> list[str]:
-        """The comparisons in which no value had the literal's type."""
+        """The comparisons that found no equal value, where the type or case may be why."""
         return [said for key, said in self._compared.items() if key not in self._found]
 
     @property
@@ -167,13 +169,10 @@ class Evaluation(TreeInterpreter):
 
     def visit_comparator(self, node: Any, value: Any) -> Any:
         left, right = node["children"]
-        if right["type"] != "literal" or not (kind := _KINDS.get(type(right["value"]))):
+        if right["type"] != "literal":
             return super().visit_comparator(node, value)
         found = self.visit(left, value)
-        if (other := _KINDS.get(type(found))) == kind:
-            self._found.add(id(node))
-        elif other and id(node) not in self._compared:
-            self._compared[id(node)] = f"{right['value']!r} is {kind}, but the data has {other}"
+        self._note_comparison(id(node), found, right["value"])
         return super().visit_comparator(node | {"children": [_IDENTITY, right]}, found)
 
     def visit_slice(self, node: Any, value: Any) -> Any:
@@ -195,11 +194,26 @@ class Evaluation(TreeInterpreter):
         if node["value"] == "count_by" and len(children) == 1:
             children = _items_and_key(children[0])
         arguments = [self.visit(child, value) for child in children]
+        if node["value"] == "contains" and len(arguments) == 2 and type(arguments[0]) is list:
+            items, wanted = arguments
+            for found in [wanted] if wanted in items else items[:5]:
+                self._note_comparison(id(node), found, wanted)
         if node["value"] == "join" and arguments[1:] and type(arguments[0]) is str:
             self._steps_left -= len(arguments[0]) * len(json.as_list(arguments[1])) // 10
         if node["value"] in ("to_string", "join", "unique", "count_by", "group_by"):
             self._within_size(arguments)
         return self._steps_left >= 0 and _FUNCTIONS.call_function(node["value"], arguments)
+
+    def _note_comparison(self, key: int, found: Any, wanted: Any) -> None:
+        kind, other = _KINDS.get(type(wanted)), _KINDS.get(type(found))
+        if not (kind and other) or key in self._found:
+            return
+        if kind != other:
+            self._compared[key] = f"{clip(repr(wanted), 60)} is {kind}, but the data has {other}"
+        elif found == wanted:
+            self._found.add(key)
+        elif kind == "text" and len(found) == len(wanted) and found.lower() == wanted.lower():
+            self._compared[key] = f"the data writes {clip(wanted, 60)} as {clip(found, 60)}"
 
     def _within_size(self, value: Any) -> Any:
         """Parts that a value shares cost nothing until it is written out."""
