@@ -272,7 +272,9 @@ def test_new_wording_does_not_lower_a_risk(file, load):
 
 @pytest.mark.parametrize("is_for_one_operation", [False, True])
 @pytest.mark.parametrize("to", ["path", "origin"])
-def test_a_reload_does_not_move_calls(to, is_for_one_operation, file, load, server, other_server):
+def test_a_reload_moves_no_call_unannounced(
+    to, is_for_one_operation, file, load, server, other_server
+):
     first = {"servers": [{"url": f"{server.url}/sandbox"}]}
     file.write_text(json.dumps(spec("a") | first))
     api = load(file, base_url=None)
@@ -283,7 +285,8 @@ def test_a_reload_does_not_move_calls(to, is_for_one_operation, file, load, serv
     )
     assert f"moves calls from {server.url}/sandbox to {url}" in api.reload().errors["test"]
     api.call("a")
-    assert [seen.path for seen in server.seen + other_server.seen] == ["/sandbox/a"]
+    assert [seen.path for seen in (server if to == "path" else other_server).seen] == ["/sandbox/a"]
+    assert bool(api.reload().errors) == (to == "path")
 
 
 def test_the_watcher_waits_for_a_yaml_file_to_stop_changing(tmp_path, load, monkeypatch):

@@ -1,6 +1,7 @@
 """Follows one document through its versions, and keeps the last good one as a service."""
 
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 from apibelt.auth.connection import Connection
 from apibelt.core.concurrency import off_loop
@@ -32,10 +33,14 @@ class FollowedDocument:
         self._selection = selection
         self._fetcher = fetcher
         self._built_from: int | None = None
+        self._announcement = ""
+        """A move that was followed. It is reported as a problem, but only once."""
 
     async def refresh(self) -> None:
         """Makes a new version of the service, if its files have changed and are good."""
         files, connection = self.loader.files, self.connection
+        if self.problem == self._announcement:
+            self.problem = ""
         if self._built_from is not None:
             await files.refresh()
         if self._built_from == files.version:
@@ -46,15 +51,16 @@ class FollowedDocument:
             size = len(document.operations) * 1000
             service = await off_loop(size, lambda: self._build(document))
             await connection.admit(document, (tool.operation for tool in service.tools.values()))
-            if old := self.service or self.earlier:
-                await off_loop(size, lambda: _check_not_moved(service, old))
+            old = self.service or self.earlier
+            moved = await off_loop(size, lambda: _checked_move(service, old)) if old else ""
         except (Error, RecursionError) as error:
             self.problem = self._fetcher.explain(error, self.loader.label)
             self.is_other_file = isinstance(error, NotOpenAPI) and self.service is None
         else:
             connection.secrets |= self._fetcher.secrets | self._selection.rules.secrets
-            self.service, self.earlier, self.problem, self.is_other_file = service, None, "", False
-        self._built_from = files.version  # last, so that a cancelled attempt is made again
+            self.service, self.earlier, self.is_other_file = service, None, False
+            self.problem = self._announcement = moved
+        self._built_from = files.version  # This comes last, so a cancelled attempt is redone.
 
     def reject(self, error: Error) -> None:
         """Undoes a first version. It is tried again at each refresh."""
@@ -105,18 +111,29 @@ def _keep_higher_risks(new: Service, old: Service) -> None:
             tool.rule, tool.risk = replace(tool.rule, risk=before.risk), before.risk
 
 
-def _check_not_moved(new: Service, old: Service) -> None:
-    """Only the user may send a service's calls elsewhere, such as from /sandbox to /live."""
+def _checked_move(new: Service, old: Service) -> str:
+    """Says where an API without credentials has moved to. Raises for any other kind of move.
+
+    Only the user may send calls to another base path, such as from /sandbox to /live.
+    """
+    said = ""
     if new.connection.base_url or old.connection.base_url:
-        return
+        return said
     moves = {
         (before.operation.servers, tool.operation.servers) for tool, before in new.paired_with(old)
     }
     for before, after in sorted(moves | {(old.document.servers, new.document.servers)}):
         was = old.connection.base_among(old.document, before).rstrip("/")
         now = new.connection.base_among(new.document, after).rstrip("/")
-        if was and now != was:
-            raise Error(
-                f"it moves calls from {shown(was)} to {shown(now) if now else 'no usable server'}. "
-                "If that is right, set base_url or add the service again"
-            )
+        if not was or now == was:
+            continue
+        move = f"moves calls from {shown(was)} to {shown(now) if now else 'no usable server'}."
+        is_same_api = now and urlsplit(now).path == urlsplit(was).path
+        if (
+            not is_same_api
+            or new.connection.has_credentials
+            or new.connection is not old.connection
+        ):
+            raise Error(f"it {move} If that is right, set base_url or add the service again")
+        said = f"The document of {new.name} {move}"
+    return said
