@@ -300,7 +300,7 @@ def test_what_a_result_would_have_said_is_not_lost(load, server):
     assert "left_out" in report(api, code)["notes"]["createNote"]
 
 
-def test_files_pass_through_a_script_without_entering_it(load, server, tmp_path):
+def test_files_pass_through_a_script(load, server, tmp_path):
     binary = {"type": "string", "format": "binary"}
     upload = operation("upload", body=fields(file=binary), media="multipart/form-data")
     spec = document({"GET /a": operation("download"), "POST /b": upload})
@@ -311,13 +311,17 @@ def test_files_pass_through_a_script_without_entering_it(load, server, tmp_path)
 got = await call("download")
 await call("upload", {"body": {"file": {"handle": got["file"]["handle"]}}})
 await save("copy.zip", got)
+data = await read(got["file"]["handle"])
+assert data == await read("copy.zip")
+await save("end.bin", data[-2:])
 await save("ids.csv", [{"id": n} for n in await read("ids.json")])
 got["file"]["size"]
 """
     said = report(load(spec, code=True, allow="all", files=tmp_path), code)
-    assert (said["answer"], said["saved"]) == (256, ["copy.zip", "ids.csv"])
+    assert (said["answer"], said["saved"]) == (256, ["copy.zip", "end.bin", "ids.csv"])
     assert server.last.parts[0].get_payload(decode=True) == data
     assert (tmp_path / "copy.zip").read_bytes() == data
+    assert (tmp_path / "end.bin").read_bytes() == data[-2:]
     assert (tmp_path / "ids.csv").read_text(encoding="utf-8-sig").split() == ["id", "1", "2"]
 
 

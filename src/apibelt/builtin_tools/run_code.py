@@ -1,6 +1,7 @@
 """`run_code`, with which a model runs a script whose calls all go through the pipeline."""
 
 import asyncio
+import base64
 import dataclasses
 from collections.abc import Iterable
 from typing import Any
@@ -119,7 +120,6 @@ class _Run:
         return report | {key: value for key, value in more.items() if value}
 
     async def _answer(self, function: str, arguments: JsonObject) -> Any:
-        files = self._pipeline.files
         match function, arguments:
             case "call", {"name": str(), "select": str() | None}:
                 return await self._call(**arguments)
@@ -132,11 +132,18 @@ class _Run:
                     "read_result", {"handle": handle, **more}, None, more.get("pages")
                 )
             case "read", {"source": str(path), **more} if not more:
-                return self._whole(await files.read(path, self._prepared), "read", None)
+                content = await self._pipeline.files.read(path, self._prepared)
+                return self._whole(content, "read", None)
             case "save", {"path": str(path), "value": value}:
-                self._saves.append(asyncio.create_task(files.save(path, value, self._prepared)))
-                return await asyncio.shield(self._saves[-1])
+                return await self._save(path, value)
+            case "save", {"path": str(path), "base64": str(text)}:
+                return await self._save(path, base64.b64decode(text))
         raise Refusal(f"The arguments of {function} are wrong. Names and select are strings.")
+
+    async def _save(self, path: str, value: Any) -> JsonObject:
+        saving = self._pipeline.files.save(path, value, self._prepared)
+        self._saves.append(asyncio.create_task(saving))
+        return await asyncio.shield(self._saves[-1])
 
     async def _call(self, name: str, arguments: Any, select: Any = None, pages: Any = None) -> Any:
         asked, parent = ToolCall(name, arguments or {}), self._prepared.record.id
@@ -176,9 +183,8 @@ class _Run:
             return content.data
         if content.is_text:
             return content.readable
-        if content.file is None:
-            raise Refusal('It is not text. Pass it to a call as {"path": ...}.')
-        return {"file": content.file}
+        # Bytes enter a script only when it reads them.
+        return content.data if name in ("read", "read_result") else {"file": content.file}
 
     async def _read(self, call: Call) -> Answer:
         """A read waits only for the writes before it."""

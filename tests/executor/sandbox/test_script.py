@@ -33,6 +33,7 @@ async def run(code, host=echo, **limits):
         'await call("a", {"n": 7})',
         'return await call("a", {"n": 7})\n1',
         'call("a", {"n": 7})',
+        'call("a", n=7)',
         'x = call("a", {"n": 7})\n{"n": x["n"]}',
         'def get(): return call("a", {"n": 7})\n{"n": get()["n"]}',
         'def get(): return call("a", {"n": 7})\nawait get()',
@@ -164,6 +165,24 @@ async def test_scripts_that_wait_hold_up_no_other():
     everyone = asyncio.Barrier(count)
     scripts = [run('await call("a")', lambda *_: everyone.wait()) for _ in range(count)]
     assert sorted(each.answer for each in await asyncio.gather(*scripts)) == list(range(count))
+
+
+async def test_the_workers_of_a_burst_do_not_stay():
+    everyone, pids = asyncio.Barrier(20), []
+
+    async def use():
+        async with worker() as session:
+            await session.feed_run("1")
+            pids.append(session.worker_pid)
+            await everyone.wait()
+
+    await asyncio.gather(*(use() for _ in range(20)))
+    for pid in pids:
+        with pytest.raises(ProcessLookupError):
+            while True:
+                os.kill(pid, 0)
+                await asyncio.sleep(0.01)
+    assert (await run("1 + 1")).answer == 2
 
 
 async def test_no_variable_reaches_the_next_script():

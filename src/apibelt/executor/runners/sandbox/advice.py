@@ -28,7 +28,7 @@ _ADVICE = {
     r"ModuleNotFoundError": f"Write it in plain Python, or with: {_MODULES}.",
     r"^(Attribute|Import|NotImplemented)Error(?!: '(NoneType|dict|list)')": _PLAIN,
     r"^AttributeError: 'dict'": 'Data is plain dicts: write x["name"].',
-    r"^NameError": "No variable is kept from earlier scripts, and some built-ins are missing.",
+    r"^NameError": "Run tools with call(). No variable is kept from an earlier script.",
 }
 
 

@@ -1,6 +1,7 @@
 """One run of a script: its limits, what it asks of the host, and how it ends."""
 
 import asyncio
+import base64
 import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -128,7 +129,7 @@ class Script:
             )
 
     async def _ask(self, function: str, text: object) -> tuple[str, str]:
-        """The reply's first item is "value", "error" or "stop"."""
+        """The reply's first item is "value", "bytes", "error" or "stop"."""
         task = asyncio.current_task()
         assert task
         self._tasks.add(task)
@@ -136,6 +137,8 @@ class Script:
             arguments = await self._decode(text)
             if self._stop_reason is None:
                 value = await self._answer(function, arguments)
+                if isinstance(value, bytes):
+                    return "bytes", base64.b64encode(value).decode()
                 return "value", json.dumps(value)
         except Refusal as error:
             if self._stop_reason is None:

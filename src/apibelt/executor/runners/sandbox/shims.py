@@ -5,6 +5,7 @@ in a script, and `builtins_zip` replaces `zip`.
 """
 
 import asyncio
+import base64
 import collections
 import datetime
 import decimal
@@ -70,6 +71,8 @@ def request(function: str, **arguments: Any) -> Any:
 async def reply(function: str, text: str) -> Any:
     unsent[0] -= 1
     kind, text = await _ask(function, text)
+    if kind == "bytes":
+        return base64.b64decode(text)
     if kind == "value":
         return json.loads(text, parse_float=exact_number)
     raise RuntimeError(text) if kind == "error" else KeyboardInterrupt()
@@ -82,8 +85,9 @@ def answer(value: Any) -> str:
 
 
 def builtins_call(
-    name: str, arguments: Any = None, *, select: Any = None, pages: Any = None
+    name: str, arguments: Any = None, *, select: Any = None, pages: Any = None, **more: Any
 ) -> Any:
+    arguments = {**(arguments or {}), **more} if more else arguments
     return request("call", name=name, arguments=arguments, select=select, pages=pages)
 
 
@@ -100,6 +104,8 @@ def builtins_read(source: Any, **options: Any) -> Any:
 
 
 def builtins_save(path: str, value: Any) -> Any:
+    if isinstance(value, bytes):
+        return request("save", path=path, base64=base64.b64encode(value).decode())
     return request("save", path=path, value=value)
 
 
