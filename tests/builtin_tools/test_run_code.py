@@ -7,9 +7,20 @@ import threading
 import time
 
 import pytest
+from click.testing import CliRunner
 
 import apibelt
-from tests.support.documents import INTEGER, contents, document, fields, operation, parameter, reply
+from apibelt.cli import command
+from tests.support.documents import (
+    INTEGER,
+    NOTES,
+    contents,
+    document,
+    fields,
+    operation,
+    parameter,
+    reply,
+)
 from tests.support.servers import HANG_UP, Reply
 
 PAGED = document({"GET /rows": operation("listRows", parameter("page", schema=INTEGER))})
@@ -336,3 +347,17 @@ def test_a_script_stays_in_its_folder_and_overwrites_nothing(load, tmp_path, cod
     assert run(load(code=True, files=folder), code).is_error
     assert [each.read_text() for each in tmp_path.rglob("*.txt")] == ["old", "old"]
     assert "files=" in run(load(code=True), 'save("a.txt", "x")').content
+
+
+def test_the_command_and_a_config_file_switch_it_on(server, tmp_path):
+    server.answer, server.files["/openapi.json"] = [1, 2], NOTES
+    source, given = f"{server.url}/openapi.json", json.dumps({"code": 'sum(call("listNotes"))'})
+    assert (
+        CliRunner().invoke(command, ["call", source, "--code", "run_code", given]).stdout == "3\n"
+    )
+    config = tmp_path / "apibelt.yaml"
+    config.write_text(f"version: 1\ncode: true\nservices:\n  notes:\n    source: {source}\n")
+    with apibelt.Toolbox.from_config(config) as api:
+        assert run(api, "1 + 1").data == 2
+    with pytest.raises(apibelt.Error, match="True or False"):
+        apibelt.Toolbox(code="no")
