@@ -226,6 +226,33 @@ def test_a_provider_that_is_down_does_not_end_a_login(log_in, load, server):
     assert not api.call("read").is_error
 
 
+def test_a_protected_document_is_fetched_with_the_login(log_in, load, server):
+    server.files["/api.json"] = lambda seen: (
+        secured() if seen.headers["authorization"] == "Bearer access-2" else Reply("", 401)
+    )
+    with pytest.raises(apibelt.Error, match="apibelt login"):
+        load(f"{server.url}/api.json", auth=OAuth2("id"))
+    log_in()
+    server.answer = TOKEN | {"access_token": "access-2"}
+    assert load(f"{server.url}/api.json", auth=OAuth2("id")).tool("read")
+
+
+def test_an_option_fills_in_what_the_document_lacks(log_in, server, tmp_path):
+    implicit = {"implicit": FLOWS["implicit"]}
+    (tmp_path / "api.json").write_text(json.dumps(secured(type="oauth2", flows=implicit)))
+    assert "Pass --issuer, or --authorization-url" in log_in().stderr
+    server.files["/realm/.well-known/openid-configuration"] = Reply("", 404)
+    server.files["/.well-known/oauth-authorization-server/realm"] = {
+        "authorization_endpoint": f"{server.url}/ask",
+        "token_endpoint": f"{server.url}/found",
+    }
+    assert log_in("--issuer", f"{server.url}/realm").query["scope"] == "read audit"
+    password = {"password": FLOWS["password"]}
+    (tmp_path / "api.json").write_text(json.dumps(secured(type="oauth2", flows=password)))
+    log_in("--authorization-url", f"{server.url}/ask")
+    assert [path for path, _ in forms(server)] == ["/found", "/password"]
+
+
 def test_the_device_flow_waits_as_it_is_told(log_in, server, monkeypatch):
     waits = []
 

@@ -138,6 +138,15 @@ def test_an_error_that_repeats_a_private_argument_does_not_log_it(logged, server
     assert "The code *** is wrong for order 7310." in logged({"body": {"cvc": "731"}})
 
 
+def test_large_arguments_are_masked_and_recorded(load, tmp_path):
+    api, log = load(ANYTHING, audit=tmp_path / "log", allow="all"), tmp_path / "log"
+    api.call("send", {"body": {"text": "x " * 200_000 + "password=hunter2"}})
+    ends = [
+        json.loads(line)["arguments"]["body"]["text"][-12:] for line in log.read_text().splitlines()
+    ]
+    assert ends == ["password=***"] * 2
+
+
 def test_ordinary_values_are_logged_as_they_are(load):
     body = {
         "ids": [4242424242424241, 1767225600000, "0.4242424242424242"],

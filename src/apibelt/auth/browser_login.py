@@ -11,6 +11,7 @@ from asyncio import sleep
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
 from aiohttp import web
@@ -100,7 +101,8 @@ class _Attempt:
         renewal = await self._endpoint(flow, "refresh_url") if flow.refresh_url else second
         scopes = [*self._terms.scopes] or self._auth.scope.split()
         if not scopes:
-            scopes = [each for one in operations for each in one.scopes.get(scheme, ())]
+            required = (pair for operation in operations for pair in operation.scopes.items())
+            scopes = [each for name, own in required if scheme in (name, "") for each in own]
             scopes += [each for each in ("openid", "offline_access") if each in flow.scopes]
         asked = {"client_id": self._client.id, "scope": " ".join(dict.fromkeys(scopes))}
         run_flow = self._by_device if self._terms.device else self._by_code
@@ -116,10 +118,10 @@ class _Attempt:
         elif self._given.keys() >= {start, "token_url"}:
             flow = Flow()
         else:
-            flow = await self._connection.flow(name, kinds, self._http, _deadline(), needs=start)
-        if "token_url" in self._given:
-            flow = replace(flow, refresh_url="")
-        return name, replace(flow, **self._given)  # type: ignore[arg-type]
+            needs = "token_url" if start in self._given else start
+            flow = await self._connection.flow(name, kinds, self._http, _deadline(), needs)
+        urls: Any = self._given | ({"refresh_url": ""} if "token_url" in self._given else {})
+        return name, replace(flow, **urls)
 
     async def _of_issuer(self, issuer: str) -> Flow:
         if not origin_of(issuer):

@@ -86,8 +86,8 @@ class OAuth2:
     ) -> None:
         if (username is None) != (password is None):
             raise Error("OAuth2 takes username and password together.")
-        if "" in (client_id, username, password):
-            raise Error("An OAuth2 client_id, username or password is empty. Is its variable set?")
+        if "" in (client_id, username, password, client_secret or refresh_token):
+            raise Error("An OAuth2 client's id or credential is empty. Is its variable set?")
         self.client_id = client_id
         self.token_url = token_url
         self.scope = scopes if isinstance(scopes, str) else " ".join(scopes)
@@ -95,7 +95,7 @@ class OAuth2:
         self._client = Client(client_id, client_secret or "")
         self._on_refresh = on_refresh
         self._form = {"grant_type": "client_credentials"} if client_secret is not None else {}
-        if refresh_token is not None and (refresh_token or not client_secret):
+        if refresh_token:
             self._form = {"grant_type": "refresh_token", "refresh_token": refresh_token}
         elif username and password:
             self._form = {"grant_type": "password", "username": username, "password": password}

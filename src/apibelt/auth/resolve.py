@@ -138,16 +138,34 @@ class Authenticator:
         if isinstance(auth, OAuth2) and auth.grant and not auth.token_url:
             auth = None
         target = Target("", connection or Connection(""), origin_of(request.url), {}, None, {})
-        try:
-            placed = await place(auth, None, {}, partial(self._token, target, deadline, ()))
-        except Refusal:
-            if not isinstance(auth, OAuth2) or auth.grant:
+        rejected: list[str] = []
+        while True:
+            try:
+                placed = await place(
+                    auth, None, {}, partial(self._token, target, deadline, rejected)
+                )
+            except Refusal:
+                # `apibelt login` reads the document before there is a login.
+                if isinstance(auth, OAuth2) and not auth.grant:
+                    response = await self._send(connection, request, Placement(), deadline)
+                    if response.status not in (401, 403):
+                        return response
                 raise
-            placed = Placement()  # `apibelt login` reads the document before there is a login.
+            response = await self._send(connection, request, placed, deadline)
+            if response.status != 401 or rejected or not placed.tokens:
+                return response
+            rejected = [token.value for token in placed.tokens]
+
+    async def _send(
+        self, connection: Connection | None, request: Request, placed: Placement, deadline: float
+    ) -> Response:
         headers = with_headers(placed.headers if connection is None else {}, request.headers)
         if connection:
             headers = with_headers(with_headers(headers, connection.headers), placed.headers)
-        request.headers, send = headers, partial(self.http.send, deadline=deadline)
+        request, send = (
+            replace(request, headers=headers),
+            partial(self.http.send, deadline=deadline),
+        )
         if placed.signer:
             from apibelt.auth.signers import send_with_auth
 

@@ -14,7 +14,7 @@ import msgspec
 
 from apibelt.converters.responses.embedded import embedded_files
 from apibelt.core import json
-from apibelt.core.concurrency import call_back, on_portal
+from apibelt.core.concurrency import call_back, in_thread, on_portal
 from apibelt.core.errors import Error, Refusal
 from apibelt.core.json import JsonObject
 from apibelt.core.secrets import Secrets
@@ -29,6 +29,7 @@ from apibelt.options import FilePath
 FORMAT_VERSION = 1
 
 _MAX_ERROR_CHARS = 600
+_MAX_BYTES_ON_LOOP = 200_000
 _SESSION_ID = re.compile(r"session[-_]?(id)?$", re.IGNORECASE)
 _log = logging.getLogger("apibelt")
 
@@ -44,7 +45,7 @@ class Audit:
     async def before(self, record: CallRecord, event: Literal["intent", "question"]) -> None:
         """Puts a call on record before it is sent. If that fails, it is not sent."""
         try:
-            await self._deliver(_describe(record, event))
+            await self._deliver(await _described(record, event))
         except Exception as error:
             raise Refusal(
                 f"Nothing was sent: the audit log failed ({type(error).__name__})."
@@ -53,7 +54,7 @@ class Audit:
     async def after(self, record: CallRecord, answer: Answer) -> None:
         """Puts the end of a call on record, even if the call is cancelled meanwhile."""
         writing = self._finish(record, answer, time.monotonic() - record.started)
-        if self._is_file:
+        if self._is_file and record.size <= _MAX_BYTES_ON_LOOP:  # This never waits.
             return await writing
         task = asyncio.create_task(writing)
         self._writing.add(task)  # The loop itself keeps no hold on a task.
@@ -62,7 +63,7 @@ class Audit:
 
     async def _finish(self, record: CallRecord, answer: Answer, seconds: float) -> None:
         try:
-            await self._deliver(_describe(record, "call", answer, seconds))
+            await self._deliver(await _described(record, "call", answer, seconds))
         except Exception as error:
             name = record.call.asked.name[:64]
             _log.error("a call of %r is not on record: %s", name, type(error).__name__)
@@ -110,6 +111,12 @@ class _LogFile:
             time.sleep(0.02)
             self._torn_size = size
         return os.fstat(file).st_size == size
+
+
+async def _described(record: CallRecord, *details: Any) -> JsonObject:
+    if record.size > _MAX_BYTES_ON_LOOP:
+        return await in_thread(_describe, record, *details)
+    return _describe(record, *details)
 
 
 def _describe(

@@ -84,6 +84,8 @@ class CallRecord:
     arguments: JsonObject | None = None
     passwords: list[str] = field(default_factory=list)
     """Those in a script's text, which no schema points to."""
+    size: int = 0
+    """The bytes of JSON that the arguments were read from."""
     wrong_arguments: list[str] = field(default_factory=list)
     request: Request | None = None
     decision: Decision = "invalid"

@@ -27,6 +27,7 @@ async def validate(resolved: ResolvedCall) -> Arguments:
     """Raises `Refusal` for arguments that the tool does not take."""
     written, validator = resolved.call.asked.arguments, resolved.once(_validator)
     text = json_text(written)
+    resolved.record.size = len(text)
 
     def check() -> Arguments:
         parsed = read_arguments(text, may_repeat=isinstance(written, str))
