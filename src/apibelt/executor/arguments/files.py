@@ -3,13 +3,16 @@
 import base64
 import hashlib
 from collections.abc import Iterator
+from functools import reduce
+from operator import getitem
 from typing import Any
 
+from apibelt.converters.responses.embedded import says_base64
 from apibelt.converters.tools.signature import Signature
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject, JsonPath, dotted
 from apibelt.core.types import File
-from apibelt.openapi.schemas.navigate import FILE
+from apibelt.openapi.schemas.navigate import FILE, Shape
 
 _SOURCES = ("handle", "path", "text", "base64")
 
@@ -21,7 +24,7 @@ def files_in(
     for step, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
         if isinstance(value, (dict, list, File)):
             where = (*path, step)
-            if isinstance(value, File) or _is_file_object(value, where, signature):
+            if isinstance(value, File) or _is_file_object(value, where, signature, holder):
                 yield where, value
             else:
                 yield from files_in(value, signature, where)
@@ -58,13 +61,24 @@ def written_file(file: JsonObject, path: JsonPath) -> File:
     return File(filename, content_type, len(content), hashlib.sha256(content).hexdigest(), content)
 
 
-def _is_file_object(value: Any, path: JsonPath, signature: Signature) -> bool:
+def alphabet_at(path: JsonPath, arguments: Any, signature: Signature) -> bytes | None:
+    """How the file at `path` is written as base64, if its document or a field beside it asks."""
+    shape = signature.shape.at(path)
+    is_asked = _is_text(shape) and says_base64(reduce(getitem, path[:-1], arguments))
+    return shape.base64_alphabet or (b"+/" if is_asked else None)
+
+
+def _is_text(shape: Shape) -> bool:
+    return "string" in shape.types and "object" not in shape.types
+
+
+def _is_file_object(value: Any, path: JsonPath, signature: Signature, holder: Any) -> bool:
     if not isinstance(value, dict) or not value.keys() <= FILE["properties"].keys():
         return False
     if not all(isinstance(each, str) for each in value.values()):
         return False
     shape, body = signature.shape.at(path), signature.body
-    if shape.takes_file:
+    if shape.takes_file or (path[0] == "body" and says_base64(holder) and _is_text(shape)):
         return True
     # Some documents do not say which fields of a multipart form are files.
     is_part = path[0] == "body" and sum(isinstance(step, str) for step in path) == 2

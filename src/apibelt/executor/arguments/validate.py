@@ -11,6 +11,7 @@ from apibelt.core.errors import Refusal, did_you_mean
 from apibelt.core.json import JsonObject, JsonPath, dotted, scalar_text, set_at
 from apibelt.core.secrets import Secrets
 from apibelt.core.text import clip
+from apibelt.executor.arguments.files import alphabet_at, files_in
 from apibelt.executor.arguments.parse import MAX_ARGUMENT_NESTING, read_json
 from apibelt.executor.arguments.problems import Explainer, Invalid, Problem, wrong_value
 from apibelt.executor.arguments.redact import passwords_in
@@ -82,6 +83,11 @@ class Validator:
         schema = self._covering(arguments)
         if schema.is_valid(arguments):
             return []
+        # Only a field such as `encoding` says that these strings take a file. The schema does not.
+        for path, _ in files_in(arguments, self._signature):
+            is_known = self._signature.shape.at(path).takes_file
+            if not is_known and alphabet_at(path, arguments, self._signature):
+                arguments = json.replace_at(arguments, path, "AAAA")
         for part in (schema.failing_start(arguments), arguments):
             if schema.has_too_many_readings(part):
                 return [((), "fit none of the nested alternatives. Check the innermost values.")]

@@ -8,7 +8,7 @@ from apibelt.converters.tools.signature import Signature
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject, replace_at
 from apibelt.core.types import File
-from apibelt.executor.arguments.files import files_in, written_file
+from apibelt.executor.arguments.files import alphabet_at, files_in, written_file
 from apibelt.executor.requests import styles
 from apibelt.executor.requests.bodies import base64_text, encode_body, form_pairs
 from apibelt.net.media_types import kind_of
@@ -54,7 +54,7 @@ class Encoder:
         body = self._signature.body
         for path, given in files_in(arguments, self._signature):
             file = given if isinstance(given, File) else written_file(given, path)
-            alphabet = self._signature.shape.at(path).base64_alphabet
+            alphabet = alphabet_at(path, arguments, self._signature)
             arguments = replace_at(
                 arguments, path, base64_text(file, alphabet) if alphabet else file
             )
