@@ -1,6 +1,7 @@
 """Moves files between calls, handles and the folder, so that their content enters no context."""
 
 import mimetypes
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +15,12 @@ from msgspec import structs
 
 from apibelt.converters.responses.csv import to_csv
 from apibelt.converters.responses.decode import decode
-from apibelt.converters.responses.embedded import embedded_files, from_base64, says_base64
+from apibelt.converters.responses.embedded import (
+    embedded_files,
+    from_base64,
+    says_base64,
+    wraps_file,
+)
 from apibelt.converters.responses.notes import masked
 from apibelt.converters.responses.render import Window
 from apibelt.converters.tools.tool import Tool
@@ -46,6 +52,7 @@ from apibelt.net.media_types import essence, kind_of
 
 # Data of unknown size counts as this large, so that it is written in a thread.
 _LARGE = 1_000_000
+_BINARY_NAME = re.compile(r".*\.(xlsx?|docx?|pptx|pdf|zip|gz|tar|png|jpe?g|gif|webp|parquet)", re.I)
 
 
 class Files:
@@ -248,6 +255,15 @@ def with_handles(value: Any, attached: dict[str, bytes | Path]) -> Any:
 def _as_file(content: Content, name: str) -> tuple[bytes | Path, str, JsonObject]:
     """What to write, its media type, and what else to say about it."""
     data, is_csv = content.data, name.lower().endswith(".csv")
+    if wraps_file(data, name):
+        inner = structs.replace(content, data=data["content"], whole=data, raw=None)
+        written, content_type, about = _as_file(inner, name)
+        return written, content_type, about | {"saved_field": "content"}
+    if isinstance(data, list | dict) and _BINARY_NAME.fullmatch(name):
+        raise Refusal(
+            f"the data is JSON, which {name} cannot hold. Save it as .json or .csv, "
+            "or select the field that has the file."
+        )
     if (raw := content.raw) and not (is_csv and isinstance(data, list | dict)):
         if content.outcome and isinstance(raw.content, bytes):
             return masked(raw.content, content.outcome.secrets), raw.content_type, {}
@@ -257,8 +273,8 @@ def _as_file(content: Content, name: str) -> tuple[bytes | Path, str, JsonObject
     if isinstance(data, str) and (decoded := from_base64(data, is_said=_is_content(content))):
         return decoded, "", {"decoded_from": "base64"}
     if is_csv:
-        written, rows = to_csv(data)
-        return written, "text/csv", {"rows": rows}
+        written, about = to_csv(data)
+        return written, "text/csv", about
     if isinstance(data, str):
         return data.encode(), mimetypes.guess_type(name)[0] or "text/plain", {}
     return json.encode(data), "application/json", {"rows": len(data)} if type(data) is list else {}

@@ -226,7 +226,9 @@ def _visible(content: Content) -> Any:
 
 
 def _is_image(content: Content) -> bool:
-    return bool(content.file and content.file["content_type"].startswith("image/"))
+    return bool(
+        content.readable and content.file and content.file["content_type"].startswith("image/")
+    )
 
 
 def _selecting(content: Content) -> JsonObject:

@@ -10,6 +10,7 @@ from apibelt.converters.pagination.signals import ROW_FIELDS, find_items
 from apibelt.core import json
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject
+from apibelt.core.text import clip
 
 MAX_COLUMNS = 2000
 
@@ -18,21 +19,23 @@ _FORMULA = re.compile(r"^(?=[\t\r]|[\s\ufeff]*[-=+@－＝＋＠])|(?<=;)(?=[-=+@
 _NUMBER = re.compile(r"[-+]?[\d.]+")
 
 
-def to_csv(data: Any) -> tuple[bytes, int]:
-    """The file, and how many rows of data it has. Nested fields get columns such as `user.id`."""
+def to_csv(data: Any) -> tuple[bytes, JsonObject]:
+    """The file, and its rows and columns. Nested fields get columns such as `user.id`."""
     if isinstance(data, str):
         rows = list(csv.reader(io.StringIO(data, newline="")))
         cells = [[each if _NUMBER.fullmatch(each) else _cell(each) for each in row] for row in rows]
-        return data.encode() if cells == rows else _written(cells), max(len(rows) - 1, 0)
+        written = data.encode() if cells == rows else _written(cells)
+        return written, {"rows": max(len(rows) - 1, 0)}
     items = _rows(data)
     if items and all(isinstance(item, list) for item in items):
-        return _written(map(_cell, item) for item in items), len(items)
+        return _written(map(_cell, item) for item in items), {"rows": len(items)}
     flat = [_flattened(item if isinstance(item, dict) else {"value": item}) for item in items]
     names = list(dict.fromkeys(name for row in flat for name in row))
     if len(names) > MAX_COLUMNS:
         raise Refusal(f"a CSV file has at most {MAX_COLUMNS:,} columns. Select the ones you need.")
     table = ([_cell(row.get(name)) for name in names] for row in flat)
-    return _written([map(_cell, names), *table] if names else []), len(items)
+    about = {"rows": len(items), "columns": clip(", ".join(names), 200)}
+    return _written([map(_cell, names), *table] if names else []), about
 
 
 def _rows(data: Any) -> list[Any]:
