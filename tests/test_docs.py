@@ -12,7 +12,7 @@ from tests.support.documents import NOTES, document, operation
 from tests.support.fake_model import FakeModel
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):
@@ -37,7 +37,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 
 
 def test_the_config_example_opens(tmp_path, server, monkeypatch):
-    (text,) = blocks(ROOT / "docs" / "sources.md", "yaml")
+    (text,) = blocks(ROOT / "docs" / "reference" / "sources.md", "yaml")
     names = {"GET /a": operation("issueListIssues", tags=["issue"]), "GET /b": operation("repoGet")}
     server.files["/swagger.v1.json"] = document(names)
     (tmp_path / "specs").mkdir()
