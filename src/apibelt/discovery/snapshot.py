@@ -1,5 +1,6 @@
 """Every tool at one moment. A change makes a new snapshot, so calls in flight keep the old one."""
 
+import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from propcache.api import cached_property
 
 from apibelt.converters.tools.tool import Tool
-from apibelt.core.concurrency import collector_paused, fork_safe_lock, importing
+from apibelt.core.concurrency import collector_paused, fork_safe_lock, importing, in_thread
 from apibelt.core.errors import Error, did_you_mean
 from apibelt.discovery.service import Service
 
@@ -82,6 +83,16 @@ class Snapshot:
     def closeness(self, query: str) -> "Closeness | None":
         """The tools that are near a query in meaning, or None if `embed` fails."""
         return self.embedder.closeness(self.index, query) if self.embedder else {}
+
+    async def closeness_within(self, query: str, seconds: float) -> "Closeness | None":
+        """Also None if `embed` takes too long. It carries on, for the sake of later searches."""
+        if not self.embedder:
+            return {}
+        try:
+            return await asyncio.wait_for(in_thread(self.closeness, query), seconds)
+        except TimeoutError:
+            self.embedder.warn(f"it gave no answer within {seconds:g} s")
+            return None
 
     def ranked(self, query: str, limit: int, closeness: "Closeness | None") -> list[Tool]:
         hits = self.index.search(query, limit, closeness)

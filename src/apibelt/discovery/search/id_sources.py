@@ -30,15 +30,30 @@ class Lookup(NamedTuple):
     mentions: frozenset[str]
 
 
+class _Path(NamedTuple):
+    """What a path says about the things that its operations return."""
+
+    noun: Noun
+    route: str
+    is_lookup: bool
+    has_listing_word: bool
+
+
 class Suppliers:
     """Finds, by position in a list of tools, the one that lists or looks up an id.
 
     The more general tools come earlier in that list.
     """
 
-    def __init__(self, tools: Sequence[Tool], profiles: Sequence[Profile]) -> None:
+    def __init__(
+        self, tools: Sequence[Tool], profiles: Sequence[Profile], earlier: "Suppliers | None"
+    ) -> None:
         analyzer = Analyzer()
         self._tools = tools
+        known = earlier._paths if earlier else {}
+        self._paths: dict[str, _Path] = {
+            tool.path: known[tool.path] for tool in tools if tool.path in known
+        }
         self._by_route: dict[tuple[str, str], int] = {}
         self._by_noun: dict[tuple[str, Noun], list[int]] = {}
         self._lookups: dict[str, dict[int, Lookup]] = {}
@@ -75,15 +90,14 @@ class Suppliers:
         method, path = tool.operation.method, tool.operation.path
         if method not in ("GET", "POST", "QUERY", "CALL") or path.endswith("}"):
             return
-        tail = [words(segment) for segment in fixed_segments(path)[-2:]] or [[]]
-        noun = _noun(tail[-1], analyzer) or _noun(tail[0], analyzer)
-        if "{" not in path and any(word in LOOKUP_WORDS for each in tail for word in each):
+        if path not in self._paths:
+            self._paths[path] = _read_path(path, analyzer)
+        noun, route, is_lookup, has_listing_word = self._paths[path]
+        if is_lookup:
             lookup = Lookup(noun, frozenset(profile.strengths))
             self._lookups.setdefault(tool.service, {})[position] = lookup
-        elif method == "GET" or (method == "CALL" and not _LISTING_WORDS.isdisjoint(tail[-1])):
-            if "".join(tail[-1]) in SELF_WORDS:
-                noun = ("user",)
-            self._by_route.setdefault((tool.service, _route(path)), position)
+        elif method == "GET" or (method == "CALL" and has_listing_word):
+            self._by_route.setdefault((tool.service, route), position)
             self._by_noun.setdefault((tool.service, noun), []).append(position)
 
     def _listings(self, tool: Tool, parameter: Parameter, noun: Noun) -> list[int]:
@@ -108,6 +122,15 @@ class Suppliers:
             for position, each in lookups
             if not each.noun and each.mentions.issuperset(noun)
         ]
+
+
+def _read_path(path: str, analyzer: Analyzer) -> _Path:
+    tail = [words(segment) for segment in fixed_segments(path)[-2:]] or [[]]
+    noun = _noun(tail[-1], analyzer) or _noun(tail[0], analyzer)
+    is_lookup = "{" not in path and any(word in LOOKUP_WORDS for each in tail for word in each)
+    if not is_lookup and "".join(tail[-1]) in SELF_WORDS:
+        noun = ("user",)
+    return _Path(noun, _route(path), is_lookup, not _LISTING_WORDS.isdisjoint(tail[-1]))
 
 
 def _variables(operation: Operation) -> set[str]:

@@ -53,7 +53,9 @@ class Index:
         self._profiles: list[Profile] = list(map(reader.read, self._tools))
         strengths = [profile.strengths for profile in self._profiles]
         self._postings: Postings = Postings(strengths, earlier._postings if earlier else None)
-        self._suppliers = Suppliers(self._tools, self._profiles)
+        self._suppliers: Suppliers = Suppliers(
+            self._tools, self._profiles, earlier._suppliers if earlier else None
+        )
         self._queries = QueryReader(self._postings.rarity)
         self._exact: dict[str, list[int]] = {}
         for position, tool in enumerate(self._tools):
