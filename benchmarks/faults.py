@@ -94,7 +94,8 @@ class Api(Server):
         if is_write:
             return item | {"token": token}
         etag = f'"{item["version"]}"'
-        headers = {"ETag": etag, "Cache-Control": self.rng.choice(["max-age=600", "no-cache"])}
+        control = self.rng.choice(["max-age=600, immutable", "no-cache"])
+        headers = {"ETag": etag, "Cache-Control": control}
         return (
             Reply("", 304, headers)
             if seen.headers["if-none-match"] == etag
