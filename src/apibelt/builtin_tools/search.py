@@ -1,5 +1,7 @@
 """`search_tools` and `describe_tool`, with which a model finds its way in a large API."""
 
+from typing import TYPE_CHECKING
+
 from apibelt.builtin_tools.toolset import BuiltIn, Offer, arguments_schema
 from apibelt.converters.tools.descriptions import marking_omissions
 from apibelt.converters.tools.stubs import arguments_stub, result_stub
@@ -14,6 +16,9 @@ from apibelt.executor.calls import PreparedCall
 from apibelt.executor.pipeline import Pipeline
 from apibelt.openapi.schemas.reader import SchemaId
 
+if TYPE_CHECKING:
+    from apibelt.discovery.search import Closeness
+
 MAX_SEARCH_CHARS = 2500
 
 _DEFAULT_HITS = 6
@@ -24,6 +29,7 @@ _SERVICES_CHARS = 300
 _NOUNS_CHARS = 900
 _ARGUMENTS_CHARS, _RETURNS_CHARS = 10_000, 3000
 _FOOTER = "… marks fields or rules left out; describe_tool has them."
+_WORDS_ONLY = "Search by meaning is unavailable, so this matched words only. Use the API's terms."
 
 
 def _define_search(offer: Offer) -> tuple[str, JsonObject]:
@@ -42,7 +48,13 @@ def _define_describe(offer: Offer) -> tuple[str, JsonObject]:
 
 
 async def _search(pipeline: Pipeline, prepared: PreparedCall) -> str:
-    return await in_thread(search_tools, prepared.call.caller.snapshot, prepared.arguments.sent)
+    snapshot, arguments = prepared.call.caller.snapshot, prepared.arguments.sent
+    searched = _only(snapshot, arguments["service"]) if arguments.get("service") else snapshot
+    query, limit = arguments["query"], arguments.get("limit", _DEFAULT_HITS)
+    if not query.strip():
+        return await in_thread(_overview, searched)
+    closeness = await searched.closeness_within(query, pipeline.settings["timeout"])
+    return await in_thread(_list_hits, searched, query, limit, closeness)
 
 
 async def _describe(pipeline: Pipeline, prepared: PreparedCall) -> str:
@@ -63,16 +75,14 @@ def describe_services(snapshot: Snapshot) -> str:
     return f"Services: {_as_many_as_fit(list(snapshot.services), ', ', _SERVICES_CHARS - 11)}."
 
 
-def search_tools(snapshot: Snapshot, arguments: JsonObject) -> str:
+def _list_hits(searched: Snapshot, query: str, limit: int, closeness: "Closeness | None") -> str:
     """The leading hits with their arguments and results, and a line for each of the others."""
-    searched = _only(snapshot, arguments["service"]) if arguments.get("service") else snapshot
-    if not arguments["query"].strip():
-        return _overview(searched)
-    hits = searched.search(arguments["query"], arguments.get("limit", _DEFAULT_HITS))
+    hits = searched.ranked(query, limit, closeness)
+    note = f"\n{_WORDS_ONLY}" if closeness is None else ""
     if not hits:
         nouns = _as_many_as_fit(searched.index.nouns(80), ", ", _NOUNS_CHARS)
-        return f"No tool matches. {describe_services(searched)} Try these words: {nouns}"
-    room = MAX_SEARCH_CHARS - len(_FOOTER) - 1
+        return f"No tool matches. {describe_services(searched)} Try these words: {nouns}{note}"
+    room = MAX_SEARCH_CHARS - len(note) - len(_FOOTER) - 1
     lines = [_line(tool, searched) for tool in hits]
     named: set[SchemaId] = set()
     for rank, tool in enumerate(hits):
@@ -82,7 +92,7 @@ def search_tools(snapshot: Snapshot, arguments: JsonObject) -> str:
             break
         lines[rank] = hit
     text = _as_many_as_fit(lines, "\n", room)
-    return f"{text}\n{_FOOTER}"
+    return f"{text}\n{_FOOTER}{note}"
 
 
 def describe_tool(snapshot: Snapshot, arguments: JsonObject) -> str:

@@ -114,7 +114,7 @@ def embed_function(settings: ToolboxOptions) -> Callable[[list[str]], Any]:
     @cache
     def client(process: int) -> Any:  # A fork's child must not share its parent's connections.
         with importing:
-            return client_for(url).embeddings
+            return client_for(url).with_options(max_retries=settings["retries"]).embeddings
 
     def embed(texts: list[str]) -> list[list[float]]:
         answer = client(os.getpid()).create(model=model, input=texts, timeout=settings["timeout"])
