@@ -74,16 +74,16 @@ def export_csv(model, facts):
 def move_a_file(model, facts):
     """Up as multipart, up as a base64 field, and down again."""
     blob = random.Random(1).randbytes(2_000_000)
-    (facts["folder"] / "build.bin").write_bytes(blob)
+    (facts["folder"] / "build.zip").write_bytes(blob)
     model.search("upload attachment to issue", "create file", "download raw file")
-    file, place = {"path": "build.bin"}, REPO | {"filepath": "build.bin"}
+    file, place = {"path": "build.zip"}, REPO | {"filepath": "build.zip"}
     attachment = REPO | {"index": 1, "body": {"attachment": file}}
     attached, *_ = model.turn(
         model.call("issueCreateIssueAttachment", attachment, select="size"),
         model.call("repoCreateFile", place | {"body": {"content": file}}, select="content.size"),
-        model.call("repoGetRawFile", place, save_as="copy.bin"),
+        model.call("repoGetRawFile", place, save_as="copy.zip"),
     )
-    assert attached == str(len(blob)) and (facts["folder"] / "copy.bin").read_bytes() == blob
+    assert attached == str(len(blob)) and (facts["folder"] / "copy.zip").read_bytes() == blob
 
 
 def close_issues(model, facts):
