@@ -21,6 +21,7 @@ LOG = "INFO up\nERROR disk\nINFO down"
 @pytest.mark.parametrize(
     ("data", "expression", "expected"),
     [
+        (FILES, "max_by(@, &by.login).by", {"login": "ann"}),
         (FILES, "count_by([].by.login)", {"ann": 2, "null": 1}),
         (FILES, "count_by([?size>5].by.login)", {"ann": 1, "null": 1}),
         (FILES, "count_by([].day[:7])", {"2026-01": 2, "2026-02": 1}),

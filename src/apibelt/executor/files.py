@@ -148,7 +148,9 @@ class Files:
 
     async def without_base64(self, data: Any, content: Content) -> Any:
         """The data with a file in place of each long base64 string."""
-        for path, decoded in await off_loop(content.size, partial(embedded_files, data)):
+        for path, decoded in await off_loop(
+            content.size, partial(embedded_files, data, content.size)
+        ):
             holder = json.as_object(_at(data, path[:-1]))
             name = json.as_text(holder.get("filename") or holder.get("name"))
             file = file_of(decoded, _base_name(name) or "file")

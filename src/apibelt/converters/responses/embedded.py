@@ -7,18 +7,22 @@ from itertools import islice
 from pathlib import PurePath
 from typing import Any
 
+from apibelt.core import json
 from apibelt.core.json import JsonPath, as_object, as_text
 
 MIN_BASE64_CHARS = 2000
 
 _MAX_VALUES = 20_000
+_QUICK_TO_ENCODE = 3_000_000
 _BASE64 = re.compile(r"(?:data:[^,]{0,100};base64,)?([A-Za-z0-9+/_\r\n-]++)(={0,2})\s*")
 # Such a value is meant to be passed on as it is.
 _OPAQUE_NAME = re.compile(r"token|cursor|marker|signature|key|next", re.IGNORECASE)
 
 
-def embedded_files(data: Any) -> list[tuple[JsonPath, bytes]]:
+def embedded_files(data: Any, size: int = 0) -> list[tuple[JsonPath, bytes]]:
     """Each long base64 string with its bytes. In huge data, only the outer values are looked at."""
+    if size < _QUICK_TO_ENCODE and not _may_hold_long_text(json.encode(data)):
+        return []
     found: list[tuple[JsonPath, bytes]] = []
     waiting: deque[tuple[JsonPath, Any, Any]] = deque([((), data, None)])
     room = _MAX_VALUES
@@ -64,6 +68,13 @@ def from_base64(text: str, *, is_said: bool) -> bytes | None:
     ):
         return None
     return base64.b64decode(digits + "=" * (-len(digits) % 4), b"-_")
+
+
+def _may_hold_long_text(encoded: bytes) -> bool:
+    """A long string covers one of these blocks completely, which then has no quotation mark."""
+    block = MIN_BASE64_CHARS // 2
+    starts = range(0, len(encoded) - block, block)
+    return any(encoded.find(b'"', start, start + block) < 0 for start in starts)
 
 
 def _is_long_text(value: Any) -> bool:

@@ -33,6 +33,10 @@ class _Functions(functions.Functions):
             return False
         if function_name in ("lower", "split") and resolved_args[:1] == [None]:
             return None
+        match function_name, resolved_args:
+            case "max_by" | "min_by", [list(items), key] if hasattr(key, "expression"):
+                known = [item for item in items if key.visit(key.expression, item) is not None]
+                resolved_args = [known, key]
         return super().call_function(function_name, resolved_args)
 
     @functions.signature({"types": ["array"]})

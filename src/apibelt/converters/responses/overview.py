@@ -1,8 +1,11 @@
 """Reduces bulky rows to their telling fields, so that a truncated list can show every row."""
 
+import random
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
+from functools import lru_cache
+from itertools import chain, islice
 from typing import Any
 
 from apibelt.core import json
@@ -13,6 +16,8 @@ _TEXT_CHARS = 80
 _LIST_ITEMS = 5
 _LEAST_FIELDS = 4
 _MAX_FIELDS = 200
+_SAMPLED_ROWS = 30
+_EMPTY: tuple[Any, ...] = (None, "", [], {})
 # What an object is known by, best first.
 _NAMES = ("login", "name", "username", "title", "displayname", "label", "slug", "key", "id")
 _IDENTIFYING = {*_NAMES, "number", "uuid", "sha", "summary", "subject", "path", "state", "status"}
@@ -29,27 +34,42 @@ class Overview:
 
 
 def overview_of(rows: list[JsonObject], budget: int) -> Overview:
-    """As many fields as fit `budget`, but never fewer than it takes to tell the rows apart."""
-    short = [_fields(row, 0) for row in rows]
+    """All rows if they fit `budget`. Otherwise as many as fit half of it, to show the way."""
+    names, size = _telling_fields(rows, budget // 2)
+    room, shown = budget if size <= budget else budget // 2, []
+    for row in rows:
+        short = _fields(row, names, 0)
+        if (room := room - len(json.dumps(short)) - 1) < 0:
+            break
+        shown.append(short)
+    rows = rows[: len(shown)]
+    fields = dict.fromkeys(chain.from_iterable(rows))
+    others = islice((name for name in fields if name not in names), _MAX_FIELDS)
+    held = [name for name in others if not all(row.get(name) in _EMPTY for row in rows)]
+    return Overview(shown, held)
+
+
+def _telling_fields(rows: list[JsonObject], budget: int) -> tuple[list[str], float]:
+    """The fields that fit `budget` or tell the rows apart, and the size that a sample predicts."""
+    # Even steps could miss a field that comes in turns. The seed keeps the result the same.
+    sample = random.Random(0).sample(rows, min(len(rows), _SAMPLED_ROWS))
     columns: dict[str, list[bytes]] = {}
-    for row in short:
-        for name, value in row.items():
+    for row in sample:
+        for name, value in _fields(row, islice(row, _MAX_FIELDS), 0).items():
             columns.setdefault(name, []).append(json.encode(value))
     sizes = {
-        name: sum(map(len, each)) + len(each) * (len(name) + 4) for name, each in columns.items()
+        name: (sum(map(len, values)) + len(values) * (len(name) + 4)) * len(rows) / len(sample)
+        for name, values in columns.items()
     }
-    ranks = {name: _rank(name, values, len(rows)) for name, values in columns.items()}
-    kept: set[str] = set()
+    ranks = {name: _rank(name, values, len(sample)) for name, values in columns.items()}
     least = 0 if list(ranks.values()).count(0) > 1 else _LEAST_FIELDS
+    kept: set[str] = set()
+    size = 2.0 * len(rows)
     for name in sorted(columns, key=lambda name: (ranks[name], sizes[name])):
-        if sizes[name] <= budget or ranks[name] == 0 or len(kept) < least:
+        if size + sizes[name] <= budget or ranks[name] == 0 or len(kept) < least:
             kept.add(name)
-            budget -= sizes[name]
-    held = (name for row in rows for name, value in row.items() if not _is_empty(value))
-    return Overview(
-        [{name: row[name] for name in row if name in kept} for row in short],
-        [name for name in dict.fromkeys(held) if name not in kept],
-    )
+            size += sizes[name]
+    return [name for name in columns if name in kept], size
 
 
 def _rank(name: str, values: list[bytes], row_count: int) -> int:
@@ -63,9 +83,8 @@ def _rank(name: str, values: list[bytes], row_count: int) -> int:
     return 3 if len(values) == row_count and len(set(values)) == 1 else 2
 
 
-def _fields(row: JsonObject, depth: int) -> JsonObject:
-    short = ((name, _short(row[name], depth)) for name in islice(row, _MAX_FIELDS))
-    return {name: value for name, value in short if not _is_empty(value)}
+def _fields(row: JsonObject, names: Iterable[str], depth: int) -> JsonObject:
+    return {name: short for name in names if (short := _short(row.get(name), depth)) not in _EMPTY}
 
 
 def _short(value: Any, depth: int) -> Any:
@@ -80,20 +99,21 @@ def _short(value: Any, depth: int) -> Any:
     if isinstance(value, list):
         items = [_short(item, depth + 1) for item in value[:_LIST_ITEMS]]
         more = [f"… {len(value) - _LIST_ITEMS:,} more"] if len(value) > _LIST_ITEMS else []
-        return None if all(map(_is_empty, items)) else items + more
-    by_plain = {
-        _plain(key): key for key in value if isinstance(value[key], str | int) and value[key] != ""
-    }
-    if name := next((by_plain[each] for each in _NAMES if each in by_plain), None):
-        return {name: _short(value[name], depth + 1)}
-    fields = _fields(value, depth + 1)
+        return None if all(item in _EMPTY for item in items) else items + more
+    for name in _name_fields(tuple(islice(value, _MAX_FIELDS))):
+        if isinstance(value[name], str | int) and value[name] != "":
+            return {name: _short(value[name], depth + 1)}
+    fields = _fields(value, islice(value, _MAX_FIELDS), depth + 1)
     best = sorted(fields, key=lambda key: _plain(key) not in _IDENTIFYING)[:_LEAST_FIELDS]
     return {key: fields[key] for key in best}
 
 
+@lru_cache(maxsize=256)
+def _name_fields(keys: tuple[str, ...]) -> list[str]:
+    """The keys that could name an object, best first."""
+    named = (key for key in keys if _plain(key) in _NAMES)
+    return sorted(named, key=lambda key: _NAMES.index(_plain(key)))
+
+
 def _plain(name: str) -> str:
     return name.lower().replace("_", "")
-
-
-def _is_empty(value: Any) -> bool:
-    return value is None or (isinstance(value, str | list | dict) and not value)

@@ -75,14 +75,10 @@ def _overview(data: Any, budget: int, handle: str, window: Window) -> tuple[Any,
     if path is None or len(sample) < 2 or not all(isinstance(row, dict) for row in sample):
         return None
     budget -= size_of(json.replace_at(data, path, []), budget) + min(budget // 4, 500)
-    complete = truncate(rows, budget)[0]
-    # It takes half the room where it can, since it only shows the way to what is wanted.
-    overview = overview_of(sample, budget // 2)
-    shown, omissions = truncate(overview.rows, budget)
-    is_gain = len(shown) == len(rows) > len(complete) or len(shown) >= 2 * len(complete)
-    if not is_gain or any(each.path for each in omissions):
+    overview = overview_of(sample, budget)
+    shown = overview.rows
+    if len(shown) <= len(truncate(rows, budget)[0]):
         return None
-    shown = shown if len(shown) == len(rows) else shown[: (len(shown) + 1) // 2]
     said = f"{len(shown):,} of {len(rows):,} items, in short form and without empty fields"
     said += f". Left out: {clip(', '.join(overview.left_out), 300)}" if overview.left_out else ""
     select = " | ".join(filter(None, (window.select, as_select(path))))

@@ -11,6 +11,8 @@ from apibelt.core.json import JsonPath
 _MAX_DEPTH = 30
 # Below this, a share of the budget shows too little of a value to be of use.
 _LEAST_SHARE = 40
+# Where there are more parts than this, no single one is likely to be huge.
+_FEW_PARTS = 20
 
 
 @dataclass(slots=True)
@@ -102,9 +104,9 @@ def size_of(value: Any, enough: int, depth: int = 0) -> int:
         return len(value)
     # The outer levels are added up one by one, so that a huge value is never written out.
     if depth < 2 and value and isinstance(value, list | dict):
-        size = 1
+        size, inner = 1, 2 if len(value) > _FEW_PARTS else depth + 1
         for part in value if isinstance(value, list) else chain.from_iterable(value.items()):
-            if (size := size + size_of(part, enough - size, depth + 1) + 1) > enough:
+            if (size := size + size_of(part, enough - size, inner) + 1) > enough:
                 break
         return size
     encoded = json.encode(value)
