@@ -117,7 +117,7 @@ len(old)"""
 
 def count_run_states(model, facts):
     model.search("list flow runs")
-    select = "count_by([].state.type)"
+    select = "count_by([].state_type)"
     (answer,) = model.turn(model.call("read_flow_runs", {}, pages="all", select=select))
     assert json.loads(answer) == facts["states"]
 
@@ -179,7 +179,7 @@ async def fastmcp_characters(url):
     code = """counts = {}
 for start in (0, 200, 400):
     for run in (await call_tool("read_flow_runs", {"offset": start}))["result"]:
-        counts[run["state"]["type"]] = counts.get(run["state"]["type"], 0) + 1
+        counts[run["state_type"]] = counts.get(run["state_type"], 0) + 1
 return counts"""
     scripted = await listed() + await called("search", {"query": "list flow runs", "limit": 6})
     scripted += await called("get_schema", {"tools": ["read_flow_runs"]})
