@@ -445,3 +445,113 @@ def test_parsing_gives_what_valid_json_says_and_refuses_every_beginning_of_it():
             assert parse_arguments(text)[0] == arguments
             with pytest.raises(Refusal):
                 parse_arguments(text[: chance.randrange(1, len(text))])
+
+
+# Further ways to lose or change a value on its way
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"type": "object", "additionalProperties": STRING},
+        {"oneOf": [fields(a=STRING, b=STRING), fields(c=STRING)]},
+    ],
+)
+def test_a_merge_patch_of_a_map_or_a_union_sends_null(body, tool, server):
+    api = tool("PATCH /", body=body, media=MERGE_PATCH)
+    assert api.call("a", {"body": {"a": None, "b": "x"}}).content == "{}"
+    assert server.last.json == {"a": None, "b": "x"} and not is_strict(api)
+
+
+@pytest.mark.parametrize("value", [None, "5", 5, [1], {"a": 1}])
+def test_a_json_patch_sets_any_value(value, send):
+    body = {"type": "array", "items": fields(op=STRING, value={"type": "object"})}
+    steps = [{"op": "replace", "value": value}]
+    seen = send({"body": steps}, "PATCH /", body=body, media="application/json-patch+json")
+    assert seen.json == steps
+
+
+MAYBE = {"type": ["string", "null"]}
+
+
+@pytest.mark.parametrize(
+    ("given", "named", "inputs", "node"),
+    [
+        ({"q": None}, "q", [parameter("q", schema=MAYBE, required=True)], {}),
+        ({"q": {"a": None}}, "q.a", [parameter("q", schema={"type": "object"})], {}),
+        ({"a": None, "b": 1}, "body.a", [], {"body": fields("a", a=MAYBE, b={}), "media": FORM}),
+        (
+            {"a": {"x": None}, "b": 1},
+            "body.a.x",
+            [],
+            {"body": fields(a=fields(x=MAYBE), b={}), "media": "application/xml"},
+        ),
+    ],
+)
+def test_a_null_that_has_no_written_form_is_named(given, named, inputs, node, tool):
+    result = tool("PUT /", *inputs, **node).call("a", given)
+    assert not result.is_error and f"cannot be sent for {named}," in result.content
+
+
+def test_a_patch_sends_no_object_that_only_its_nulls_emptied(send):
+    given = {"body": {"title": "x", "place": {"city": None, "zip": None}}}
+    assert send(given, "PATCH /", body=NOTE).json == {"title": "x"}
+    assert send({"body": {"place": {}}}, "PATCH /", body=NOTE).json == {"place": {}}
+
+
+def test_strict_mode_can_delete_with_no_options_and_is_told_how_to_put_with_none(send):
+    nulls = {"body": dict.fromkeys(NOTE["properties"])}
+    assert send(nulls, "DELETE /", body=NOTE).json == {}
+    assert "set body to null" in send(nulls, "PUT /", body=NOTE)
+    assert send({"body": None}, "PUT /", body=NOTE).body == b""
+
+
+@pytest.mark.parametrize("number", [float("nan"), float("inf"), Decimal("NaN")])
+def test_a_number_that_json_lacks_does_not_become_null(number, send):
+    body = fields(n={"type": ["number", "null"]})
+    assert "not valid JSON" in send({"body": {"n": number}}, "PATCH /", body=body)
+
+
+def test_a_refusal_does_not_quote_a_number_without_its_zeros(send):
+    refusal = send('{"ts": 1512085950.000200}', "GET /", parameter("ts"))
+    assert "with all its digits" in refusal and ".0002" not in refusal
+
+
+def test_an_empty_list_is_no_filter_in_brackets_either(send):
+    where = parameter("filter", schema={}, style="deepObject")
+    assert "ids is an empty list" in send({"filter": {"of": {"ids": []}}}, "GET /", where)
+
+
+@pytest.mark.parametrize(("style", "item"), [("pipeDelimited", "a|b"), ("spaceDelimited", "a b")])
+def test_an_item_is_not_split_by_its_lists_delimiter(style, item, send):
+    tags = parameter("tags", schema=TEXTS, style=style, explode=False)
+    assert "end of an item" in send({"tags": [item, "c"]}, "GET /", tags)
+
+
+def test_a_field_called_body_may_stand_at_the_top_level(send):
+    issue, given = fields(title=STRING, body=STRING), {"title": "a", "body": "It broke."}
+    assert send(given, "POST /", body=issue).json == given
+    assert send({"body": "It broke."}, "POST /", body=issue).json == {"body": "It broke."}
+    assert "must be object" in send({"body": '{"title": "a'}, "POST /", body=issue)
+
+
+def test_no_known_field_is_called_misspelt_and_no_annotation_unknown(tool):
+    api = tool("POST /", body=fields("account", account=STRING, amount=NUMBER))
+    assert "misspelt" not in api.call("a", {"body": {"amount": 1}}).content
+    assert api.call("a", {"body": {"account": "a", "user@odata.bind": "b"}}).content == "{}"
+
+
+def test_a_rule_may_spell_booleans_as_yaml_does_at_any_depth(send):
+    flag = {"type": "boolean"}
+    rows = {"type": "array", "items": fields(id=STRING, dry=flag)}
+    body = fields(rows=rows, how=fields(force=flag), days={"type": "array", "items": flag})
+    fixed = {"body.rows.dry": "no", "body.how": {"force": "off"}}
+    rule = {"fixed": fixed, "allowed": {"body.days": ["no"]}}
+    seen = send({"body": {"rows": [{}], "days": [False]}}, "POST /", body=body, rule=rule)
+    assert seen.json == {"rows": [{"dry": False}], "days": [False], "how": {"force": False}}
+
+
+def test_a_tool_that_stays_strict_clears_nothing(tool, server):
+    api = tool("PUT /", body=fields("note", note=NOTE), description="Pass null to remove a value.")
+    api.call("a", {"body": {"note": {"title": "a", "text": None}}})
+    assert is_strict(api) and server.last.json == {"note": {"title": "a"}}

@@ -7,8 +7,8 @@ from apibelt.net.media_types import essence, kind_of
 from apibelt.openapi.model import Body, Style
 from apibelt.openapi.parameters import read_field_styles
 from apibelt.openapi.parse import as_bool
-from apibelt.openapi.schemas.navigate import FILE
-from apibelt.openapi.schemas.reader import AlreadyRead, Schemas
+from apibelt.openapi.schemas.navigate import FILE, without_identity
+from apibelt.openapi.schemas.reader import Schemas
 
 _FILE_FOR_BASE64: JsonObject = {
     "type": "object",
@@ -50,7 +50,7 @@ def _read_as(
     media = content[written]
     schema = media.get("schema", {"items": media["itemSchema"]} if "itemSchema" in media else {})
     required = bool(as_bool(node.get("required")))
-    target = schemas.references.follow(schema)  # raises if the reference leads nowhere
+    target = schemas.references.follow(schema)  # Raises if the reference leads nowhere.
     if _is_always_empty(as_object(target)) and not required:
         return None
     media_type = _concrete(written, schema, schemas)
@@ -61,7 +61,20 @@ def _read_as(
         body.offered_types = tuple(map(essence, content))
         body.styles = read_field_styles(media)
         _fit_schema(body, schemas)
+    elif "json-patch" in media_type:
+        body.schema = _with_any_value(schema, schemas)
     return body
+
+
+def _with_any_value(node: Any, schemas: Schemas) -> Any:
+    """A JSON Patch sets any value, null too, although generators often call that an object."""
+    patch = schemas.read(node)
+    step = schemas.read(patch.get("items"))
+    value = schemas.read(step.get("properties", {}).get("value"))
+    if value.get("type") != "object" or "properties" in value:
+        return node
+    fields = step["properties"] | {"value": {"description": value.get("description", "")}}
+    return without_identity(patch, items=without_identity(step, properties=fields))
 
 
 def _with_upload(body: Body, upload: Body, schemas: Schemas) -> Body:
@@ -79,8 +92,7 @@ def _with_upload(body: Body, upload: Body, schemas: Schemas) -> Body:
         is_same = _as_file(schemas.read(fields[name]), schemas)
         fields[name] = file if is_same else {"anyOf": [fields[name], file]}
     required = [name for name in plain.get("required", ()) if name in form.get("required", ())]
-    body.schema = AlreadyRead(plain, properties=fields, required=required)
-    body.schema.pop("identity", None)
+    body.schema = without_identity(plain, properties=fields, required=required)
     return body
 
 
@@ -132,7 +144,7 @@ def _rank(media_type: str) -> tuple[int, bool, bool]:
     name = essence(media_type)
     kind = "lines" if name in ("*/*", "application/*") else kind_of(name)
     if name.startswith(("message/", "image/")) and kind == "xml":
-        return len(_PREFERENCE), False, False  # a kind of upload, not a way to write an object
+        return len(_PREFERENCE), False, False  # An SVG is uploaded, not written as XML.
     is_plain = name in ("application/json", "multipart/form-data", "text/plain")
     return _PREFERENCE.index(kind), "json-patch" in name or "*" in name, not is_plain
 
@@ -145,7 +157,7 @@ def _concrete(written: str, schema: Any, schemas: Schemas) -> str:
     if name == "application/form-data":
         return "multipart/form-data"
     if kind_of(name) == "binary" and "json" not in name and schemas.read(schema).get("properties"):
-        return "application/json"  # a generator's default label on what is plainly an object
+        return "application/json"  # Some generators label every body as binary.
     if "*" not in name and "/" in name and written.isascii() and written.isprintable():
         return " ".join(written.split())
     if name.startswith(("text/", "multipart/")):
@@ -168,7 +180,7 @@ def _fit_schema(body: Body, schemas: Schemas) -> None:
     elif body.kind in ("multipart", "form"):
         files: set[str] = set()
         with_files = _mark_files(body.schema, schemas, body, files)
-        if _is_binary(top) and body.kind == "multipart":  # a form needs a field, so the usual one
+        if _is_binary(top) and body.kind == "multipart":  # A part needs a name, and none is given.
             body.schema = {"type": "object", "properties": {"file": FILE}, "required": ["file"]}
             body.files = frozenset({"file"})
         elif _is_binary(top):
@@ -206,7 +218,7 @@ def _mark_files(node: Any, schemas: Schemas, body: Body, files: set[str], depth:
         part_type = body.styles.get(name, Style()).media_type
         is_inline = body.kind == "form" and "contentMediaType" in field and "format" not in field
         if is_inline or "contentEncoding" in field:
-            continue  # the field is text, whatever that text holds
+            continue  # The field is text, whatever that text holds.
         if body.kind == "multipart" and part_type and kind_of(part_type) == "binary":
             shape = {"items": FILE} if field.get("type") == "array" else FILE
         elif choices := field.get("anyOf"):

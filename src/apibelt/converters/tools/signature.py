@@ -22,12 +22,14 @@ from apibelt.openapi.schemas.keywords import (
     says_null_clears,
     types_of,
 )
-from apibelt.openapi.schemas.navigate import Shape
+from apibelt.openapi.schemas.navigate import Shape, without_identity
 from apibelt.openapi.schemas.reader import AlreadyRead
 
 TYPE_FIELDS = ("$type", "@type", "__type", "@odata.type")
 """The fields in which serializers name an object's type."""
 
+# A schema may contain itself, so a change follows only so many unions and lists in a row.
+_MAX_NESTING = 3
 _IDEMPOTENCY_KEY = re.compile(r"idempoten|^paypal-request-id$", re.IGNORECASE)
 _MERGE_PATCH = re.compile(r"merge[ -]?patch|patch semantics|rfc ?73[89]6", re.IGNORECASE)
 _MADE_FOR_PATCHES = re.compile(r"patch|update|(?<![a-z])edit|modif", re.IGNORECASE)
@@ -36,6 +38,8 @@ _TARGET_WORDS = frozenset(
     {"id", "ids", "uuid", "guid", "sid", "arn", "sku", "key", "name", "slug", "number", "email"}
     | {"path", "file", "filename", "url", "uri", "user", "username", "account", "to", "target"}
     | {"recipient", "tenant", "project", "namespace", "bucket", "repo", "repository", "channel"}
+    | {"owner", "org", "organization", "customer", "group", "team", "workspace", "domain", "host"}
+    | {"database", "table", "queue", "topic", "cluster", "phone", "address"}
 )
 _PROTOCOL_WORDS = frozenset({"version", "apiversion", "v", "format", "ext", "extension"})
 
@@ -108,14 +112,16 @@ class Signature:
                 return (argument,)
         arguments = Shape([AlreadyRead(properties=self.offered)], self.schemas)
         for path in (tuple(name.split(".")), ("body", name)):
-            if path in self.fixed or _holds(arguments, path):
+            if path in self.fixed or _listed_at(arguments, path):
                 return path
         return None
 
     def clears(self, path: JsonPath) -> bool:
-        """Whether a null clears this field of a nested object, although its schema takes none."""
-        is_nested = len(path) > 2 and path[0] == "body" and all(type(step) is str for step in path)
-        return self.null_clears and is_nested and path not in self.allowed
+        """Whether a null clears this field of the body, even if its schema takes no null."""
+        if not self.null_clears or len(path) < 2 or path in self.allowed:
+            return False
+        is_required = len(path) == 2 and path[1] in self.shape.field("body").required
+        return is_body_field(path) and not is_required
 
     def may_fill(self, name: str) -> bool:
         """Whether a default may stand in for a value. It may not pick what a write acts on."""
@@ -171,29 +177,29 @@ class Signature:
         self.is_partial = is_patch and (is_merge or is_shared(schema))
         if self.is_partial and "required" in schema:
             kept = {*TYPE_FIELDS, "tagged_by" in schema and schema["tagged_by"].field}
-            schema = _without_identity(schema)
+            schema = without_identity(schema)
             schema["required"] = [name for name in schema["required"] if name in kept]
         said = f"{said}\n{schema.get('description', '')}"
         if body.kind != "json" or not (is_merge or says_null_clears(said)):
             return schema
         on_null = " ".join(filter(says_null_clears, re.split(r"[.;]\s|\n", said)))
-        return self._with_nulls(schema, set() if is_merge else set(re.findall(r"\w+", on_null)))
+        shape = Shape([schema], self.schemas)
+        optional = shape.fields.keys() - shape.required
+        # Where the document mentions some of the fields, it speaks only of those.
+        mentioned = set() if is_merge else optional.intersection(re.findall(r"\w+", on_null))
+        # If every field is required, the tool stays strict, and a null further in means absent.
+        self.null_clears = not mentioned and bool(optional or not shape.fields)
+        return self._with_nulls(schema, mentioned or optional)
 
-    def _with_nulls(self, schema: JsonObject, mentioned: set[str]) -> JsonObject:
-        """Shows that optional fields take null, which also keeps the tool out of strict mode.
-
-        Where the document mentions some of them, it speaks only of those.
-        """
-        optional = schema.get("properties", {}).keys() - schema.get("required", ())
-        if not optional:
-            return schema
-        self.null_clears = optional.isdisjoint(mentioned)
-        nullable = optional & mentioned or optional
-        schema = _without_identity(schema)
-        schema["properties"] = {
-            name: AlreadyRead(self.schemas.read(node), nullable=True) if name in nullable else node
-            for name, node in schema["properties"].items()
-        }
+    def _with_nulls(self, node: Any, names: Collection[str], depth: int = 0) -> JsonObject:
+        """Shows that these optional fields take null, which keeps the tool out of strict mode."""
+        schema = without_identity(self.schemas.read(node))
+        if "anyOf" in schema and depth < _MAX_NESTING:
+            schema["anyOf"] = [self._with_nulls(each, names, depth + 1) for each in schema["anyOf"]]
+        if "properties" in schema:
+            fields = schema["properties"] = dict(schema["properties"])
+            for name in fields.keys() & names:
+                fields[name] = AlreadyRead(self.schemas.read(fields[name]), nullable=True)
         return schema
 
     def _described(self, node: Any, description: str) -> JsonObject:
@@ -207,14 +213,14 @@ class Signature:
         arguments = Shape([AlreadyRead(properties=self.offered)], self.schemas)
         for name, written in rule.allowed.items():
             if (path := self.path_to(name)) and path[0] in self.offered:
-                values = self.allowed[path] = [_typed(each, arguments.at(path)) for each in written]
+                values = self.allowed[path] = _typed(written, _listed_at(arguments, path))
                 self._change(path, lambda field, values=values: self._limit(field, values))
                 if path[0] in self.defaults and self.defaults[path[0]] not in values:
                     del self.defaults[path[0]]
                     self.required.append(path[0])
         for path, value in [(self.path_to(name), value) for name, value in rule.fixed.items()]:
             if path:
-                self.fixed[path] = _typed(value, arguments.at(path))
+                self.fixed[path] = _typed(value, _listed_at(arguments, path))
                 self._change(path, lambda _: None)
 
     def _limit(self, node: Any, values: list[Any]) -> JsonObject:
@@ -236,12 +242,12 @@ class Signature:
         self, node: Any, path: tuple[str, ...], change: Callable[..., Any], depth: int = 0
     ) -> JsonObject:
         """A copy of a schema in which `change` has replaced the field at `path`, or removed it."""
-        schema = _without_identity(self.schemas.read(node))
-        if "anyOf" in schema and depth < 3:
+        schema = without_identity(self.schemas.read(node))
+        if "anyOf" in schema and depth < _MAX_NESTING:
             schema["anyOf"] = [
                 self._changed(part, path, change, depth + 1) for part in schema["anyOf"]
             ]
-        if "items" in schema and depth < 3:
+        if "items" in schema and depth < _MAX_NESTING:
             schema["items"] = self._changed(schema["items"], path, change, depth + 1)
         if path[0] in schema.get("properties", ()):
             fields = schema["properties"] = dict(schema["properties"])
@@ -255,26 +261,34 @@ class Signature:
         return schema
 
 
+def is_body_field(path: JsonPath) -> bool:
+    """Whether a place lies in the body and in no list. A patch changes such places one by one."""
+    return path[:1] == ("body",) and all(type(step) is str for step in path)
+
+
 def is_shared(schema: JsonObject) -> bool:
     """Whether a schema is a named one that requests other than patches are likely to use too."""
     return "identity" in schema and not _MADE_FOR_PATCHES.search(schema["identity"].name)
 
 
-def _without_identity(schema: JsonObject) -> JsonObject:
-    """A copy to change, which will no longer be taken for the original."""
-    return AlreadyRead({key: value for key, value in schema.items() if key != "identity"})
-
-
-def _holds(shape: Shape, path: tuple[str, ...]) -> bool:
-    """Whether the schema lists this field. A rule's path names no list on the way."""
+def _listed_at(shape: Shape, path: tuple[str, ...]) -> Shape | None:
+    """The field at a rule's path, if the schema lists it. The path names no list on its way."""
     if not path:
-        return True
+        return shape
     holders = (each for each in (shape, shape.items, shape.items.items) if path[0] in each.fields)
-    return any(_holds(each.field(path[0]), path[1:]) for each in holders)
+    return next(filter(None, (_listed_at(each.field(path[0]), path[1:]) for each in holders)), None)
 
 
-def _typed(value: Any, shape: Shape) -> Any:
+def _typed(value: Any, shape: Shape | None) -> Any:
     """A rule's value for an argument. YAML leaves `no` as text, which a server reads as true."""
+    if shape is None:
+        return value
+    if isinstance(value, list):
+        return [_typed(each, shape) for each in value]
+    if "array" in shape.types and not has_type(value, shape.types):
+        shape = shape.items
+    if isinstance(value, dict):
+        return {name: _typed(each, shape.field(name)) for name, each in value.items()}
     is_flag = "boolean" in shape.types and not has_type(value, shape.types)
     return as_bool(value) if is_flag and as_bool(value) is not None else value
 

@@ -33,8 +33,11 @@ def json_text(given: object) -> bytes:
         if isinstance(given, str):
             text = (given.strip() or "{}").encode()
         else:
-            text = json.encode(dict(given) if isinstance(given, Mapping) else given)
-    except (*json.NOT_JSON, TypeError) as error:
+            given = dict(given) if isinstance(given, Mapping) else given
+            text = json.encode(given)
+            if b"null" in text:  # msgspec writes NaN and infinity as null, which may clear a field.
+                _refuse_nan(given)
+    except (*json.NOT_JSON, TypeError, ValueError) as error:
         raise _not_json(error) from None
     if len(text) > MAX_ARGUMENT_BYTES:
         raise Refusal(f"The arguments pass the limit of {MAX_ARGUMENT_BYTES // 10**6} MB.")
@@ -97,6 +100,7 @@ def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
         )
 
 
+_refuse_nan = std_json.JSONEncoder(allow_nan=False, skipkeys=True, default=lambda _: None).encode
 _decode = msgspec.json.Decoder(float_hook=_number_as_written).decode
 # msgspec keeps the last of two equal keys in silence, and only this parser shows both.
 _key_checker = std_json.JSONDecoder(object_pairs_hook=_refuse_repeats, parse_int=len)

@@ -1,10 +1,11 @@
 """Words what is wrong with arguments, so that a model can put it right in one more call."""
 
 from collections.abc import Iterator
-from itertools import islice
+from decimal import Decimal
+from itertools import chain, islice
 from typing import Any
 
-from apibelt.converters.tools.signature import Signature, is_shared
+from apibelt.converters.tools.signature import Signature, is_body_field, is_shared
 from apibelt.core import json
 from apibelt.core.errors import Refusal, did_you_mean
 from apibelt.core.json import JsonPath, dotted
@@ -43,8 +44,8 @@ class Explainer:
             yield from self._explain_choice(error)
         elif kind == "required":
             name = error.kind.property
-            given = [key for key in value if path or key not in self._signature.offered]
-            near = did_you_mean(name, given).replace("Did you mean", "Is it misspelt as")
+            given = value.keys() - self._signature.shape.at(path).fields.keys()
+            near = did_you_mean(name, sorted(given)).replace("Did you mean", "Is it misspelt as")
             yield (*path, name), f"is required.{near}{self._needs(path, name)}"
         elif kind == "additionalProperties":
             for name in error.kind.unexpected:
@@ -74,16 +75,9 @@ class Explainer:
             return
         close.sort(key=_distance)
         if tag := next(filter(_is_wrong_tag, close[0]), None):  # The tag names no alternative.
-            alike = (
-                each
-                for branch in close
-                for each in branch
-                if each.instance_path == tag.instance_path
-            )
-            options = [
-                option for each in filter(_is_wrong_tag, alike) for option in each.kind.options
-            ]
-            yield tuple(tag.instance_path), wrong_value(options, tag.instance)
+            tags = filter(_is_wrong_tag, chain.from_iterable(close))
+            enums = (each.kind.options for each in tags if each.instance_path == tag.instance_path)
+            yield tuple(tag.instance_path), wrong_value(list(chain(*enums)), tag.instance)
             return
         ties = [branch for branch in close[1:4] if _distance(branch) == _distance(close[0])]
         for each in close[0]:
@@ -103,10 +97,8 @@ class Explainer:
             return any(all(map(self._is_excused, branch)) for branch in error.kind.context)
         if error.kind.name != "required" or signature.method != "PATCH":
             return False
-        is_outside_lists = path[:1] == ("body",) and all(type(step) is str for step in path)
-        return is_outside_lists and (
-            signature.is_partial or is_shared(signature.shape.at(path).schema)
-        )
+        is_partial = signature.is_partial or is_shared(signature.shape.at(path).schema)
+        return is_partial and is_body_field(path)
 
     def writable(self, path: JsonPath) -> list[str]:
         """The fields that a model may give in the object at `path`."""
@@ -132,11 +124,15 @@ def _types_wanted(errors: list[Any], path: JsonPath) -> list[str]:
 
 
 def _wrong_type(wanted: list[str], value: object) -> str:
+    if "string" in wanted and isinstance(value, float | Decimal):
+        # The number may have lost its last zeros by now, and a model would copy it that way.
+        return "must be string, not a number. Put it in quotes, with all its digits."
     return f"must be {' or '.join(dict.fromkeys(wanted))}, not {_quoted(value)}."
 
 
 def wrong_value(options: list[Any], value: Any) -> str:
-    near = did_you_mean(value[:80], filter(_is_text, options)) if _is_text(value) else ""
+    texts = [each for each in options if isinstance(each, str)]
+    near = did_you_mean(value[:80], texts) if isinstance(value, str) else ""
     return f"must be one of {clip(json.dumps(options), 600)}, not {_quoted(value)}.{near}"
 
 
@@ -154,7 +150,3 @@ def _quoted(value: object) -> str:
     """A value is never quoted in part, since the start of a secret would not be masked."""
     text = json.dumps(value)
     return text if len(text) <= 200 else f"a value of {len(text):,} characters"
-
-
-def _is_text(value: object) -> bool:
-    return isinstance(value, str)

@@ -5,11 +5,12 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from apibelt.converters.tools.signature import TYPE_FIELDS, Signature
+from apibelt.converters.tools.signature import TYPE_FIELDS, Signature, is_body_field
 from apibelt.core import json
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject, JsonPath
 from apibelt.executor.arguments.parse import MAX_ARGUMENT_NESTING, TOO_DEEP, read_json
+from apibelt.net.media_types import kind_of
 from apibelt.openapi.parse import as_bool
 from apibelt.openapi.schemas.keywords import convert, has_type
 from apibelt.openapi.schemas.navigate import FILE, Shape
@@ -35,28 +36,33 @@ class Repair:
             shape = signature.shape.field(name)
             if value is not None or name in signature.required or name in signature.nullable:
                 repaired[name] = self._value(value, shape, (name,))
-            elif name in signature.parameters and not (
-                signature.method == "CALL" and shape.takes_null  # Its default is None.
-            ):
+            is_null = value is None and name in signature.parameters
+            # A function that takes null gets it, either as an argument or as its own default.
+            if is_null and not (signature.method == "CALL" and shape.takes_null):
                 self.left_out[name,] = None
         return repaired
 
     def _with_fields_in_body(self, arguments: JsonObject) -> JsonObject:
-        """Models often give a body's fields at the top level."""
-        offered = self._signature.offered
-        if not self._signature.body or arguments.keys() <= offered.keys():
+        """Models often give a body's fields at the top level, and one may be called `body` too."""
+        offered, given = self._signature.offered, arguments.get("body")
+        is_usual = arguments.keys() <= offered.keys() and not isinstance(given, str)
+        if is_usual or not self._signature.body:
             return arguments
-        shape, body = self._signature.shape.field("body"), arguments.get("body")
-        body = {} if body is None else _convert(body, ["object"])
+        shape = self._signature.shape.field("body")
+        body = {} if given is None else _convert(given, ["object"])
         if not isinstance(body, dict):
-            return arguments
+            is_broken_json = str(given).lstrip().startswith("{")
+            if "body" not in shape.fields or has_type(given, shape.types) or is_broken_json:
+                return arguments
+            body = {"body": given}
+            arguments = arguments | {"body": body}
         strays = (arguments.keys() & shape.fields.keys()) - offered.keys() - body.keys()
         moved = {name: value for name, value in arguments.items() if name in strays}
         rest = {name: value for name, value in arguments.items() if name not in strays}
         return rest | {"body": body | moved} if moved else arguments
 
     def _value(self, value: Any, shape: Shape, path: JsonPath) -> Any:
-        if shape.takes_file and (file := _as_file(value)):
+        if shape.takes_file and (file := _as_file(value, shape)):
             return file
         if not has_type(value, shape.types):
             converted = _convert(value, shape.types)
@@ -80,12 +86,16 @@ class Repair:
         shape, repaired = union.fitting(value), {}
         for name, given in value.items():
             field, where = shape.field(name), (*path, name)
-            if given is None and self._is_absent(shape, name, where):
+            if given is None and not self._sends_null(shape, name, where):
                 self.left_out[where] = None
-                continue
-            if "readOnly" in field.schema or (union.lists_all_fields and name not in union.fields):
+                if name not in shape.required:  # A required one stays, to be judged by its schema.
+                    continue
+            if "readOnly" in field.schema or (name not in union.fields and _is_stray(name, union)):
                 self.unknown[where] = None
-            repaired[name] = self._value(given, field, where)
+            repaired[name] = kept = self._value(given, field, where)
+            # A server may take an object that only its nulls have emptied for an order to erase.
+            if given and kept == {} and name not in shape.required and self._is_patched(where):
+                del repaired[name]
         for name in shape.required:
             if name not in value and (default := self._default(shape, name, path)) is not None:
                 repaired[name] = self.filled[*path, name] = json.copy(default)
@@ -93,14 +103,23 @@ class Repair:
         first = [name for name in ("$id", *shape.tags, *TYPE_FIELDS) if name in repaired]
         return dict.fromkeys(first) | repaired if first else repaired
 
-    def _is_absent(self, shape: Shape, name: str, path: JsonPath) -> bool:
-        """Whether a null stands for a field that was left out, as it does in strict mode."""
-        body = self._signature.body
-        if name in shape.required or self._signature.clears(path):
-            return False
-        if body and body.kind in ("form", "multipart", "xml") and path[:-1] == ("body",):
+    def _sends_null(self, holder: Shape, name: str, path: JsonPath) -> bool:
+        """Any other null stands for a field that is left out, as it does in strict mode."""
+        if self._signature.clears(path):
             return True
-        return name in shape.fields and not shape.field(name).takes_null
+        is_optional = name in holder.fields and name not in holder.required
+        return (not is_optional or holder.field(name).takes_null) and self._can_write_null(path)
+
+    def _can_write_null(self, path: JsonPath) -> bool:
+        """JSON has a null, and an object inside a form is written as JSON or with empty values."""
+        signature = self._signature
+        if parameter := signature.parameters.get(str(path[0])):
+            return signature.method == "CALL" or kind_of(parameter.style.media_type or "") == "json"
+        kind = signature.body.kind if signature.body else "json"
+        return len(path) > 2 if kind in ("form", "multipart") else kind != "xml"
+
+    def _is_patched(self, path: JsonPath) -> bool:
+        return self._signature.method == "PATCH" and is_body_field(path)
 
     def _default(self, shape: Shape, name: str, path: JsonPath) -> Any:
         """The value to fill in for a required field, if all its alternatives agree on one."""
@@ -109,10 +128,10 @@ class Repair:
             return None
         if name in TYPE_FIELDS or name in shape.tags:
             return first
-        # In a patch, a default would overwrite what is there.
-        is_patched = self._signature.method == "PATCH" and all(type(step) is str for step in path)
+        if self._is_patched(path):  # A default would overwrite what is there.
+            return None
         is_writable = self._trusts_schema and "readOnly" not in shape.field(name).schema
-        return first if is_writable and not is_patched and self._signature.may_fill(name) else None
+        return first if is_writable and self._signature.may_fill(name) else None
 
     def _is_sent_as_text(self, path: JsonPath) -> bool:
         """In a URL or form, a server may tell 1.50 from 1.5, as Slack does with its timestamps."""
@@ -141,9 +160,16 @@ def _convert(value: Any, types: list[str]) -> Any:
     return converted if converted is not None and has_type(converted, types) else value
 
 
-def _as_file(value: Any) -> JsonObject | None:
+def _is_stray(name: str, holder: Shape) -> bool:
+    """Whether an unlisted field is a mistake. No document lists OData's annotations."""
+    return holder.lists_all_fields and "@odata." not in name and name not in TYPE_FIELDS
+
+
+def _as_file(value: Any, shape: Shape) -> JsonObject | None:
     """A file object, also where it was copied from a result along with its size and digest."""
-    value = _convert(value, ["object"]) if isinstance(value, str) and value[:1] == "{" else value
+    may_be_content = has_type("", shape.types) and not shape.base64_alphabet
+    if isinstance(value, str) and value[:1] == "{" and not may_be_content:
+        value = _convert(value, ["object"])
     if isinstance(value, dict) and value.keys() == {"file"}:
         value = value["file"]
     if not isinstance(value, dict) or not value.keys() <= _SHOWN_OF_A_FILE:

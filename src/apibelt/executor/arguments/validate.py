@@ -142,11 +142,12 @@ class Validator:
         if not nulls or signature.risk == "read" or not _is_empty(arguments.get("body")):
             return
         # In strict mode, a null for every field is how a model writes an empty body.
-        named = {path[1] for path in nulls}
-        if signature.method != "POST" or set(self._explainer.writable(("body",))) - named:
+        is_all = {path[1] for path in nulls}.issuperset(self._explainer.writable(("body",)))
+        if not is_all or signature.method in ("PUT", "PATCH"):
+            advice = "" if "body" in signature.required else " To send none, set body to null."
             raise Refusal(
-                f"Nothing was sent: null cannot be sent for {_listed(nulls)}, "
-                "and the body has nothing else. To clear a field, try an empty value."
+                f"Nothing was sent: null cannot be sent for {_listed(nulls)}, and the body has "
+                f"nothing else. To clear a field, try an empty value.{advice}"
             )
 
     def _notes(self, repair: Repair) -> dict[str, str]:

@@ -117,7 +117,7 @@ def _parts(name: str, value: Any, body: Body, shape: Shape) -> Iterator[Part]:
     if kind_of(declared or "") == "json" and not is_file:
         items = [value]
     elif not items and not is_file:
-        raise styles.empty_list(name)
+        styles.refuse_empty_lists(name, items)
     for item in items:
         if isinstance(item, File):
             filename = item.filename or name
@@ -144,6 +144,5 @@ def _checked_type(content_type: str) -> str:
 
 def _quoted(text: str) -> str:
     """As browsers write names in a multipart form."""
-    return re.sub(r'["\x00-\x1f]', lambda found: f"%{ord(found[0]):02X}", text).replace(
-        "\\", "\\\\"
-    )
+    escaped = re.sub(r'["\x00-\x1f]', lambda found: f"%{ord(found[0]):02X}", text)
+    return escaped.replace("\\", "\\\\")

@@ -75,6 +75,10 @@ class Encoder:
             elif location == "querystring":
                 query += self._whole_query(parameter, value)
             else:
+                if (
+                    parameter.style.name == "deepObject"
+                ):  # Only in a form does `a[b]=` clear a list.
+                    styles.refuse_empty_lists(name, value)
                 write = styles.query_pairs if location == "query" else styles.cookie_pairs
                 pairs = write(parameter.name, value, parameter.style)
                 if isinstance(value, dict):

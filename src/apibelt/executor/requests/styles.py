@@ -38,17 +38,15 @@ def path_value(name: str, value: Any, style: Style) -> str:
         return quote(text, safe="/:@!$&'()*+,;=") if style.allow_reserved else escape(text)
 
     value = _as_document(value, style)
-    parts = (
-        value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
-    )
-    if parts is None or all(each is None for each in parts):
-        value = escape_piece(scalar_text(value) if parts is None else "")
-        return {"label": ".", "matrix": f";{escape(name)}="}.get(style.name, "") + str(value)
+    parts = list(value.values()) if isinstance(value, dict) else value
+    if not isinstance(parts, list) or all(each is None for each in parts):
+        text = escape_piece("" if isinstance(parts, list) else scalar_text(value))
+        return {"label": ".", "matrix": f";{escape(name)}="}.get(style.name, "") + text
     if style.name == "matrix":
         return "".join(f";{key}={text}" for key, text in _pairs(name, value, style, escape_piece))
     if style.name == "label":
         return "." + _joined(value, style, escape_piece, "." if style.explode else ",")
-    return _joined(value, style, escape_piece, _escaped_delimiter(style))
+    return _joined(value, style, escape_piece, _delimiter(style, escape))
 
 
 def query_pairs(name: str, value: Any, style: Style) -> list[tuple[str, str]]:
@@ -63,34 +61,35 @@ def form_fields(name: str, value: Any, style: Style) -> list[tuple[str, str]]:
 
 
 def header_value(name: str, value: Any, style: Style) -> str:
-    delimiter = _DELIMITERS.get(style.name, ",")
-    return checked_header(
-        name, _joined(_as_document(value, style, ascii=True), style, str, delimiter)
-    )
+    value = _as_document(value, style, ascii=True)
+    return checked_header(name, _joined(value, style, str, _delimiter(style, str)))
 
 
 def cookie_pairs(name: str, value: Any, style: Style) -> list[tuple[str, str]]:
+    value = _as_document(value, style)
     if style.name != "cookie":
         # Many servers never decode cookies, so what a cookie may hold is left alone.
-        return _pairs(
-            name, _as_document(value, style), style, lambda text: quote(text, safe="=/:@")
-        )
-    pairs = _pairs(name, _as_document(value, style), style, str, str)
+        return _pairs(name, value, style, lambda text: quote(text, safe="=/:@"))
+    pairs = _pairs(name, value, style, str, str)
     if any(";" in checked_header(name, key + text) or "=" in key for key, text in pairs):
         raise Refusal(f"Nothing was sent: the cookie {name} cannot hold a semicolon.")
     return pairs
 
 
-def empty_list(name: str) -> Refusal:
+def refuse_empty_lists(name: str, value: Any) -> None:
     """Sending nothing in its place would turn a filter that matches nothing into no filter."""
-    return Refusal(
-        f"Nothing was sent: {name} is an empty list, which a query or form cannot carry. "
-        f"Give it an item, or leave {name} out if you mean to set no {name} at all."
-    )
+    if isinstance(value, dict):
+        for key, field in value.items():
+            refuse_empty_lists(key, field)
+    elif isinstance(value, list) and all(item is None for item in value):
+        raise Refusal(
+            f"Nothing was sent: {name} is an empty list, which a query or form cannot carry. "
+            f"Give it an item, or leave {name} out if you mean to set no {name} at all."
+        )
 
 
-def _escaped_delimiter(style: Style) -> str:
-    return escape(_DELIMITERS[style.name]) if style.name in _DELIMITERS else ","
+def _delimiter(style: Style, escape_text: Escape) -> str:
+    return escape_text(_DELIMITERS[style.name]) if style.name in _DELIMITERS else ","
 
 
 def _pairs(
@@ -98,23 +97,18 @@ def _pairs(
 ) -> list[tuple[str, str]]:
     if not isinstance(value, list | dict):
         return [(escape_name(name), escape_value(scalar_text(value)))]
-    named = value.items() if isinstance(value, dict) else [(name, value)]
-    for key, items in named if style.name != "deepObject" else ():
-        if isinstance(items, list) and all(item is None for item in items):
-            raise empty_list(key)
     if style.name == "deepObject":
         found = list(_bracketed(name, value))
     elif not style.explode:
-        delimiter = (
-            _escaped_delimiter(style) if escape_name is escape else _DELIMITERS.get(style.name, ",")
-        )
-        return (
-            [(escape_name(name), _joined(value, style, escape_value, delimiter))] if value else []
-        )
+        refuse_empty_lists(name, value)
+        delimiter = _delimiter(style, escape_name)
+        joined = _joined(value, style, escape_value, delimiter)
+        return [(escape_name(name), joined)] if value else []
     else:
+        refuse_empty_lists(name, value)
         found = [
             (key, item)
-            for key, part in named
+            for key, part in (value.items() if isinstance(value, dict) else [(name, value)])
             for item in (part if isinstance(part, list) else [part])
             if item is not None
         ]
@@ -138,16 +132,19 @@ def _joined(value: Any, style: Style, escape_value: Escape, delimiter: str) -> s
             for key, part in value.items()
             if part is not None
         )
-    items = value if isinstance(value, list) else [value]
-    inner = _DELIMITERS.get(style.inner, ",")
-    inner = inner if inner == "," else escape_value(inner)
-    return delimiter.join(
-        _joined(item, Style(explode=False), escape_value, inner)
-        if isinstance(item, list)
-        else escape_value(scalar_text(item))
-        for item in items
-        if item is not None
-    )
+    if not isinstance(value, list):
+        return escape_value(scalar_text(value))
+    inner = Style(style.inner, explode=False)
+    within = _delimiter(inner, escape_value)
+    # An object in a list has no style of its own, so it goes as JSON.
+    items = (json.dumps(each) if isinstance(each, dict) else each for each in value)
+    texts = [_joined(each, inner, escape_value, within) for each in items if each is not None]
+    if style.name in _DELIMITERS and len(texts) > 1 and any(delimiter in text for text in texts):
+        raise Refusal(
+            f"Nothing was sent: an item of this list cannot hold {_DELIMITERS[style.name]!r}, "
+            "which the API reads as the end of an item."
+        )
+    return delimiter.join(texts)
 
 
 def _as_document(value: Any, style: Style, *, ascii: bool = False) -> Any:

@@ -60,7 +60,7 @@ class Shape:
 
     @cached_property
     def choices(self) -> list[JsonObject]:
-        found = (choices_of(self._schemas.read(node), self._schemas) for node in self._nodes)
+        found = (_choices_of(self._schemas.read(node), self._schemas) for node in self._nodes)
         return list(map(AlreadyRead, islice(chain.from_iterable(found), MAX_BRANCHES)))
 
     @cached_property
@@ -91,7 +91,7 @@ class Shape:
 
     @cached_property
     def takes_file(self) -> bool:
-        return bool(self.base64_alphabet) or any(map(is_file, self.choices))
+        return bool(self.base64_alphabet) or any(map(_is_file, self.choices))
 
     @cached_property
     def tags(self) -> list[str]:
@@ -130,13 +130,13 @@ class Shape:
         return self._of([None if "prefixItems" in each else each.get("items") for each in lists])
 
     def field(self, name: str) -> "Shape":
+        if child := self._children.get(name):
+            return child
         if name not in self.fields:
             objects = (each for each in self.choices if has_type({}, types_of(each)))
-            found = (member_schemas(each, name, self._schemas) for each in objects)
+            found = (_field_schemas(each, name, self._schemas) for each in objects)
             return self._of(list(chain.from_iterable(found)))
-        if name not in self._children:
-            self._children[name] = self._of(self.fields[name])
-        return self._children[name]
+        return self._children.setdefault(name, self._of(self.fields[name]))
 
     def at(self, path: JsonPath) -> "Shape":
         shape = self
@@ -146,10 +146,9 @@ class Shape:
 
     def fitting(self, value: Any) -> "Shape":
         """Only the alternatives that `value` is most likely meant for."""
-        choices = self.choices
-        if len(choices) == 1:
+        if len(self.choices) == 1:
             return self
-        choices = [each for each in choices if has_type(value, types_of(each))] or choices
+        choices = [each for each in self.choices if has_type(value, types_of(each))] or self.choices
         if isinstance(value, dict):
             for test in (_has_tags, _has_required, _has_only_listed, _has_types):
                 if len(choices) > 1:
@@ -185,7 +184,7 @@ def _has_types(value: JsonObject, shape: Shape) -> bool:
     return all(each is None or has_type(each, shape.field(name).types) for name, each in listed)
 
 
-def choices_of(schema: JsonObject, schemas: Schemas) -> list[JsonObject]:
+def _choices_of(schema: JsonObject, schemas: Schemas) -> list[JsonObject]:
     """The schema's alternatives, each with what its parent says of all of them."""
     choices, pending = [], [schema]
     for choice in pending:
@@ -209,6 +208,13 @@ def _named(node: Any) -> JsonObject:
     return {"identity": SchemaId(reference)} if reference else {}
 
 
+def without_identity(schema: JsonObject, **changes: Any) -> JsonObject:
+    """A copy to change, which will no longer be taken for the original."""
+    copy = AlreadyRead(schema, **changes)
+    copy.pop("identity", None)
+    return copy
+
+
 def implied_type(schema: JsonObject) -> str | None:
     return "array" if "items" in schema else "object" if "properties" in schema else None
 
@@ -218,7 +224,7 @@ def fields_of(schema: JsonObject, schemas: Schemas) -> dict[str, list[Any]]:
     return Shape([AlreadyRead(schema)], schemas).fields
 
 
-def is_file(schema: JsonObject) -> bool:
+def _is_file(schema: JsonObject) -> bool:
     """Whether this is the object in which a model gives a file."""
     return schema.get("properties", {}).get("base64") is FILE["properties"]["base64"]
 
@@ -263,7 +269,7 @@ def _are_apart(sets: set[frozenset[bytes]]) -> bool:
     return len(sets) > 1 and sum(map(len, sets)) == len(frozenset().union(*sets))
 
 
-def member_schemas(schema: JsonObject, name: str, schemas: Schemas) -> list[Any]:
+def _field_schemas(schema: JsonObject, name: str, schemas: Schemas) -> list[Any]:
     """What an object's schema says of its field `name`, as written."""
     if name in schema.get("properties", ()):
         return [schema["properties"][name]]
