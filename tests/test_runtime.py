@@ -99,6 +99,9 @@ def test_listing_tools_imports_nothing_heavy():
     program = f"import apibelt, sys; apibelt.load({NOTES!r}).tools(); print(*sys.modules)"
     imported = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert not imported & {
+        "apibelt.auth.cookies",
+        "apibelt.auth.login_file",
+        "apibelt.auth.tokens",
         "aiohttp",
         "httpx2",
         "openai",

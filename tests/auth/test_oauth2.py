@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 import threading
 from pathlib import Path
@@ -301,3 +302,23 @@ def test_a_mistaken_login_option_is_named(options, message, log_in, logins):
 def test_an_unsafe_issuer_setup_is_refused(options, message):
     with pytest.raises(apibelt.Error, match=message):
         Listener(**{"issuer": "https://login.example.com"} | options)
+
+
+@pytest.mark.parametrize(("error", "status"), [("access_denied", 403), ("invalid_request", 400)])
+def test_a_client_that_lacks_the_documents_scopes_gets_its_own(error, status, load, server):
+    server.answer = lambda seen: Reply({"error": error}, status) if b"scope" in seen.body else TOKEN
+    assert not load(secured(), auth=OAuth2("id", "secret")).call("read").is_error
+
+
+def test_a_wrong_password_is_tried_once(load, server):
+    server.answer = Reply({"error": "invalid_grant"}, 400)
+    assert load(secured(), auth=OAuth2("id", username="ann", password="pw")).call("read").is_error
+    assert len(server.seen) == 1
+
+
+def test_the_suggested_command_stores_the_login_that_is_missing(log_in, load, server):
+    api = load(secured(), auth=OAuth2("id", token_url=f"{server.url}/own", scopes=["a", "b"]))
+    words = shlex.split(api.call("read").content.partition("--client-id id")[2])
+    assert words == ["--token-url", f"{server.url}/own", "--scope", "a b"]
+    assert log_in(*words).exit_code == 0
+    assert not api.call("read").is_error

@@ -16,7 +16,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from aiohttp import web
 
-from apibelt.auth import login_file
+from apibelt.auth import login_file, provider
 from apibelt.auth.connection import Connection
 from apibelt.auth.oauth2 import OAuth2
 from apibelt.auth.tokens import Client, Denied, Token, discover, seconds_in
@@ -55,7 +55,7 @@ async def log_in(
     connection: Connection, operations: Sequence[Operation], auth: OAuth2, terms: Terms
 ) -> Token:
     """Stores the login, or raises `Error` and changes nothing."""
-    key, http = connection.login_key(auth), Http()
+    key, http = provider.login_key(connection, auth), Http()
     if not key.origins:
         raise Error("The document names no usable server. Pass --base-url.")
     login_file.find(key)  # A damaged file is reported before the person does any work.
@@ -97,8 +97,9 @@ class _Attempt:
         """Returns the token, and where to renew it."""
         start = "device_url" if self._terms.device else "authorization_url"
         scheme, flow = await self._flow(start)
-        first, second = await self._endpoint(flow, start), await self._endpoint(flow, "token_url")
-        renewal = await self._endpoint(flow, "refresh_url") if flow.refresh_url else second
+        begin = await self._endpoint(flow, start)
+        finish = await self._endpoint(flow, "token_url")
+        renewal = await self._endpoint(flow, "refresh_url") if flow.refresh_url else finish
         scopes = [*self._terms.scopes] or self._auth.scope.split()
         if not scopes:
             required = (pair for operation in operations for pair in operation.scopes.items())
@@ -106,7 +107,7 @@ class _Attempt:
             scopes += [each for each in ("openid", "offline_access") if each in flow.scopes]
         asked = {"client_id": self._client.id, "scope": " ".join(dict.fromkeys(scopes))}
         run_flow = self._by_device if self._terms.device else self._by_code
-        return await run_flow(first, second, asked | self._extra), renewal
+        return await run_flow(begin, finish, asked | self._extra), renewal
 
     async def _flow(self, start: str) -> tuple[str, Flow]:
         """The name of the document's scheme, and the endpoints with the user's own on top."""
@@ -119,7 +120,9 @@ class _Attempt:
             flow = Flow()
         else:
             needs = "token_url" if start in self._given else start
-            flow = await self._connection.flow(name, kinds, self._http, _deadline(), needs)
+            flow = await provider.best_flow(
+                self._connection, name, kinds, needs, self._http, _deadline()
+            )
         urls: Any = self._given | ({"refresh_url": ""} if "token_url" in self._given else {})
         return name, replace(flow, **urls)
 
@@ -140,7 +143,9 @@ class _Attempt:
             raise Error(f"No usable {name} is known. Pass --issuer, or {option}.")
         if name in self._given or origin_of(url) == origin_of(self._terms.issuer):
             return Request("POST", url)
-        return await self._connection.endpoint(url, option, is_chosen=bool(self._terms.issuer))
+        request = await provider.endpoint(self._connection, url, option)
+        # An issuer that the user has chosen may name private addresses.
+        return replace(request, public_only=False) if self._terms.issuer else request
 
     async def _by_code(self, page: Request, endpoint: Request, asked: dict[str, str]) -> Token:
         verifier, state = secrets.token_urlsafe(48), secrets.token_urlsafe(24)

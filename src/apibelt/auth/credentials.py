@@ -104,6 +104,11 @@ def is_credential_header(name: str, schemes: Mapping[str, Scheme]) -> bool:
     return is_secret_name(name) or name.lower() in declared
 
 
+def secret_headers(headers: Mapping[str, str], schemes: Mapping[str, Scheme]) -> set[str]:
+    """The lower-case names of the headers that hold a credential."""
+    return {name.lower() for name in headers if is_credential_header(name, schemes)}
+
+
 def gather(
     auth: Any, headers: dict[str, str], schemes: Mapping[str, Scheme], identity: object
 ) -> Credentials:
@@ -113,7 +118,7 @@ def gather(
         if not _TRACING_HEADERS.fullmatch(name)
     )
     secrets = Secrets(secrets_of(auth, headers, schemes))
-    is_given = auth is not None or any(is_credential_header(name, schemes) for name in headers)
+    is_given = auth is not None or bool(secret_headers(headers, schemes))
     is_opaque = any(map(signs_requests, values_of(auth)))
     return Credentials(auth, headers, digest(identity, personal), secrets, is_opaque, is_given)
 
@@ -132,11 +137,12 @@ def secrets_of(auth: Any, headers: Mapping[str, str], schemes: Mapping[str, Sche
             user, password = value
             texts += [password if len(password) > 1 else user, basic_token(f"{user}:{password}")]
         elif isinstance(value, OAuth2):
-            texts += value.secrets
+            texts += value.grants.secrets
     return texts + [text.partition(" ")[2] for text in texts]
 
 
 def is_provider(auth: Any) -> bool:
+    """Whether it is, or holds, a function that returns the credential."""
     return any(callable(value) and not signs_requests(value) for value in values_of(auth))
 
 

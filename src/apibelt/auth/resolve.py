@@ -5,13 +5,14 @@ import time
 from collections.abc import AsyncIterator, Container, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from typing import Any
 
 from apibelt.auth import credentials
 from apibelt.auth.connection import Connection
-from apibelt.auth.credentials import Credentials, Identities
-from apibelt.auth.oauth2 import Issued, OAuth2, no_token
+from apibelt.auth.credentials import Credentials, Identities, secret_headers
+from apibelt.auth.oauth2 import Issued, OAuth2
 from apibelt.auth.schemes import Placement, place
 from apibelt.core.errors import Refusal
 from apibelt.core.secrets import SecretPool, Secrets, digest, secrets_in_query
@@ -109,15 +110,13 @@ class Authenticator:
 
     def local_login(self, name: str, own: Own) -> Login:
         """A function belongs to no API, so all of the caller's credentials say who is asking."""
-        if own.is_required and not (own.auth or any(map(_secret_headers, own.headers.values()))):
+        of_auth = [credentials.gather(each, {}, {}, None) for each in own.auth.values()]
+        of_headers = [credentials.gather(None, each, {}, None) for each in own.headers.values()]
+        if own.is_required and not (own.auth or any(each.is_given for each in of_headers)):
             raise _needs_own(name)
-        each_one = [credentials.gather(each, {}, {}, None) for each in own.auth.values()]
-        each_one += [credentials.gather(None, each, {}, None) for each in own.headers.values()]
-        secrets = Secrets()
-        for each in each_one:
-            secrets |= each.secrets
+        secrets = reduce(or_, (each.secrets for each in of_auth + of_headers), Secrets())
         identities = {digest(self._identities.of(each)) for each in own.auth.values()}
-        identities |= {each.identity for each in each_one[len(own.auth) :]}
+        identities |= {each.identity for each in of_headers}
         return Login(credentials.gather(None, {}, {}, sorted(identities)), Placement(), secrets)
 
     async def renewed(self, login: Login, target: Target, own: Own, deadline: float) -> Login:
@@ -140,10 +139,9 @@ class Authenticator:
         target = Target("", connection or Connection(""), origin_of(request.url), {}, None, {})
         rejected: list[str] = []
         while True:
+            fetch_token = partial(self._token, target, deadline, rejected)
             try:
-                placed = await place(
-                    auth, None, {}, partial(self._token, target, deadline, rejected)
-                )
+                placed = await place(auth, None, {}, fetch_token)
             except Refusal:
                 # `apibelt login` reads the document before there is a login.
                 if isinstance(auth, OAuth2) and not auth.grant:
@@ -159,13 +157,13 @@ class Authenticator:
     async def _send(
         self, connection: Connection | None, request: Request, placed: Placement, deadline: float
     ) -> Response:
-        headers = with_headers(placed.headers if connection is None else {}, request.headers)
         if connection:
-            headers = with_headers(with_headers(headers, connection.headers), placed.headers)
-        request, send = (
-            replace(request, headers=headers),
-            partial(self.http.send, deadline=deadline),
-        )
+            headers = with_headers(request.headers, connection.headers)
+            headers = with_headers(headers, placed.headers)
+        else:  # A source's own headers win over the login of the user's HTTP client.
+            headers = with_headers(placed.headers, request.headers)
+        request = replace(request, headers=headers)
+        send = partial(self.http.send, deadline=deadline)
         if placed.signer:
             from apibelt.auth.signers import send_with_auth
 
@@ -173,14 +171,15 @@ class Authenticator:
         return await send(request)
 
     async def credentials(self, target: Target, own: Own) -> Credentials:
+        """Whose credentials a call runs on. No token is fetched for them yet."""
         connection, schemes = target.connection, target.schemes
         auth, own_headers = own.auth.get(connection.name), own.headers.get(connection.name, {})
         headers, client_query = connection.headers, self.http.client_query
         if own.is_required:
-            if auth is None and not _secret_headers(own_headers, schemes):
+            if auth is None and not secret_headers(own_headers, schemes):
                 raise _needs_own(target.name)
-            headers = _without(headers, _secret_headers(headers, schemes))
-        elif auth is not None or _login_headers(target) & _secret_headers(own_headers):
+            headers = _without(headers, secret_headers(headers, schemes))
+        elif auth is not None or _login_headers(target) & secret_headers(own_headers, {}):
             # Otherwise a server might go by the service's login and not by the caller's.
             headers = _without(headers, _login_headers(target))
             is_combined = any(len(each) > 1 for each in target.security or ())
@@ -220,24 +219,9 @@ class Authenticator:
         return login.narrowed(person) if person else login
 
     async def _token(
-        self,
-        target: Target,
-        deadline: float,
-        rejected: Container[str],
-        client: OAuth2,
-        scheme: Scheme,
+        self, target: Target, deadline: float, rejected: Container[str], auth: OAuth2, scheme: str
     ) -> Issued:
-        connection = target.connection
-        if not client.grant:
-            key = connection.login_key(client, target.origin)
-            command = connection.login_command(client)
-            return await client.stored_token(key, command, rejected, self.http)
-        try:
-            endpoint = await connection.token_endpoint(client, scheme, self.http, deadline)
-            needed = " ".join(target.scopes.get(scheme.name, ()))
-            return await client.token(endpoint, needed, rejected, self.http, deadline)
-        except Failure as failure:
-            raise no_token(failure) from None
+        return await auth.grants.issue(target, scheme, rejected, self.http, deadline)
 
 
 @asynccontextmanager
@@ -263,13 +247,6 @@ def _login_headers(target: Target) -> set[str]:
         "authorization",
         *(each.parameter.lower() for each in alone if each.location == "header"),
     }
-
-
-def _secret_headers(
-    headers: Mapping[str, Any], schemes: Mapping[str, Scheme] | None = None
-) -> set[str]:
-    is_secret = credentials.is_credential_header
-    return {name.lower() for name in headers if is_secret(name, schemes or {})}
 
 
 def _without(headers: dict[str, str], names: set[str]) -> dict[str, str]:

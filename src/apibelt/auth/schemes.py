@@ -31,12 +31,13 @@ async def place(
     auth: Any,
     alternatives: list[tuple[Scheme, ...]] | None,
     schemes: Mapping[str, Scheme],
-    fetch_token: Callable[[OAuth2, Scheme], Awaitable[Issued]],
+    fetch_token: Callable[[OAuth2, str], Awaitable[Issued]],
 ) -> Placement:
+    """`alternatives` are the sets of schemes that the operation accepts, if it says."""
     placement = Placement()
     for scheme, value in _choose(auth, alternatives, schemes):
         if isinstance(value, OAuth2):
-            placement.tokens.append(await fetch_token(value, scheme))
+            placement.tokens.append(await fetch_token(value, scheme.name))
             _add(placement, BEARER, placement.tokens[-1].value)
         elif signs_requests(value):
             placement.signer = value

@@ -74,14 +74,19 @@ class Client:
         if response.status == 503:
             response = await http.send(request, deadline)
         if response.status in (400, 401) and not self._logs_in_by_form:
-            # Servers differ on where they want the client's secret.
+            # Providers differ on where they want the client's secret.
             second = await http.send(self._request(endpoint, form, True), deadline)
             if second.status == 200 or (_blames_client(response) and not _blames_client(second)):
                 response, self._logs_in_by_form = second, True
         if not as_text((answer := _fields_of(response)).get(wanted)):
-            sent = [value for name, value in form.items() if is_secret_field(name)]
-            raise Denied(response.status, answer, Secrets([self.secret, *sent]))
+            raise Denied(response.status, answer, Secrets(self.secrets_in(form)))
         return answer
+
+    def secrets_in(self, form: Mapping[str, str]) -> list[str]:
+        """The secrets that a request with this form sends."""
+        endings = ("assertion", "code", "verifier")
+        names = (name for name in form if is_secret_name(name) or name.endswith(endings))
+        return [self.secret, *(form[name] for name in names)]
 
     def _request(self, endpoint: Request, form: Mapping[str, str], by_form: bool) -> Request:
         headers = dict(_FORM)
@@ -96,7 +101,8 @@ class Client:
 
 async def discover(http: Http, metadata: Request, deadline: float) -> Flow:
     """The endpoints that OpenID discovery or RFC 8414 metadata names. Raises `Failure`."""
-    response = await http.send(replace(metadata, headers=_JSON, anonymous=True), deadline)
+    request = replace(metadata, method="GET", headers=_JSON, anonymous=True)
+    response = await http.send(request, deadline)
     said = _fields_of(response)
     if not (token_url := as_text(said.get("token_endpoint"))):
         raise Failure(f"{shown(metadata.url)} names no token endpoint (HTTP {response.status})")
@@ -106,10 +112,6 @@ async def discover(http: Http, metadata: Request, deadline: float) -> Flow:
         device_url=as_text(said.get("device_authorization_endpoint")),
         scopes=tuple(map(as_text, as_list(said.get("scopes_supported")))),
     )
-
-
-def is_secret_field(name: str) -> bool:
-    return is_secret_name(name) or name.endswith(("assertion", "code", "verifier"))
 
 
 def seconds_in(answer: JsonObject, name: str) -> int | None:

@@ -1,4 +1,4 @@
-"""`apibelt login` and `apibelt logout`."""
+"""`apibelt login` and `apibelt logout` keep and forget a person's OAuth2 login."""
 
 import asyncio
 import threading
@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from apibelt import Error, OAuth2
-from apibelt.auth import login_file
+from apibelt.auth import login_file, provider
 from apibelt.auth.connection import Connection
 from apibelt.auth.credentials import values_of
 from apibelt.cli._options import Opener, takes_source
@@ -50,7 +50,10 @@ from apibelt.toolbox import services_of
     help="How long the person may take.",
 )
 def login(open_toolbox: Opener, extra: tuple[str, ...], no_browser: bool, **given: Any) -> None:
-    """Log in to SOURCE's API in a browser, and keep that login for --client-id."""
+    """Log in to SOURCE's API in a browser.
+
+    Later commands and programs that give the same --client-id use that login.
+    """
     from apibelt.auth.browser_login import Terms, log_in
 
     def show(address: str, code: str) -> None:
@@ -76,9 +79,9 @@ def login(open_toolbox: Opener, extra: tuple[str, ...], no_browser: bool, **give
 @click.command()
 @takes_source(runs_calls=False)
 def logout(open_toolbox: Opener) -> None:
-    """Forget the login to SOURCE's API that is kept for --client-id."""
+    """Forget --client-id's login to SOURCE's API."""
     for connection, _, auth in _apis(open_toolbox, needs_document=False):
-        was_stored = asyncio.run(login_file.forget(connection.login_key(auth)))
+        was_stored = asyncio.run(login_file.forget(provider.login_key(connection, auth)))
         say(f"{'Logged out of' if was_stored else 'There was no login to'} {connection.scope}.")
 
 
