@@ -8,6 +8,7 @@ import pytest
 
 import apibelt
 from apibelt.core.rules import Rate
+from apibelt.net import client
 from tests.support.documents import NOTES
 
 
@@ -62,6 +63,17 @@ async def test_a_write_whose_credentials_took_its_time_is_not_sent(load, server,
 
     result = await load(allow="write", auth=token, timeout=1000).acall("createNote")
     assert (result.content.startswith("Nothing was sent"), server.seen) == (True, [])
+
+
+async def test_our_own_start_up_takes_none_of_a_writes_time(load, server, held, monkeypatch):
+    def slow_start(start=client._default_transport):
+        held.skipped += 900
+        return start()
+
+    monkeypatch.setattr(client, "_default_transport", slow_start)
+    held.released.set()
+    result = await load(allow="write", rate_limit="5/s", timeout=1000).acall("createNote")
+    assert (result.is_error, len(server.seen)) == (False, 1)
 
 
 async def test_a_tools_rate_holds_after_waiting_for_a_slot(load, server, held):

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import itertools
+import threading
 import time
 import tracemalloc
 
@@ -117,3 +118,17 @@ def test_only_real_progress_moves_the_deadline(tmp_path, monkeypatch, size, ends
     now[0] = 20
     transfer.feed(bytes(size))
     assert transfer.deadline == (30 if ends else 50)
+
+
+async def test_a_saved_response_is_not_written_on_the_loop(send, server, tmp_path, monkeypatch):
+    writers, write = set(), body.Transfer._write
+
+    def watched(transfer, chunks):
+        writers.add(threading.current_thread())
+        write(transfer, chunks)
+
+    monkeypatch.setattr(body.Transfer, "_write", watched)
+    server.answer = Reply(LARGE * 2)
+    response = await send(Request("GET", server.url, save_to=tmp_path / "out"))
+    assert response.file.read_bytes() == LARGE * 2
+    assert writers and threading.current_thread() not in writers

@@ -2,18 +2,18 @@
 
 import asyncio
 import os
+import re
 import socket
 import ssl
 import threading
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import suppress
-from contextvars import ContextVar
+from functools import partial
 
 import aiohttp
-from propcache.api import cached_property
 from yarl import URL
 
-from apibelt.core.concurrency import importing
+from apibelt.core.concurrency import fork_safe_lock, in_thread
 from apibelt.net import addresses
 from apibelt.net.body import Transfer
 from apibelt.net.models import Failure, Request, Upload, with_headers
@@ -23,11 +23,10 @@ _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
 # Shorter than the 5 s after which common servers hang up, so that no write meets a dying socket.
 _KEEP_ALIVE_SECONDS = 4
 _MAX_HEADER_BYTES = 65536
+_ORIGIN_PATH_QUERY = re.compile(r"([^/]*/*[^/?#]*)([^?#]*)\??([^#]*)")
 
 _Key = tuple[asyncio.AbstractEventLoop, bool]
 """A loop, and whether its pool is for public addresses only."""
-
-_method: ContextVar[str] = ContextVar("apibelt_method")
 
 
 class _PrivateAddress(OSError):
@@ -39,17 +38,20 @@ class AiohttpTransport:
 
     def __init__(self) -> None:
         self._pools: dict[_Key, _Pool] = {}
-        self._proxies: dict[tuple[str, str], str | None] = {}
+        self._routes: dict[str, tuple[str, str, str | None]] = {}
+        """For each origin: its scheme, its host and port, and its proxy."""
+        self._tls: ssl.SSLContext | None = None
+        self._lock = fork_safe_lock()
 
     async def exchange(self, request: Request, transfer: Transfer) -> None:
         try:
-            url = URL(request.target, encoded=True)
-            proxy = self._proxy_for(url)
+            url, proxy = self._route(request.target)
             if proxy and request.public_only:  # The proxy connects, so only the name is checked.
                 await addresses.require_public(url.raw_host or "")
+            tls = url.scheme != "https" or self._tls or await in_thread(self._load_certificates)
             key = asyncio.get_running_loop(), request.public_only and not proxy
             pool = self._pools.get(key) or await self._open(key)
-            await pool.exchange(request, transfer, url, proxy, url.scheme != "https" or self._tls)
+            await pool.exchange(request, transfer, url, proxy, tls)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, ValueError) as error:
             raise _failure(error) from None
 
@@ -68,19 +70,23 @@ class AiohttpTransport:
             if pool := self._pools.pop(key, None):
                 pool.retire_soon()
 
-    @cached_property
-    def _tls(self) -> ssl.SSLContext:
-        with importing:
-            import httpx2
+    def _load_certificates(self) -> ssl.SSLContext:
+        import httpx2
 
-        return httpx2.create_ssl_context()
+        with self._lock():
+            self._tls = self._tls or httpx2.create_ssl_context()
+        return self._tls
 
-    def _proxy_for(self, url: URL) -> str | None:
-        # aiohttp's `trust_env` would ask on every request, and also send logins from ~/.netrc.
-        key = url.scheme, url.raw_authority
-        if key not in self._proxies:
-            self._proxies[key] = proxy_for(url)
-        return self._proxies[key]
+    def _route(self, target: str) -> tuple[URL, str | None]:
+        """The URL and its proxy. An origin is parsed and looked up only once."""
+        _, origin, path, query, _ = _ORIGIN_PATH_QUERY.split(target, 1)
+        if origin not in self._routes:
+            # aiohttp's `trust_env` would ask on every request, and also send logins from ~/.netrc.
+            url = URL(origin, encoded=True)
+            self._routes[origin] = url.scheme, url.raw_authority, proxy_for(url)
+        scheme, host, proxy = self._routes[origin]
+        url = URL.build(scheme=scheme, authority=host, path=path, query_string=query, encoded=True)
+        return url, proxy
 
     async def _open(self, key: _Key) -> "_Pool":
         self._close(each for each, pool in self._pools.copy().items() if pool.is_abandoned)
@@ -126,7 +132,6 @@ class _Pool:
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=_TIMEOUT,
             auto_decompress=False,
-            middlewares=(_send_exactly,),
             max_line_size=_MAX_HEADER_BYTES,
             max_field_size=_MAX_HEADER_BYTES,
         )
@@ -142,7 +147,6 @@ class _Pool:
         headers, body = request.headers, request.body
         if isinstance(body, Upload):
             headers = with_headers(headers, {"Content-Length": str(body.size)})
-        _method.set(request.method)
         self._open_requests += 1
         try:
             async with self._session.request(
@@ -154,10 +158,11 @@ class _Pool:
                 skip_auto_headers=None if request.method == "GET" else ("Content-Type",),
                 proxy=proxy,
                 ssl=tls,
+                middlewares=(partial(_send_exactly, request.method),),
             ) as response:
                 transfer.start(response.status, response.raw_headers)
                 while chunk := await response.content.readany():
-                    transfer.feed(chunk)
+                    await transfer.afeed(chunk)
         finally:
             self._open_requests -= 1
             if self._is_retired:
@@ -185,10 +190,10 @@ class _Pool:
 
 
 async def _send_exactly(
-    outgoing: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    method: str, outgoing: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
     """Stops aiohttp from upper-casing the method, and from sending a PUT or DELETE twice."""
-    outgoing.method = _method.get()
+    outgoing.method = method
     try:
         return await send(outgoing)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:

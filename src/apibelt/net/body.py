@@ -3,6 +3,7 @@
 import contextlib
 import io
 import tempfile
+import threading
 import time
 import zlib
 from collections.abc import AsyncIterator, Iterable, Iterator
@@ -33,7 +34,7 @@ class TooLarge(Failure):
 class Transfer:
     """One attempt at a request: hands out the body to send, and collects the one that comes back.
 
-    A transport calls `start` once, then `feed` with the body as it came over the wire.
+    A transport calls `start` once, then `feed` or `afeed` with the body as it came over the wire.
     """
 
     def __init__(self, request: Request, deadline: float) -> None:
@@ -44,6 +45,8 @@ class Transfer:
         self._save_to = request.save_to
         self._chunks: list[bytes] = []
         self._file: IO[bytes] | None = None
+        self._written = 0
+        self._writing = threading.Lock()
         self._progress = 0
         self._is_discarded = False
 
@@ -67,18 +70,16 @@ class Transfer:
             self._save_to = None
 
     def feed(self, chunk: bytes) -> None:
-        self.size += len(chunk)
-        self._chunks.append(chunk)
-        if self._save_to and not self.is_stream:
-            self._count_progress(len(chunk))
-        if self.size > _SMALL_BYTES:
-            declared = self.response.headers.get("content-length", "")[:18]
-            self._check_size(max(self.size, int(declared) if declared.isdecimal() else 0))
-            if self._save_to:
-                self._write(self._chunks)
-                self._chunks.clear()
-        if time.monotonic() > self.deadline:  # A worker thread cannot be cancelled from outside.
-            raise TimeoutError
+        if self._collect(chunk):
+            self._write_chunks()
+
+    async def afeed(self, chunk: bytes) -> None:
+        if self._collect(chunk):
+            await concurrency.in_thread(self._write_chunks)
+
+    @property
+    def is_slow_to_finish(self) -> bool:
+        return self._written > 0 or (self.size > 50_000 and self.is_compressed)
 
     @property
     def is_stream(self) -> bool:
@@ -87,12 +88,13 @@ class Transfer:
 
     @property
     def is_compressed(self) -> bool:
-        return self.size > 0 and self.response.headers.get("content-encoding", "").lower() in (
-            _CODINGS
-        )
+        coding = self.response.headers.get("content-encoding", "")
+        return self.size > 0 and coding.lower() in _CODINGS
 
     def finish(self) -> Response:
         response = self.response
+        if self._written:
+            self._write_chunks()
         if self.is_compressed:
             self._decompress(response.headers.pop("content-encoding"))
         if self._file:
@@ -110,6 +112,27 @@ class Transfer:
                 self._file.close()
             with contextlib.suppress(OSError):
                 self._save_to.unlink()
+
+    def _collect(self, chunk: bytes) -> bool:
+        """Returns whether it is time to move the collected chunks to the file."""
+        self.size += len(chunk)
+        self._chunks.append(chunk)
+        if self._save_to and not self.is_stream:
+            self._count_progress(len(chunk))
+        if self.size > _SMALL_BYTES:
+            declared = self.response.headers.get("content-length", "")[:18]
+            self._check_size(max(self.size, int(declared) if declared.isdecimal() else 0))
+        if time.monotonic() > self.deadline:  # A worker thread cannot be cancelled from outside.
+            raise TimeoutError
+        if is_due := self._save_to is not None and self.size - self._written > _SMALL_BYTES:
+            self._written = self.size
+        return is_due
+
+    def _write_chunks(self) -> None:
+        with self._writing:  # A stream can run out of time while a thread is still writing.
+            chunks, self._chunks = self._chunks, []
+            if chunks:
+                self._write(chunks)
 
     def _count_progress(self, size: int) -> None:
         """Each megabyte of a file starts the timeout again, so only a stalled transfer ends."""

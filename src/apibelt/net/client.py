@@ -78,12 +78,16 @@ class Http:
                 raise Failure(message, transient=failure.is_transient) from None
         return response
 
-    async def start(self) -> Transport:
-        """aiohttp is slow to import, so that waits for the first request and spares the loop."""
-        if self._transport is None:
-            transport = await concurrency.in_thread(_default_transport)
-            self._transport = self._transport or transport
-        return self._transport
+    @property
+    def is_started(self) -> bool:
+        return self._transport is not None
+
+    async def start(self) -> float:
+        """Imports aiohttp, which is slow, off the loop. Returns the seconds that it took."""
+        started = time.monotonic()
+        transport = await concurrency.in_thread(_default_transport)
+        self._transport = self._transport or transport
+        return time.monotonic() - started
 
     async def aclose(self) -> None:
         if self._transport:
@@ -100,13 +104,13 @@ class Http:
             )
             cookies.keep(request.url, response)
             return response
-        if (transport := self._transport) is None:
-            started, transport = time.monotonic(), await self.start()
-            deadline += time.monotonic() - started  # Our own start-up is not the server's time.
+        if not self.is_started:
+            deadline += await self.start()  # Our own start-up is not the server's time.
+        assert self._transport
         transfer = Transfer(request, deadline)
         try:
-            await _receive(transport, request, transfer)
-            if transfer.size > 50_000 and transfer.is_compressed:
+            await _receive(self._transport, request, transfer)
+            if transfer.is_slow_to_finish:
                 return await concurrency.in_thread(transfer.finish)
             return transfer.finish()
         except BaseException:
@@ -180,8 +184,7 @@ class _Alarm:
 
 
 def _default_transport() -> Transport:
-    with concurrency.importing:
-        from apibelt.net.aiohttp_transport import AiohttpTransport
+    from apibelt.net.aiohttp_transport import AiohttpTransport
 
     return AiohttpTransport()
 

@@ -78,7 +78,7 @@ class HttpxTransport:
             try:
                 if _start(response, transfer):
                     async for chunk in response.aiter_raw():
-                        transfer.feed(chunk)
+                        await transfer.afeed(chunk)
             finally:
                 await response.aclose()
 

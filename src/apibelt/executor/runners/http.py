@@ -6,12 +6,14 @@ import re
 import time
 from dataclasses import replace
 
+from msgspec import structs
+
 from apibelt.auth.resolve import Authenticator
 from apibelt.core.secrets import Secrets, is_secret_name
 from apibelt.executor.cache import read_through
 from apibelt.executor.calls import Outcome, PreparedCall
 from apibelt.executor.preparing import target_of
-from apibelt.executor.runners.limits import Limits, rates_of
+from apibelt.executor.runners.limits import Limits
 from apibelt.executor.stores import Store
 from apibelt.net.models import Failure, Request, Response, retry_after
 from apibelt.options import ToolboxOptions
@@ -38,6 +40,9 @@ class HttpRunner:
 
     async def __call__(self, prepared: PreparedCall) -> Outcome:
         """Raises `Failure` or `Refusal`."""
+        if not self._auth.http.is_started:  # This comes before the limits and off their clock.
+            deadline = prepared.deadline + await self._auth.http.start()
+            prepared = structs.replace(prepared, deadline=deadline)
         assert prepared.request is not None
         attempts = _Attempts(prepared, self._settings["retries"], self._auth, self._limits)
         if prepared.is_read:
@@ -60,34 +65,36 @@ class _Attempts:
         self._prepared = prepared
         self._login = prepared.login
         self._secrets = prepared.secrets
-        self._retries = retries
+        self._retries, self._retried = retries, 0
         self._auth = auth
         self._limits = limits
 
     async def send(self, request: Request) -> Outcome:
-        prepared, retried = self._prepared, 0
+        prepared = self._prepared
         may_repeat = prepared.is_read or prepared.tool.signature.idempotency_header is not None
         while True:
-            wait = _FIRST_BACKOFF_SECONDS * 2**retried * random.uniform(0.5, 1)
             try:
                 response = await self._attempt(request)
             except Failure as failure:
                 is_safe = may_repeat or not failure.may_have_arrived
-                if not (is_safe and failure.is_transient and self._has_room(retried, wait)):
+                if not (is_safe and failure.is_transient and await self._back_off()):
                     raise
             else:
                 if response.status == 401 and await self._renew_tokens():
                     continue
                 is_transient = may_repeat and response.status in _TRANSIENT_STATUSES
-                wait = max(retry_after(response) or 0, wait) if is_transient else 0
-                if not (is_transient and self._has_room(retried, wait)):
+                if not (is_transient and await self._back_off(retry_after(response))):
                     return Outcome(self._secrets, response, is_unknown=self.is_outcome_unknown)
-            prepared.record.retries = retried = retried + 1
-            await asyncio.sleep(wait)
 
-    def _has_room(self, retried: int, wait: float) -> bool:
-        latest = self._limits.latest_start(self._prepared)
-        return retried < self._retries and time.monotonic() + wait < latest
+    async def _back_off(self, at_least: float | None = None) -> bool:
+        """Waits before a retry. Returns False at once if no retry or no time is left."""
+        wait = _FIRST_BACKOFF_SECONDS * 2**self._retried * random.uniform(0.5, 1)
+        wait, latest = max(wait, at_least or 0), self._limits.latest_start(self._prepared)
+        if self._retried >= self._retries or time.monotonic() + wait >= latest:
+            return False
+        self._prepared.record.retries = self._retried = self._retried + 1
+        await asyncio.sleep(wait)
+        return True
 
     async def _renew_tokens(self) -> bool:
         """Replaces rejected OAuth2 tokens, once. Returns whether there are new ones."""
@@ -101,8 +108,6 @@ class _Attempts:
 
     async def _attempt(self, request: Request) -> Response:
         prepared, gate = self._prepared, self._prepared.service.connection.gate
-        if rates_of(prepared):
-            await self._auth.http.start()  # Otherwise the first requests would leave in a burst.
         await self._limits.enter(prepared, gate)
         was_unknown, started = self.is_outcome_unknown, time.monotonic()
         try:

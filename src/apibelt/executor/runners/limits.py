@@ -40,7 +40,7 @@ class Limits:
 
     async def enter(self, prepared: PreparedCall, slots: Gate) -> None:
         """Takes a slot and a place in each rate limit at one moment, or raises `Failure`."""
-        if not (rates := rates_of(prepared)):
+        if not (rates := _rates_of(prepared)):
             await self._try(prepared, slots, rates)
             return
         queue = self._queues.setdefault(tuple(rates.items()), _Queue())
@@ -97,7 +97,7 @@ class Limits:
             raise _unsent(f"the rate limit is reached; try again in {wait} s")
 
 
-def rates_of(prepared: PreparedCall) -> dict[str, Rate]:
+def _rates_of(prepared: PreparedCall) -> dict[str, Rate]:
     """By key in the store. A bulk read also counts against the tool that it stands in for."""
     connection, rates = prepared.service.connection, {}
     for tool in (prepared.call.stands_in_for, prepared.tool):

@@ -106,24 +106,21 @@ class RedisStore:
     def __init__(self, url: str) -> None:
         self._url = url
         self._local = MemoryStore()
-        self._sessions = {
-            os.getpid(): _Session(url)
-        }  # By process, as a fork's child needs its own.
+        # They are kept by process, since a fork's child needs its own.
+        self._sessions = {os.getpid(): _Session(url)}
 
     async def look_up(self, scope: str, key: str) -> tuple[str | None, bytes | None]:
         session, keys = self._session(), [_LEASES, _key("scope", scope), _key("response", key)]
-        found = (
-            None if keys[1] in session.unsent else await session.ask(_LOOK_UP, keys, _random_name())
-        )
+        is_announced = keys[1] not in session.unsent
+        found = await session.ask(_LOOK_UP, keys, _random_name()) if is_announced else None
         if not found:
             return None, None
         return found[0].decode(), found[1] if len(found) > 1 else None
 
     async def keep(self, scope: str, key: str, generation: str, entry: bytes, ttl: float) -> None:
         if len(entry) <= MAX_ENTRY_BYTES:
-            await self._session().ask(
-                _KEEP, [_key("response", key)], generation, entry, _millis(ttl)
-            )
+            keys = [_key("response", key)]
+            await self._session().ask(_KEEP, keys, generation, entry, _millis(ttl))
 
     async def invalidate(self, scope: str, pause: float = 0) -> None:
         await self._session().invalidate(_key("scope", scope), pause)
@@ -169,7 +166,7 @@ class _Session:
         self._name = _random_name()
         self._lease_ends = 0.0
         self._is_down = self._is_hung = False
-        self.unsent: dict[str, list[float]] = {}
+        self.unsent: dict[str, float] = {}
         """The scopes whose invalidation Redis has yet to hear of, and when each pause ends."""
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -197,9 +194,9 @@ class _Session:
         finally:  # A cancelled write must be announced too.
             if not is_sent:
                 with self._lock:
-                    self.unsent[scope] = [
-                        max([time.monotonic() + pause, *self.unsent.get(scope, ())])
-                    ]
+                    # The value always grows, so that `_send_unsent` notices a later write.
+                    earlier = math.nextafter(self.unsent.get(scope, 0), math.inf)
+                    self.unsent[scope] = max(time.monotonic() + pause, earlier)
         # Until the lease has run out, the others still trust what this write has made stale.
         lease_ends = self._lease_ends if self._is_hung else 0
         while scope in self.unsent and time.monotonic() < lease_ends:
@@ -236,9 +233,9 @@ class _Session:
 
     def _send_unsent(self) -> None:
         for scope, pause_end in self.unsent.copy().items():
-            self._run(_INVALIDATE, [scope], _millis(pause_end[0] - time.monotonic()))
+            self._run(_INVALIDATE, [scope], _millis(pause_end - time.monotonic()))
             with self._lock:
-                if self.unsent[scope] is pause_end:  # No later write has replaced it.
+                if self.unsent[scope] == pause_end:  # No later write has replaced it.
                     del self.unsent[scope]
 
     def _run(self, script: str, keys: list[str], *arguments: Any) -> Any:
@@ -264,7 +261,7 @@ def _client_for(url: str) -> redis.Redis:
             protocol=2,
         )
         pool = client.connection_pool
-        pool.connection_class(**pool.connection_kwargs)  # checks the options, without connecting
+        pool.connection_class(**pool.connection_kwargs)  # This checks the options.
     except (ValueError, TypeError, redis.RedisError):
         raise Error("store is not a valid Redis URL. Is its password percent-encoded?") from None
     return client
