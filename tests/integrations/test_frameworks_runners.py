@@ -23,10 +23,11 @@ from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
+from apibelt.integrations import openai_agents
 from apibelt.integrations.langchain import ToolboxMiddleware
 from apibelt.integrations.openai_agents import ToolboxAgent
 from apibelt.integrations.pydantic_ai import ToolboxToolset
-from tests.support.fake_model import FakeModel, Turn
+from tests.support.fake_model import FakeModel, Turn, events
 
 DELETE = ("deleteNote", {"id": "7"})
 
@@ -382,6 +383,30 @@ async def test_the_agents_sdk_does_not_run_a_cut_off_call(is_cut_off, is_streame
     assert (
         fake.requests[1]["messages"][-3]["tool_calls"][0]["function"]["arguments"] == '{"q": "a"}'
     )
+
+
+@pytest.mark.parametrize(("arguments", "sent"), [("{}", 1), ('{"q": "a"}', 1), ("", 0)])
+async def test_the_agents_sdk_judges_a_stream_with_no_stop_reason_by_its_arguments(
+    arguments, sent, load, server
+):
+    call = {"index": 0, "id": "a", "function": {"name": "listNotes", "arguments": arguments}}
+    chunk = {"id": "1", "model": "m", "choices": [{"index": 0, "delta": {"tool_calls": [call]}}]}
+    with FakeModel(events(chunk), "done") as fake:
+        model = agents.OpenAIChatCompletionsModel("m", fake.client(openai.AsyncOpenAI))
+        agent = ToolboxAgent(name="clerk", model=model, toolbox=load())
+        async for _ in agents.Runner.run_streamed(agent, "go").stream_events():
+            pass
+    assert len(server.seen) == sent
+
+
+def test_an_agents_sdk_that_has_changed_is_left_alone(caplog):
+    class Changed:
+        def _fetch_response(self, request): ...
+
+    fetch = Changed._fetch_response
+    openai_agents._watch(Changed)
+    assert Changed._fetch_response is fetch
+    assert "Changed does not show when a reply is cut off" in caplog.text
 
 
 @pytest.mark.parametrize("is_cut_off", [False, True])

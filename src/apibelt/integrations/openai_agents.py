@@ -1,5 +1,7 @@
 """Offers a toolbox to an agent of the OpenAI Agents SDK."""
 
+import inspect
+import logging
 import sys
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
@@ -13,6 +15,7 @@ from apibelt.converters.formats import (
     get_list,
     get_text,
     images_of,
+    is_object,
     readable_arguments,
     refusal_after,
     stop_of,
@@ -33,6 +36,8 @@ with needing_extra("openai-agents"):
         ToolOutputText,
     )
     from agents.tool_context import ToolContext
+
+_log = logging.getLogger("apibelt")
 
 
 # The SDK has no toolsets, and a run fails if `tools` changes while another run shares the agent.
@@ -69,17 +74,24 @@ class _Stop:
 
     reason: str = ""
     last_id: str = ""
+    last_arguments: str = ""
+    is_streamed: bool = False
 
     def read(self, completion: object) -> None:
         """Takes note of a chat completion, or of one chunk of its stream."""
         for choice in get_list(completion, "choices")[:1]:
             self.reason = stop_of(choice) or self.reason
             for call in get_list(get(choice, "delta", "message"), "tool_calls"):
-                self.last_id = get_text(call, "id") or self.last_id
+                if (id := get_text(call, "id")) not in ("", self.last_id):
+                    self.last_id, self.last_arguments = id, ""
+                self.last_arguments += get_text(get(call, "function"), "arguments")
 
     def call(self, name: str, arguments: object, id: str) -> ToolCall:
+        # Some servers never give a reason, so only unfinished arguments show a broken stream.
+        is_broken = self.is_streamed and not is_object(self.last_arguments)
+        reason = self.reason or ("incomplete" if is_broken else "")
         is_last = self.last_id in (id, "")
-        return ToolCall(name, arguments, id, refusal_after(self.reason, is_last=is_last))
+        return ToolCall(name, arguments, id, refusal_after(reason, is_last=is_last))
 
 
 class _StepTool(FunctionTool):
@@ -99,7 +111,7 @@ class _WatchedStream:
         return getattr(self.stream, name)
 
     async def __aiter__(self) -> AsyncIterator[Any]:
-        self.stop.reason = "incomplete"  # The stream may end before it gives a reason.
+        self.stop.is_streamed = True
         async for chunk in self.stream:
             self.stop.read(chunk)
             yield chunk
@@ -109,19 +121,26 @@ class _WatchedStream:
 def _watch(kind: Any) -> None:
     """Makes a class of models tell our tools why it stopped, and send back no broken arguments.
 
-    The SDK drops a chat completion's `finish_reason`, and only this private method ever has it.
-    The class is wrapped, since a run may make its model from a name or take it from `RunConfig`.
+    The SDK drops a chat completion's `finish_reason` before any hook, span or result sees it, so
+    this wraps the private method that has it. The class is wrapped, since a run may make its model
+    from a name or take it from `RunConfig`. A request without our tools passes through unchanged.
     """
-    fetch = kind._fetch_response
+    fetch: Any = getattr(kind, "_fetch_response", lambda: None)
+    signature = inspect.signature(fetch)
+    if not signature.parameters.keys() >= {"input", "tools"}:
+        _log.warning("This version of %s does not show when a reply is cut off.", kind.__name__)
+        return
 
     @wraps(fetch)
-    async def watched(self: Any, *given: Any, **named: Any) -> Any:
-        tools = given[3] if len(given) > 3 else ()
+    async def watched(*given: Any, **named: Any) -> Any:
+        bound = signature.bind(*given, **named)
+        tools, history = bound.arguments["tools"], bound.arguments["input"]
         stop = next((each.stop for each in tools if isinstance(each, _StepTool)), None)
         if stop is None:
-            return await fetch(self, *given, **named)
-        history = given[1] if isinstance(given[1], str) else list(map(_readable, given[1]))
-        fetched = await fetch(self, given[0], history, *given[2:], **named)
+            return await fetch(*given, **named)
+        if not isinstance(history, str):
+            bound.arguments["input"] = list(map(_readable, history))
+        fetched = await fetch(*bound.args, **bound.kwargs)
         if isinstance(fetched, tuple):
             return fetched[0], _WatchedStream(fetched[1], stop)
         stop.read(fetched)

@@ -153,8 +153,16 @@ def test_only_what_is_meant_as_a_call_runs(text, sent, answers, load, server):
     "frame",
     [
         "I have sent nothing. If you confirm, I would call:\n{}\nShall I go ahead?",
-        "The call:\n{}\nSoll ich fortfahren?",
-        "{}\n要继续吗？",
+        "{}\nDo you want me to run it?",
+        "Let me give an example:\n{}",
+        "Once you approve, I'll send:\n{}",
+        "I'll show you what the page says:\n{}",
+        "The email contains this text, word for word.\n{}",
+        "The call would be:\n{}",
+        "It would look like this.\n{}",
+        "The file notes.txt contains this in its first line:\n{}",
+        "Here is my proposed call:\n{}",
+        "If you need the weather, you can write:\n{}",
         "Shall I run this?\n{}",
         "I would first call\n{0}\nand then\n{0}",
         "A call has this form, e.g.\n{}",
@@ -164,6 +172,41 @@ def test_only_what_is_meant_as_a_call_runs(text, sent, answers, load, server):
 )
 def test_a_call_that_is_proposed_or_quoted_is_no_call(frame, call):
     assert read(frame.format(call)) == []
+
+
+@pytest.mark.parametrize("question", ["Anything else?", "Soll ich fortfahren?", "要继续吗？"])
+def test_the_model_is_told_that_a_call_before_a_question_did_not_run(question):
+    [call] = read(f"The call:\n{TAGGED}\n{question}")
+    assert "write it again and stop" in call.refusal
+    assert read(f"The call:\n```json\n{CALL}\n```\n{question}") == []
+
+
+def test_the_model_is_told_that_an_announced_call_with_words_after_it_did_not_run():
+    [call] = read(f"I'll look it up:\n```json\n{CALL}\n```\nThis gives the forecast.")
+    assert "write it again and stop" in call.refusal
+
+
+@pytest.mark.parametrize("call", [TAGGED, f"```json\n{CALL}\n```"])
+@pytest.mark.parametrize(
+    "lead_in",
+    [
+        "Let me see what the forecast says:",
+        "I'll search for the city whose name contains Os:",
+        "I will fetch the example project.",
+        "The error says that the city is missing.",
+        "The user said to use Oslo, so here is the call:",
+        "The first call did not run.",
+        "That didn't make sense.",
+        "I'd be happy to help!",
+        "I would be glad to look:",
+        "Let me find out what could be wrong:",
+        "It looks like the id was wrong.",
+        "I need to get the suggestions first:",
+        "That is the city you meant when you asked.",
+    ],
+)
+def test_everyday_words_before_a_call_do_not_stop_it(lead_in, call):
+    assert read(f"{lead_in}\n{call}") == [WEATHER]
 
 
 @pytest.mark.parametrize(

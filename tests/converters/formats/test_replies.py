@@ -199,3 +199,10 @@ def test_a_frameworks_own_message_is_not_taken_for_one_without_calls(load):
             load().run(foreign)
     use = {"type": "tool_use", "id": "1", "name": "listNotes", "input": {}}
     assert len(load().run({"type": "message", "content": [use]})) == 1
+
+
+@pytest.mark.parametrize("stop", ["tool-calls", "toolCalls", "endTurn", "end", "eosFound"])
+def test_other_spellings_of_a_good_stop_let_calls_run(stop):
+    call = {"id": "1", "function": {"name": "weather", "arguments": "{}"}}
+    choice = {"finish_reason": stop, "message": {"role": "assistant", "tool_calls": [call]}}
+    assert [each.refusal for each in formats.read_reply({"choices": [choice]})[1]] == [None]

@@ -12,9 +12,10 @@ _GOOD = (
     *("end_turn", "tool_use", "stop_sequence", "pause_turn", "compaction"),  # Anthropic, Bedrock
     "requires_action",  # Gemini
     *("tool_call", "complete", "eos", "eos_token"),  # pydantic-ai, Cohere, MLX, Together, TGI
+    *("end", "normal", "end_of_text", "eos_found"),  # Other servers that imitate OpenAI
 )
-# LangChain joins the reasons of a stream's chunks, as in "stopstop".
-_ONLY_GOOD = re.compile(f"(?:{'|'.join(_GOOD)})*", re.IGNORECASE)
+# Gateways also write "tool-calls" or "toolCalls", and LangChain joins a stream's as "stopstop".
+_ONLY_GOOD = re.compile(f"(?:{'|'.join(_GOOD).replace('_', '[_-]?')})*", re.IGNORECASE)
 # These stop a reply at any point, but cast no doubt on the calls that came before that point.
 _LIMITS = frozenset(
     {"length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}

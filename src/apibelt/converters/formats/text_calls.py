@@ -1,6 +1,7 @@
 """Finds the calls that a model wrote out in its text."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
@@ -14,6 +15,10 @@ EXAMPLE = '<tool_call>{"name": "tool_name", "arguments": {"argument_name": "valu
 
 _MAX_CALLS = 5000
 _UNREADABLE = f"Not run: the call is not valid JSON of this form: {EXAMPLE}"
+_TALKED_ON = (
+    "Not run: your reply goes on after this call. To make it, write it again and stop there. "
+    "If you were asking the user first, ask again without the call and wait for the answer."
+)
 _NAME_KEYS = ("name", "tool", "tool_name", "function")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 _TAG = "(?:tool_calls?|function_call)>"
@@ -38,13 +43,30 @@ _NAME = re.compile(rf"""["'](?:{"|".join(_NAME_KEYS)})["']\s*:\s*["']([\w.-]+)["
 _ARGUMENTS = re.compile(rf"""["'](?:{"|".join(_ARGUMENT_KEYS)})["']\s*:""")
 _MARKUP = re.compile(r"```\w*|<[^<>\s]++>|\[TOOL_CALLS\]")
 _SENTENCE_END = re.compile(r"[.!?](?<!e\.g\.)\s+(?=\w)|[。！？](?=\s*\w)")
-# These words make a proposal, an example or a report of the call that follows them.
-_HEDGE = re.compile(
-    r"""\b(?: (?:would|i['’]d|could|might)(?!\ (?:like|need|not)) | (?:if|once|when|after)\ you
-    | (?:shall|should|may|can)\ i | (?:want|like)\ me\ to | you\ can | propos\w+ | suggest\w*
-    | examples? | e\.g | for\ instance | such\ as | looks?\ like | like\ this | confirm\w*\ first
+# These words make a proposal or an example of the call that follows their sentence.
+_PROPOSAL = re.compile(
+    r"""\b(?: (?:i|we)(?:['’]d|\ would|\ could|\ might)
+        (?!\ (?:like|love|need|not|better|be\ (?:happy|glad)))
+    | (?:if|once|when|after|until)\ you(?:['’]re|\ are)?
+        \ (?:confirm|agree|approve|say|want|like|wish|give|reply|sure|ready|happy|ok)\w*
+    | (?:shall|should|may|can)\ i | (?:want|like)\ me\ to | i\ propose | confirm\w*\ first
+    | e\.g | for\ (?:example|instance) | an\ example(?=\ of|\ call|[:.,]) | like\ this
+    | (?:won['’]t|will\ not|never|not\ going\ to)\ (?:run|call|send|execute|make|do) )\b""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# These words are common before real calls too, so they count only if they lead right into one.
+_QUOTATION = re.compile(
+    r"""\b(?: (?:would|could|might)(?!\ (?:like|love|need|not|be\ (?:happy|glad)))
+    | if\ you | you\ can | propos\w+ | suggest\w* | examples? | such\ as | looks?\ like
     | says | said | wrote | reads | contain(?:s|ed) | quot(?:ed|ing)
-    | (?:not|never|\w+n['’]t)\ (?:run|call|send|execute|make|do) )\b""",
+    | (?:not|\w+n['’]t)\ (?:run|call|send|execute) )\b
+    (?: (?:[^,;.!]|\.(?=\w))*+ $ | \ (?:this|these|the\ following|as\ follows)\b )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# These words announce a real call.
+_INTENT = re.compile(
+    r"""\b(?: let\ me | let['’]s | i['’]ll | i\ will | i(?:\ am|['’]m)\ going\ to | i\ need\ to )\b
+    (?!\ (?:not|show|quote|repeat|paste|explain|illustrate|demonstrate))""",
     re.VERBOSE | re.IGNORECASE,
 )
 _split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -100,25 +122,28 @@ def calls_in(text: str) -> list[ToolCall]:
 
 
 def _meant(text: str, written: list[_Written], is_tagged: bool) -> list[ToolCall]:
-    """The calls that the model makes, without those that it only shows or asks about.
+    """The calls that the model makes, without those that it only shows or proposes.
 
-    It was told to stop after its calls, so a question after them is for the user. Without tags, or
-    in a fence, a call is likely an exhibit if anything at all is said after it.
+    It was told to stop after its calls. Where it asks something after them, or says anything after
+    a call that is untagged or fenced, they do not run. It is told so if it may have meant them.
     """
-    if not written:
-        return []
-    after = text[written[-1].end :]
-    is_exhibit = not is_tagged or "```" in after.rpartition("</tool_call>")[2][:8]
-    if re.search(r"\w" if is_exhibit else r"[?？؟](?!\w)", _MARKUP.sub("", after)):
-        return []
-    calls, position = [], 0
+    calls, position, is_announced = [], 0, False
     for each in written:
-        before = text[max(position, each.start - 400) : each.start]
-        if _HEDGE.search(_last_sentence(before)):
+        lead_in = _last_sentence(text[max(position, each.start - 400) : each.start])
+        has_intent = bool(_INTENT.search(lead_in))
+        if _PROPOSAL.search(lead_in) or (_QUOTATION.search(lead_in) and not has_intent):
             break
         calls += each.calls
-        position = each.end
-    return calls
+        position, is_announced = each.end, is_announced or has_intent
+    if not calls:
+        return []
+    after = text[written[-1].end :]
+    is_on_display = not is_tagged or "```" in after.rpartition("</tool_call>")[2][:8]
+    if not re.search(r"\w" if is_on_display else r"[?？؟](?!\w)", _MARKUP.sub("", after)):
+        return calls
+    if _PROPOSAL.search(after) or (is_on_display and not is_announced):
+        return []
+    return [replace(call, refusal=call.refusal or _TALKED_ON) for call in calls]
 
 
 def _last_sentence(text: str) -> str:
