@@ -385,7 +385,7 @@ def test_a_base64_string_also_takes_a_file(said, sent, tool, server):
     assert '"handle"' in json.dumps(api.tool("a").parameters)
 
 
-def test_a_file_on_disk_is_streamed_unless_it_goes_as_base64(tool, tmp_path):
+def test_a_file_on_disk_is_streamed_unless_it_goes_as_base64(tool, server, tmp_path):
     (path := tmp_path / "a.bin").write_bytes(b"???")
     file = File("a.bin", "image/png", 3, "", path)
 
@@ -397,7 +397,8 @@ def test_a_file_on_disk_is_streamed_unless_it_goes_as_base64(tool, tmp_path):
     assert encoded(file, body=BINARY, media="image/*").parts == (path,)
     form = encoded({"f": [file]}, body=fields(f={"items": BINARY}), media=MULTIPART)
     assert path in form.parts and b'"a.bin"\r\nContent-Type: image/png\r\n\r\n???' in form.read()
-    assert encoded({"f": file}, body=fields(f=STRING | {"format": "byte"})) == b'{"f":"Pz8/"}'
+    tool("POST /", body=fields(f=STRING | {"format": "byte"})).call("a", {"body": {"f": path}})
+    assert server.last.body == b'{"f":"Pz8/"}'
 
 
 def test_a_string_that_may_be_base64_takes_no_file(send):

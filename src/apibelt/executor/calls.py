@@ -18,6 +18,7 @@ from apibelt.core.secrets import Secrets
 from apibelt.core.types import Decision, Image, Result, ToolCall
 from apibelt.discovery.service import Service
 from apibelt.discovery.snapshot import Snapshot
+from apibelt.executor.arguments.checked import Arguments
 from apibelt.executor.folder import Folder
 from apibelt.net.models import Request, Response
 from apibelt.options import Approver
@@ -122,19 +123,6 @@ class ResolvedCall(Struct, frozen=True, eq=False):
         if made is None:
             made = self.service.built[key] = build(self.tool, self.service)
         return made
-
-
-class Arguments(Struct, frozen=True):
-    """A call's arguments once they are checked."""
-
-    given: JsonObject
-    """As the model wrote them, after repairs."""
-    sent: JsonObject
-    """With aliases, defaults and fixed values applied."""
-    notes: JsonObject = {}
-    """What the result must tell the model about them."""
-    size: int = 0
-    """The bytes of JSON that they were read from."""
 
 
 class PreparedCall(ResolvedCall, frozen=True, eq=False):

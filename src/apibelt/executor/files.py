@@ -31,9 +31,9 @@ from apibelt.core.json import JsonObject, JsonPath
 from apibelt.core.secrets import Secrets
 from apibelt.core.text import clip
 from apibelt.core.types import File
-from apibelt.executor.arguments.files import files_in, source_of, written_file
+from apibelt.executor.arguments.checked import Arguments
+from apibelt.executor.arguments.files import inline_content, source_of, written_file
 from apibelt.executor.calls import (
-    Arguments,
     Call,
     Caller,
     Content,
@@ -62,7 +62,7 @@ class Files:
         self._handles = handles
 
     async def opened(self, resolved: ResolvedCall, arguments: Arguments) -> Arguments:
-        """The arguments with a `File` for each file. A name to save under is checked too."""
+        """The arguments with the content of each file. A name to save under is checked too."""
         call, sent = resolved.call, arguments.sent
         try:
             if call.view and call.view.save_as:
@@ -70,19 +70,20 @@ class Files:
                 folder.unused(name)
         except Refusal as refusal:
             raise Refusal(f"Nothing was sent: {refusal}") from None
-        signature = resolved.tool.signature
-        if resolved.service.is_local or not (signature.body or call.caller.attached):
+        if not arguments.files:
             return arguments
-        found = await off_loop(arguments.size * 20, lambda: list(files_in(sent, signature)))
-        size = arguments.size
-        for path, given in found:
-            file = await self._argument(given, path, call.caller)
-            sent = json.replace_at(sent, path, file)
+        size, files, record = arguments.size, [], resolved.record
+        for each in arguments.files:
+            file = await self._argument(each.given, each.path, call.caller)
+            files.append(structs.replace(each, file=file))
+            content: File | bytes | str = file
+            if each.alphabet or resolved.service.is_local:
+                content = await off_loop(file.size, partial(inline_content, file, each.alphabet))
+            sent = json.replace_at(sent, each.path, content)
             size += file.size
             with suppress(LookupError):  # A file among the fixed arguments is not on record.
-                record = resolved.record
-                record.arguments = json.replace_at(record.arguments, path, file.describe())
-        return structs.replace(arguments, sent=sent, size=size)
+                record.arguments = json.replace_at(record.arguments, each.path, file.describe())
+        return structs.replace(arguments, sent=sent, size=size, files=files)
 
     async def read(self, name: str, prepared: PreparedCall) -> Content:
         """What a handle stands for, or what a file in the folder holds."""
@@ -245,13 +246,17 @@ async def content_of(file: File, secrets: Secrets, origin: Origin | None) -> Con
 
 def with_handles(value: Any, attached: dict[str, bytes | Path]) -> Any:
     """Python's bytes and paths become handles that only this call knows."""
-    if isinstance(value, bytes | Path):
-        handle = f"given-{len(attached)}"
-        attached[handle] = value
-        return {"handle": handle}
+    if isinstance(value, str):
+        return value
+    if isinstance(value, (list, tuple)):
+        return [with_handles(item, attached) for item in value]
     if isinstance(value, Mapping):
         return {key: with_handles(field, attached) for key, field in value.items()}
-    return [with_handles(item, attached) for item in value] if isinstance(value, list) else value
+    if not isinstance(value, (bytes, bytearray, Path)):
+        return value
+    handle = f"given-{len(attached)}"
+    attached[handle] = value if isinstance(value, Path) else bytes(value)
+    return {"handle": handle}
 
 
 def _as_file(content: Content, name: str) -> tuple[bytes | Path, str, JsonObject]:

@@ -16,12 +16,12 @@ from apibelt.core.errors import Error, Refusal
 from apibelt.core.types import Result, TurnState
 from apibelt.discovery.service import Service
 from apibelt.executor import policy
+from apibelt.executor.arguments.checked import Arguments
 from apibelt.executor.audit import Audit
 from apibelt.executor.batching import Step, Turn
 from apibelt.executor.calls import (
     UNKNOWN_OUTCOME,
     Answer,
-    Arguments,
     Call,
     CallRecord,
     Outcome,

@@ -16,8 +16,7 @@ from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject
 from apibelt.core.secrets import MASK, digest
 from apibelt.core.text import printable
-from apibelt.core.types import Allow, File, Risk
-from apibelt.executor.arguments.files import files_in
+from apibelt.core.types import Allow, Risk
 from apibelt.executor.calls import PreparedCall
 from apibelt.net.models import Request, with_headers
 
@@ -102,8 +101,8 @@ def refusal(tool: Tool, allow: Allow) -> Refusal:
 def pending(prepared: PreparedCall) -> PendingCall:
     secrets, request = prepared.secrets, prepared.request
     sent, shown = prepared.arguments.sent, _masked(request, prepared) if request else None
-    for path, file in files_in(sent, prepared.tool.signature) if shown else ():
-        sent = json.replace_at(sent, path, file.describe() if isinstance(file, File) else file)
+    for each in prepared.arguments.files:
+        sent = json.replace_at(sent, each.path, each.file and each.file.describe())
         shown = replace(shown, body=None) if shown else None
     arguments = secrets.mask_data(json.copy(sent))
     return PendingCall(prepared.tool, arguments, shown, prepared.call.caller.context)

@@ -1,5 +1,6 @@
 """The stages that turn what a model wrote into the request that it stands for."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
@@ -9,8 +10,9 @@ from apibelt.core.concurrency import importing, off_loop
 from apibelt.core.errors import Refusal
 from apibelt.core.secrets import Secrets
 from apibelt.discovery.service import Service
-from apibelt.executor.arguments.parse import json_text, read_arguments
-from apibelt.executor.calls import Arguments, ResolvedCall
+from apibelt.executor.arguments.checked import Arguments
+from apibelt.executor.arguments.parse import json_text, read_arguments, with_decimals_quoted
+from apibelt.executor.calls import ResolvedCall
 from apibelt.executor.requests.build import Encoder
 from apibelt.net.models import Request
 from apibelt.net.urls import origin_of, resolve_link
@@ -25,26 +27,39 @@ _COST_OF_CHECKING = 100
 
 async def validate(resolved: ResolvedCall) -> Arguments:
     """Raises `Refusal` for arguments that the tool does not take."""
-    written, validator = resolved.call.asked.arguments, resolved.once(_validator)
+    call, validator = resolved.call, resolved.once(_validator)
+    written = call.asked.arguments
     text = json_text(written)
     resolved.record.size = len(text)
 
-    def check() -> Arguments:
+    def check(text: bytes) -> Arguments:
         parsed = read_arguments(text, may_repeat=isinstance(written, str))
-        checked = validator.check(parsed, with_aliases=resolved.call.stands_in_for is None)
-        resolved.record.arguments = checked.given
-        if resolved.service.check:
-            resolved.service.check(checked.arguments)
-        return Arguments(checked.given, checked.arguments, checked.notes, len(text))
+        return validator.check(parsed, len(text), call.caller.attached, call.stands_in_for is None)
 
-    return await off_loop(len(text) * _COST_OF_CHECKING, check)
+    def check_either_way() -> Arguments:
+        try:
+            return check(text)
+        except Refusal:
+            # A program's `Decimal` has all its digits, so it may be meant for a field of text.
+            is_from_python = not isinstance(written, str) and call.view is None
+            if is_from_python and (quoted := with_decimals_quoted(written)) != text:
+                with suppress(Refusal):
+                    return check(quoted)
+            raise
+
+    arguments = await off_loop(len(text) * _COST_OF_CHECKING, check_either_way)
+    resolved.record.arguments = arguments.given
+    return arguments
 
 
 def build(resolved: ResolvedCall, arguments: Arguments, secrets: Secrets) -> Request | None:
     """The request without credentials, or None for a tool that runs in this process."""
+    if resolved.service.check:
+        resolved.service.check(arguments.sent)
     if resolved.service.is_local:
         return None
-    request = resolved.once(_encoder).encode(arguments.sent)
+    has_files = bool(arguments.files) and any(not each.alphabet for each in arguments.files)
+    request = resolved.once(_encoder).encode(arguments.sent, has_files=has_files)
     request.public_only = resolved.service.connection.public_only
     if (header := resolved.tool.signature.idempotency_header) and not resolved.is_read:
         request.headers.setdefault(header, str(uuid4()))

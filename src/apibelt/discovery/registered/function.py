@@ -3,12 +3,12 @@
 import inspect
 import sys
 from collections.abc import Callable
+from decimal import Decimal
 from functools import partial
 from types import SimpleNamespace
 from typing import Annotated, Any, get_type_hints
 
 import docstring_parser
-import msgspec
 import pydantic
 from propcache.api import cached_property
 from pydantic_core import to_jsonable_python
@@ -18,6 +18,7 @@ from apibelt.core.concurrency import in_thread
 from apibelt.core.errors import Error, Refusal
 from apibelt.core.json import JsonObject, as_object
 from apibelt.discovery.registered.endpoint import schema_of
+from apibelt.openapi.schemas.navigate import FILE
 
 
 class Function:
@@ -45,6 +46,7 @@ class Function:
             for field in self.schema["properties"].values():
                 if as_object(field).get("default", ...) is None:
                     del field["default"]
+        _offer_files(self.schema)
         for each in docstring.params:
             field = self.schema["properties"].get(each.arg_name)
             if isinstance(field, dict) and each.description:
@@ -72,7 +74,8 @@ class Function:
         return names[0].name if is_whole else None
 
     def _model_of(self, routine: Any) -> type[pydantic.BaseModel]:
-        scope = vars(sys.modules.get(getattr(routine, "__module__", ""), sys))
+        module = sys.modules.get(getattr(routine, "__module__", ""), sys)
+        scope = getattr(routine, "__globals__", vars(module))
         fields: dict[str, Any] = {}
         for place, each in enumerate(inspect.signature(self._function).parameters.values()):
             if each.kind is each.POSITIONAL_ONLY:
@@ -84,9 +87,7 @@ class Function:
             written = SimpleNamespace(
                 __annotations__={"it": Any if each.annotation is each.empty else each.annotation}
             )
-            hint = get_type_hints(
-                written, getattr(routine, "__globals__", scope), include_extras=True
-            )["it"]
+            hint = get_type_hints(written, scope, include_extras=True)["it"]
             named: Any = Annotated[hint, pydantic.Field(alias=each.name)]
             # Numbered, since pydantic reserves names such as `json` and `model_config`.
             fields[f"field_{place}"] = named, ... if each.default is each.empty else each.default
@@ -97,16 +98,29 @@ class Function:
 def as_model(model: Any, arguments: JsonObject) -> Any:
     """Runs a pydantic model's own validators, which no JSON Schema can express."""
     try:
-        text = json.encode(arguments)
-        # pydantic would round a long number as it reads JSON. Plain msgspec quotes such a number.
-        if text != msgspec.json.encode(arguments):
-            return model.model_validate(arguments)
-        return model.model_validate_json(text)
+        # Only from JSON does a strict model take a date as text, but JSON has no bytes, and
+        # pydantic would round a long number as it reads it.
+        if _is_json(arguments):
+            return model.model_validate_json(json.encode(arguments))
+        return model.model_validate(arguments)
     except pydantic.ValidationError as error:
         lines = [
             f"- {'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}"
             for each in error.errors()
         ]
-        raise Refusal(
-            "\n".join(["Nothing was sent: the arguments are not valid.", *lines])
-        ) from None
+        heading = "Nothing was sent: the arguments are not valid."
+        raise Refusal("\n".join([heading, *lines])) from None
+
+
+def _is_json(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_is_json, value.values() if isinstance(value, dict) else value))
+    return not isinstance(value, bytes | Decimal)
+
+
+def _offer_files(node: Any) -> None:
+    """Changes a schema so that each `bytes` in it takes a file as well as text."""
+    for part in node if isinstance(node, list) else as_object(node).values():
+        _offer_files(part)
+    if as_object(node).get("format") == "binary" and node.get("type") == "string":
+        node["anyOf"] = [{key: node.pop(key) for key in ("type", "format")}, FILE]

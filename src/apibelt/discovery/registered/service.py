@@ -11,7 +11,12 @@ from apibelt.converters.tools.tool import Tool
 from apibelt.core.errors import Error, Refusal
 from apibelt.core.json import JsonObject, as_object, dumps
 from apibelt.core.rules import Rule, Rules, checked
-from apibelt.discovery.registered import endpoint as registered
+from apibelt.discovery.registered.endpoint import (
+    endpoint_document,
+    local_document,
+    read_definition,
+    schema_of,
+)
 from apibelt.discovery.registered.function import Function, as_model
 from apibelt.discovery.selection import Selection, check_patterns
 from apibelt.discovery.service import Service
@@ -26,7 +31,7 @@ def by_role(what: tuple[Any, ...], options: JsonObject) -> JsonObject:
     """`register`'s positional arguments, told apart by their types, joined with its options."""
     given = {_role(each): each for each in what} | options
     if "definition" in given:
-        given = registered.read_definition(given.pop("definition")) | given
+        given = read_definition(given.pop("definition")) | given
     return given
 
 
@@ -38,20 +43,16 @@ def registered_service(given: JsonObject, http: Http) -> Service:
         name, parameters = name or function.name, function.model
     if name is not None and not (isinstance(name, str) and LEGAL_NAME.fullmatch(name)):
         raise Error(f"Pass a name= of up to 64 letters, digits, _ and -, in place of {name!r}.")
-    schema = function.schema if function else registered.schema_of(parameters)
+    schema = function.schema if function else schema_of(parameters)
     if function:
-        document = registered.local_document(
-            name or "", description or function.description, schema
-        )
+        document = local_document(name or "", description or function.description, schema)
         connection = Connection("")
         for setting in filter(given.get, _HTTP_SETTINGS):
             raise Error(f"Cannot register {name}: {setting} applies only to HTTP requests.")
     else:
         document, connection = _endpoint(given, name, description, schema)
     checked(Rule, given, "What register was given")
-    selection = Selection(
-        Rules({"*": given | ({"description": description} if description else {})})
-    )
+    selection = Selection(Rules({"*": given | {"description": description}}))
     service = Service(document, connection, http, selection)
     (tool,) = service.tools.values()
     if tool.problem:
@@ -59,9 +60,7 @@ def registered_service(given: JsonObject, http: Http) -> Service:
     check_patterns([service], selection)
     service.rename(tool.name)
     if tool.rule.validate:
-        service.check = lambda arguments: _check_together(
-            _given(arguments, tool), parameters, schema
-        )
+        service.check = lambda sent: _check_together(_given(sent, tool), parameters, schema)
     if function:
         service.is_local = True
         service.function = lambda arguments: function.call(_fields(arguments, tool))
@@ -73,7 +72,7 @@ def _endpoint(
     given: JsonObject, name: str | None, description: str | None, schema: JsonObject
 ) -> tuple[Document, Connection]:
     method, url = given.pop("method", "GET"), given.pop("url", "")
-    document, base_url = registered.endpoint_document(method, url, name, description, schema)
+    document, base_url = endpoint_document(method, url, name, description, schema)
     connection = Connection(
         "", base_url=base_url, auth=given.pop("auth", None), headers=given.pop("headers", None)
     )

@@ -2,40 +2,66 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator
-from functools import reduce
-from operator import getitem
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from apibelt.converters.responses.embedded import says_base64
 from apibelt.converters.tools.signature import Signature
 from apibelt.core.errors import Refusal
-from apibelt.core.json import JsonObject, JsonPath, dotted
+from apibelt.core.json import JsonObject, JsonPath, dotted, replace_at
 from apibelt.core.types import File
+from apibelt.executor.arguments.checked import FileArgument
 from apibelt.openapi.schemas.navigate import FILE, Shape
 
+MAX_INLINE_FILE_BYTES = 100_000_000
+
+_FILE_KEYS = frozenset(FILE["properties"])
 _SOURCES = ("handle", "path", "text", "base64")
 
 
-def files_in(
-    holder: Any, signature: Signature, path: JsonPath = ()
-) -> Iterator[tuple[JsonPath, Any]]:
-    """The place and value of each file object among arguments, or of the `File` in its place."""
-    for step, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
-        if isinstance(value, (dict, list, File)):
-            where = (*path, step)
-            if isinstance(value, File) or _is_file_object(value, where, signature, holder):
-                yield where, value
-            else:
-                yield from files_in(value, signature, where)
+def files_in(arguments: JsonObject, signature: Signature) -> list[FileArgument]:
+    """The objects among the arguments that stand for files."""
+    files = []
+    for path, given, holder in _like_files(arguments, ()):
+        shape = signature.shape.at(path)
+        # A field such as `"encoding": "base64"` says what the text beside it holds.
+        is_labelled = path[0] == "body" and is_text(shape) and says_base64(holder)
+        if shape.takes_file or is_labelled or _is_undeclared_file(given, path, shape, signature):
+            alphabet = shape.base64_alphabet or (b"+/" if is_labelled else None)
+            files.append(FileArgument(path, given, alphabet))
+    return files
+
+
+def without_stray_handles(
+    arguments: JsonObject, attached: Mapping[str, bytes | Path], signature: Signature
+) -> JsonObject:
+    """Where no file is taken, Python's bytes are base64 and a function's `Path` is its text."""
+    files = {file.path for file in files_in(arguments, signature)}
+    for path, given, _ in _like_files(arguments, ()):
+        value = attached.get(given.get("handle", ""))
+        if value is None or path in files:
+            continue
+        if isinstance(value, Path) and signature.method != "CALL":
+            raise Refusal(f"Nothing was sent: {dotted(path)} does not take a file.")
+        text = str(value) if isinstance(value, Path) else base64.b64encode(value).decode()
+        arguments = replace_at(arguments, path, text)
+    return arguments
+
+
+def inline_content(file: File, alphabet: bytes | None) -> bytes | str:
+    """A file's bytes, or their base64 in this alphabet."""
+    if file.size > MAX_INLINE_FILE_BYTES:
+        limit = MAX_INLINE_FILE_BYTES // 10**6
+        raise Refusal(f"Nothing was sent: this argument takes a file of at most {limit} MB.")
+    content = file.content.read_bytes() if isinstance(file.content, Path) else file.content
+    return base64.b64encode(content, alphabet).decode() if alphabet else content
 
 
 def source_of(file: JsonObject, path: JsonPath) -> str:
     """Which key of a file object gives its content. An empty one beside it does not count."""
-    given = [key for key in _SOURCES if key in file]
-    sources = [key for key in given if file[key]] or [key for key in given if key in _SOURCES[2:]][
-        :1
-    ]
+    empty = [key for key in ("text", "base64") if key in file]
+    sources = [key for key in _SOURCES if file.get(key)] or empty[:1]
     if len(sources) != 1:
         raise Refusal(
             f"Nothing was sent: give the content of {dotted(path)} as a handle, a path, "
@@ -46,10 +72,7 @@ def source_of(file: JsonObject, path: JsonPath) -> str:
 
 def written_file(file: JsonObject, path: JsonPath) -> File:
     """The file of an object whose source is `text` or `base64`."""
-    source = source_of(file, path)
-    if source in ("handle", "path"):
-        raise Refusal(f"Nothing was sent: no file was found for {dotted(path)}.{source}.")
-    if source == "text":
+    if source_of(file, path) == "text":
         content = file["text"].encode()
     else:
         digits = "".join(file["base64"].rpartition(";base64,")[2].split()).rstrip("=")
@@ -61,26 +84,31 @@ def written_file(file: JsonObject, path: JsonPath) -> File:
     return File(filename, content_type, len(content), hashlib.sha256(content).hexdigest(), content)
 
 
-def alphabet_at(path: JsonPath, arguments: Any, signature: Signature) -> bytes | None:
-    """How the file at `path` is written as base64, if its document or a field beside it asks."""
-    shape = signature.shape.at(path)
-    is_asked = _is_text(shape) and says_base64(reduce(getitem, path[:-1], arguments))
-    return shape.base64_alphabet or (b"+/" if is_asked else None)
-
-
-def _is_text(shape: Shape) -> bool:
+def is_text(shape: Shape) -> bool:
     return "string" in shape.types and "object" not in shape.types
 
 
-def _is_file_object(value: Any, path: JsonPath, signature: Signature, holder: Any) -> bool:
-    if not isinstance(value, dict) or not value.keys() <= FILE["properties"].keys():
+def _like_files(holder: Any, path: JsonPath) -> Iterator[tuple[JsonPath, JsonObject, Any]]:
+    """Each object that has only a file's keys, with its place and with what holds it."""
+    for step, value in holder.items() if type(holder) is dict else enumerate(holder):
+        is_like = type(value) is dict and _FILE_KEYS.issuperset(value)
+        if is_like and all(type(each) is str for each in value.values()):
+            yield (*path, step), value, holder
+        elif type(value) in (dict, list):
+            yield from _like_files(value, (*path, step))
+
+
+def _is_undeclared_file(
+    given: JsonObject, path: JsonPath, shape: Shape, signature: Signature
+) -> bool:
+    """Whether it is a body of text, such as CSV, or a part that no schema calls a file."""
+    body = signature.body
+    if not body or path[0] != "body" or shape.fields:
         return False
-    if not all(isinstance(each, str) for each in value.values()):
-        return False
-    shape, body = signature.shape.at(path), signature.body
-    if shape.takes_file or (path[0] == "body" and says_base64(holder) and _is_text(shape)):
-        return True
-    # Some documents do not say which fields of a multipart form are files.
-    is_part = path[0] == "body" and sum(isinstance(step, str) for step in path) == 2
-    is_plain = "handle" in value or ("filename" in value and not value.keys().isdisjoint(_SOURCES))
-    return bool(body and body.kind == "multipart" and is_part and is_plain and not shape.fields)
+    if path == ("body",):
+        is_stored = "handle" in given or "path" in given
+        is_written = body.kind in ("text", "xml", "lines") and "multipart" not in body.media_type
+        return is_written and is_stored and is_text(shape)
+    is_part = body.kind == "multipart" and sum(isinstance(step, str) for step in path) == 2
+    is_named = "filename" in given and not given.keys().isdisjoint(_SOURCES)
+    return is_part and (is_named or "handle" in given or ("path" in given and is_text(shape)))

@@ -44,6 +44,10 @@ def json_text(given: object) -> bytes:
     return text
 
 
+def with_decimals_quoted(given: object) -> bytes:
+    return msgspec.json.encode(dict(given) if isinstance(given, Mapping) else given)
+
+
 def read_arguments(text: bytes, *, may_repeat: bool) -> JsonObject:
     try:
         try:

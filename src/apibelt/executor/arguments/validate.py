@@ -1,9 +1,10 @@
 """Repairs a call's arguments, applies the tool's rule, and checks them against its schema."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 from apibelt.converters.tools.signature import TYPE_FIELDS, Signature
 from apibelt.core import json
@@ -11,7 +12,8 @@ from apibelt.core.errors import Refusal, did_you_mean
 from apibelt.core.json import JsonObject, JsonPath, dotted, scalar_text, set_at
 from apibelt.core.secrets import Secrets
 from apibelt.core.text import clip
-from apibelt.executor.arguments.files import alphabet_at, files_in
+from apibelt.executor.arguments.checked import Arguments
+from apibelt.executor.arguments.files import files_in, is_text, without_stray_handles
 from apibelt.executor.arguments.parse import MAX_ARGUMENT_NESTING, read_json
 from apibelt.executor.arguments.problems import Explainer, Invalid, Problem, wrong_value
 from apibelt.executor.arguments.redact import passwords_in
@@ -20,17 +22,6 @@ from apibelt.executor.arguments.schema import ValidationSchema
 from apibelt.openapi.schemas.keywords import depth_of
 
 _MAX_PROBLEMS = 12
-
-
-class Checked(NamedTuple):
-    """Arguments that may be sent."""
-
-    given: JsonObject
-    """The model's own, as repaired."""
-    arguments: JsonObject
-    """With aliases translated, and with defaults and fixed values added."""
-    notes: dict[str, str]
-    """What the model should know about how they were read."""
 
 
 class Validator:
@@ -44,28 +35,37 @@ class Validator:
         self._aliases = [(path, alias) for path, alias in places if path]
         self._schema: ValidationSchema | None = None
 
-    def check(self, arguments: JsonObject, *, with_aliases: bool = True) -> Checked:
-        """Raises `Refusal`."""
-        repair = Repair(self._signature)
+    def check(
+        self,
+        arguments: JsonObject,
+        size: int,
+        attached: Mapping[str, bytes | Path],
+        with_aliases: bool,
+    ) -> Arguments:
+        """Raises `Refusal`. `size` is that of the JSON which the arguments were read from."""
+        repair, notes = Repair(self._signature), {}
         given = repair.apply(arguments)
-        translated = self._translate(given, repair) if with_aliases else given
+        if attached:
+            arguments = given = without_stray_handles(given, attached, self._signature)
+        translated = self._translate(given, repair) if self._aliases and with_aliases else given
         if problems := self._problems(translated):
             if self._aliases or arguments == translated or self._problems(arguments):
                 raise self._refusal(problems, translated)
             # The repairs guessed the wrong alternative, and the arguments fit as they were.
-            return Checked(arguments, self._completed(arguments), {})
-        if repair.left_out:
+            given = translated = arguments
+        elif repair.left_out or repair.unknown or repair.filled:
             self._refuse_if_emptied(translated, repair)
-        return Checked(given, self._completed(translated), self._notes(repair))
+            notes = self._notes(repair)
+        sent = self._completed(translated)
+        return Arguments(given, sent, notes, size, files_in(sent, self._signature))
 
     def _translate(self, arguments: JsonObject, repair: Repair) -> JsonObject:
         for path, alias in self._aliases:
             try:
                 translated = read_json(json.encode(apply_alias(arguments, path, alias)))
             except Exception as error:
-                raise Invalid(
-                    [(path, f"could not be converted ({clip(str(error), 200)})")]
-                ) from None
+                problem = f"could not be converted ({clip(str(error), 200)})"
+                raise Invalid([(path, problem)]) from None
             arguments = repair.apply(translated)
         return arguments
 
@@ -83,11 +83,11 @@ class Validator:
         schema = self._covering(arguments)
         if schema.is_valid(arguments):
             return []
-        # Only a field such as `encoding` says that these strings take a file. The schema does not.
-        for path, _ in files_in(arguments, self._signature):
-            is_known = self._signature.shape.at(path).takes_file
-            if not is_known and alphabet_at(path, arguments, self._signature):
-                arguments = json.replace_at(arguments, path, "AAAA")
+        # The schema of some texts does not say that they take a file, so a text stands in for it.
+        for file in files_in(arguments, self._signature):
+            shape = self._signature.shape.at(file.path)
+            if is_text(shape) and not shape.takes_file:
+                arguments = json.replace_at(arguments, file.path, "AAAA")
         for part in (schema.failing_start(arguments), arguments):
             if schema.has_too_many_readings(part):
                 return [((), "fit none of the nested alternatives. Check the innermost values.")]
@@ -164,9 +164,8 @@ class Validator:
             )
         if filled := [path for path in repair.filled if path[-1] not in TYPE_FIELDS]:
             values = (f"{dotted(path)}={json.dumps(repair.filled[path])}" for path in filled[:10])
-            notes["filled_in"] = (
-                f"Required, and sent as the default: {clip(', '.join(values), 400)}"
-            )
+            listed = clip(", ".join(values), 400)
+            notes["filled_in"] = f"Required, and sent as the default: {listed}"
         return notes
 
 

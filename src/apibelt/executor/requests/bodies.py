@@ -1,6 +1,5 @@
 """Writes a request's body in its media type."""
 
-import base64
 import os
 import re
 from collections.abc import Iterator
@@ -22,8 +21,6 @@ from apibelt.openapi.schemas.navigate import Shape
 # A part's name, file name, content type and content.
 Part = tuple[str, str | None, str | None, bytes | Path]
 
-MAX_BASE64_FILE_BYTES = 100_000_000
-
 _OCTETS = "application/octet-stream"
 _JSON_FIELD = Style(media_type="application/json")
 _FIRST_BOUNDARY = re.compile(r"^--([\w'()+,./:=?-]{1,70})\s*$", re.MULTILINE | re.ASCII)
@@ -33,12 +30,12 @@ def encode_body(value: Any, body: Body, shape: Shape) -> tuple[bytes | Upload, s
     """The content and its Content-Type."""
     if body.kind == "json":
         return json.encode(value), body.media_type
-    if body.kind == "binary":
-        if not isinstance(value, File):
-            raise Refusal("Nothing was sent: body must be a file.")
-        given = _checked_type(value.content_type)
+    if isinstance(value, File):
+        given = _checked_type(value.content_type) if body.kind == "binary" else ""
         is_offered = given and any(fnmatchcase(essence(given), each) for each in body.offered_types)
         return _joined([value.content]), given if is_offered else body.media_type
+    if body.kind == "binary":
+        raise Refusal("Nothing was sent: body must be a file.")
     if body.kind == "multipart":
         return _multipart(_fields(value), body, shape)
     if isinstance(value, str):
@@ -63,15 +60,6 @@ def encode_body(value: Any, body: Body, shape: Shape) -> tuple[bytes | Upload, s
         return text.encode(charset or "utf-8"), body.media_type + label
     except (UnicodeError, LookupError):
         raise Refusal(f"Nothing was sent: this API takes only {charset} characters.") from None
-
-
-def base64_text(file: File, alphabet: bytes) -> str:
-    """A file for a field that the document calls base64."""
-    if file.size > MAX_BASE64_FILE_BYTES:
-        limit = MAX_BASE64_FILE_BYTES // 10**6
-        raise Refusal(f"Nothing was sent: a file that goes as base64 can have at most {limit} MB.")
-    content = file.content.read_bytes() if isinstance(file.content, Path) else file.content
-    return base64.b64encode(content, alphabet).decode()
 
 
 def form_pairs(fields: JsonObject, declared: dict[str, Style]) -> Iterator[tuple[str, str]]:

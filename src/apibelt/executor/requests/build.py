@@ -6,11 +6,9 @@ from urllib.parse import parse_qs, quote, unquote
 
 from apibelt.converters.tools.signature import Signature
 from apibelt.core.errors import Refusal
-from apibelt.core.json import JsonObject, replace_at
-from apibelt.core.types import File
-from apibelt.executor.arguments.files import alphabet_at, files_in, written_file
+from apibelt.core.json import JsonObject
 from apibelt.executor.requests import styles
-from apibelt.executor.requests.bodies import base64_text, encode_body, form_pairs
+from apibelt.executor.requests.bodies import encode_body, form_pairs
 from apibelt.net.media_types import kind_of
 from apibelt.net.models import Request, with_headers
 from apibelt.openapi.document import PATH_VARIABLE, Operation
@@ -49,17 +47,10 @@ class Encoder:
             for place in ("query", "cookie")
         }
 
-    def encode(self, arguments: JsonObject) -> Request:
-        """A file that was given by handle or path is a `File` by now."""
+    def encode(self, arguments: JsonObject, *, has_files: bool = False) -> Request:
+        """`has_files` tells whether a `File` is among the arguments."""
         body = self._signature.body
-        for path, given in files_in(arguments, self._signature):
-            file = given if isinstance(given, File) else written_file(given, path)
-            alphabet = alphabet_at(path, arguments, self._signature)
-            arguments = replace_at(
-                arguments, path, base64_text(file, alphabet) if alphabet else file
-            )
-            if body and body.upload and not alphabet:
-                body = body.upload
+        body = body.upload if has_files and body and body.upload else body
         in_path: dict[str, str] = {}
         query: list[str] = []
         cookies: list[str] = []
@@ -86,9 +77,8 @@ class Encoder:
                 (query if location == "query" else cookies).extend(map("=".join, pairs))
         if cookies:
             headers = with_headers(headers, {"Cookie": "; ".join(cookies)})
-        request = Request(
-            self._method, self._url(in_path, query), with_headers(self._headers, headers)
-        )
+        url = self._url(in_path, query)
+        request = Request(self._method, url, with_headers(self._headers, headers))
         if body and "body" in arguments:
             encoded = encode_body(arguments["body"], body, self._body_shape)
             request.body, request.headers["Content-Type"] = encoded
