@@ -4,14 +4,17 @@ import asyncio
 import gc
 import os
 import signal
+import sys
 import threading
+import time
 import weakref
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
 
 import apibelt
-from apibelt.core.concurrency import Portal, call_back, fork_safe_lock, importing
+from apibelt.core.concurrency import Portal, call_back, fork_safe_lock
+from tests.support.servers import Reply
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
@@ -121,18 +124,24 @@ async def test_closing_lets_an_async_call_in_flight_finish(load, server, is_asyn
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded")
-def test_a_fork_waits_for_an_import_on_first_use():
+def test_a_fork_waits_for_an_import_on_first_use(load, server, monkeypatch):
     started, forking, imported = threading.Event(), threading.Event(), []
     os.register_at_fork(before=forking.set)  # The newest hook runs first.
 
-    def first_use():
-        with importing:
-            started.set()
-            forking.wait(60)
-            imported.append(True)
+    class SlowFinder:
+        def find_spec(self, name, *_):
+            if name == "imagesize":
+                started.set()
+                forking.wait(60)
+                time.sleep(0.1)
+                imported.append(True)
 
-    threading.Thread(target=first_use).start()
-    started.wait()
+    monkeypatch.delitem(sys.modules, "imagesize", raising=False)
+    monkeypatch.setattr(sys, "meta_path", [SlowFinder(), *sys.meta_path])
+    server.answer = Reply(b"GIF89a\x01\x00\x01\x00", headers={"Content-Type": "image/gif"})
+    (caller := threading.Thread(target=load().call, args=["listNotes"])).start()
+    assert started.wait(60)
     if not (child := os.fork()):
-        os._exit(not (imported and importing.acquire(blocking=False)))
+        os._exit(not (imported and "imagesize" in sys.modules))
+    caller.join()
     assert os.waitpid(child, 0)[1] == 0

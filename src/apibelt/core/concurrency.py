@@ -4,22 +4,26 @@ import asyncio
 import gc
 import inspect
 import os
+import sys
 import threading
 import time
+import traceback
 from collections import defaultdict, deque
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import Context, ContextVar, copy_context
+from itertools import dropwhile
 from queue import Empty, SimpleQueue
+from types import FrameType
 from typing import Any, TypeVar
 
 from apibelt.core.errors import Error
 
-# Held by the one thread that has paused the collector, and so must resume it.
+# The one thread that has paused the collector holds this, and must resume it.
 _pausing = threading.Lock()
-# Held around an import on first use. A fork waits for it, since the child could never finish it.
-importing = threading.RLock()
+importing = nullcontext()
+_IMPORT_TIMEOUT_SECONDS = 10
 
 T = TypeVar("T")
 
@@ -46,17 +50,29 @@ def _resume() -> None:
         _pausing.release()
 
 
+def _wait_for_imports() -> None:
+    """A fork's child would hang on a library that another thread was importing on first use."""
+    give_up, own = time.monotonic() + _IMPORT_TIMEOUT_SECONDS, threading.get_ident()
+    while time.monotonic() < give_up and any(
+        _is_importing(frame) for thread, frame in sys._current_frames().items() if thread != own
+    ):
+        time.sleep(0.01)
+
+
+def _is_importing(frame: FrameType) -> bool:
+    """Whether a thread is inside an import that apibelt's code has started."""
+    modules = (str(each.f_globals.get("__name__")) for each, _ in traceback.walk_stack(frame))
+    importers = dropwhile(lambda name: name != "importlib._bootstrap", modules)
+    return any(name.startswith("apibelt.") for name in importers)
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_resume)  # The pausing thread does not exist in the child.
-    os.register_at_fork(
-        before=importing.acquire,
-        after_in_parent=importing.release,
-        after_in_child=importing.release,
-    )
+    # The thread that paused the collector does not exist in the child.
+    os.register_at_fork(before=_wait_for_imports, after_in_child=_resume)
 
 
 def fork_safe_lock() -> "Callable[[], threading.RLock]":
-    """For `with lock():`. Each process has its own, so a fork's child never finds it held."""
+    """Gives each process a lock of its own, so that a fork's child never finds it held."""
     locks: defaultdict[int, threading.RLock] = defaultdict(threading.RLock)
     return lambda: locks[os.getpid()]
 
