@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict, get_args
 
 from apibelt.core.errors import Error, did_you_mean
-from apibelt.core.types import MODES, Allow
+from apibelt.core.types import Allow
 
 if TYPE_CHECKING:
     from apibelt import Changes, PendingCall, Tool
@@ -191,10 +191,6 @@ def check_options(given: Mapping[str, Any], group: type) -> None:
             _check_value(name, value, option)
         if name in ("approve", "on_change") and not (value is None or callable(value)):
             raise Error(f"{name} must be a function.")
-
-
-def check_mode(mode: object) -> None:
-    _check_value("mode", mode, Option(str, choices=MODES))
 
 
 def as_sequence(value: Any) -> list[Any]:

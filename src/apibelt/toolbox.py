@@ -15,10 +15,10 @@ from apibelt.builtin_tools.search import DESCRIBE_TOOL, SEARCH_TOOLS, describe_s
 from apibelt.builtin_tools.toolset import BuiltIn, Offer, Toolset
 from apibelt.converters import formats
 from apibelt.converters.tools.tool import Tool
-from apibelt.core.concurrency import Portal, collector_paused, importing, in_thread
+from apibelt.core.concurrency import Portal, collector_paused, in_thread
 from apibelt.core.errors import Error, needing_extra
 from apibelt.core.secrets import MASK
-from apibelt.core.types import Mode, Result, ToolCall, TurnState
+from apibelt.core.types import Mode, Result, ToolCall, TurnState, check_mode
 from apibelt.discovery.changes import Changes
 from apibelt.discovery.listing import listed
 from apibelt.discovery.registry import Registry
@@ -41,7 +41,6 @@ from apibelt.options import (
     ServiceOptions,
     SourceLike,
     ToolboxOptions,
-    check_mode,
     check_options,
     with_defaults,
 )
@@ -381,7 +380,7 @@ def _prepare(source: SourceLike, options: Any) -> tuple[Toolbox, Coroutine[Any, 
 
 def _embedding_snapshot(settings: ToolboxOptions, portal: Portal) -> Snapshot:
     """An empty snapshot whose successors search by meaning too."""
-    with needing_extra("embed"), importing:
+    with needing_extra("embed"):
         from apibelt.discovery.search.embeddings import Embedder, embed_function
     return Snapshot(embedder=Embedder(embed_function(settings), portal))
 

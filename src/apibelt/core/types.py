@@ -4,11 +4,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from apibelt.core.errors import Error
+
 Risk = Literal["read", "write", "destructive"]
 Allow = Literal["read", "write", "all"]
 Mode = Literal["auto", "all", "search"]
 Decision = Literal["allowed", "approved", "declined", "refused", "invalid", "cancelled", "pending"]
 MODES: tuple[Mode, ...] = get_args(Mode)
+
+
+def check_mode(mode: object) -> None:
+    if mode not in MODES:
+        raise Error(f'mode must be "auto", "all" or "search", not {mode!r}.')
 
 
 @dataclass(slots=True)
@@ -31,6 +38,10 @@ class TurnState:
     chars_used: int = 0
     failed_writes: list[str] = field(default_factory=list)
     """The names of their tools."""
+
+    async def share_of(self, room: int, size: int) -> int:
+        """How much of the turn's room a result of `size` characters may take."""
+        return (room - self.chars_used) // max(self.calls_left, 1)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,8 @@
 """Asks about one call and runs it, for the adapters of agent frameworks."""
 
 import asyncio
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any
@@ -14,7 +14,7 @@ from apibelt.core import json
 from apibelt.core.concurrency import fork_safe_lock
 from apibelt.core.json import JsonObject
 from apibelt.core.secrets import digest
-from apibelt.core.types import Mode, Result, ToolCall, TurnState, cannot_pause
+from apibelt.core.types import Mode, Result, ToolCall, TurnState, cannot_pause, check_mode
 
 OptionsFor = Callable[[Any], CallOptions]
 """From the object that an application hands to one run, to that run's credentials and context."""
@@ -36,6 +36,7 @@ class Bridge:
     """A toolbox as a framework needs it: one call at a time, with approval decided elsewhere."""
 
     def __init__(self, toolbox: Toolbox, mode: Mode, options: OptionsFor | None) -> None:
+        check_mode(mode)
         self._toolbox = toolbox
         self._mode = mode
         self._options = options
@@ -127,6 +128,39 @@ class QueuedCall:
         await self.ended.wait()
 
 
+class _SharedRoom(TurnState):
+    """Gives out a turn's room to the shortest result first, among the calls that run together."""
+
+    def __init__(self) -> None:
+        super().__init__(calls_left=0)
+        self._running = 0
+        self._waiting: dict[asyncio.Event, int] = {}
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        self._running += 1
+        try:
+            yield
+        finally:
+            self._running -= 1
+            self._wake_shortest()
+
+    async def share_of(self, room: int, size: int) -> int:
+        if size > await super().share_of(room, size):  # Shorter ones may leave it enough.
+            is_next = asyncio.Event()
+            self._waiting[is_next] = size
+            try:
+                self._wake_shortest()
+                await is_next.wait()
+            finally:
+                del self._waiting[is_next]
+        return await super().share_of(room, size)
+
+    def _wake_shortest(self) -> None:
+        if self._waiting and len(self._waiting) == self._running:
+            min(self._waiting, key=self._waiting.__getitem__).set()
+
+
 class Turn:
     """Keeps the writes of one model reply in order, though the framework starts all at once.
 
@@ -136,7 +170,7 @@ class Turn:
     def __init__(self, bridge: Bridge, calls: Iterable[ToolCall] = ()) -> None:
         self._bridge = bridge
         self._queue = {call.id: QueuedCall(call) for call in calls}
-        self._state = TurnState(0)
+        self._state = _SharedRoom()
         self._asking = asyncio.Lock()
         self._ended = 0
         self._is_paused = False
@@ -164,7 +198,8 @@ class Turn:
             for earlier in list(takewhile(lambda each: each is not queued, self._queue.values())):
                 if not earlier.ended.is_set() and self._must_follow(earlier.call, call):
                     await earlier.wait()
-            return await self._bridge.run(call, options, approval, self._state)
+            with self._state.running():
+                return await self._bridge.run(call, options, approval, self._state)
         finally:
             queued.ended.set()
             self._ended += 1

@@ -15,7 +15,7 @@ from apibelt.core.concurrency import Portal, in_thread
 from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject
 from apibelt.core.text import clip
-from apibelt.core.types import MODES, Mode, Result, ToolCall
+from apibelt.core.types import Mode, Result, ToolCall, check_mode
 from apibelt.integrations.agent.apis import Reply
 from apibelt.integrations.agent.events import Answer, CallFinished, CallStarted, Delta, Event
 from apibelt.integrations.agent.model import EndpointName, Model
@@ -56,8 +56,7 @@ class Agent:
             raise Error("Give the toolbox first, and then the model's name.")
         if taken := (context or {}).keys() & {"turn", "question", "step"}:
             raise Error(f"An agent sets {min(taken)!r} in its context itself. Use another key.")
-        if mode not in MODES:
-            raise Error(f'mode must be "auto", "all" or "search", not {mode!r}.')
+        check_mode(mode)
         self._api = api
         self._model = Model(model, client, endpoint, **model_options)
         self._format = formats.named(self._model.endpoint.format)
