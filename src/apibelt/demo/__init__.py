@@ -1,9 +1,10 @@
-"""A small API on loopback with made-up weather, stock quotes and orders, to try things on."""
+"""A small API on loopback with made-up weather, quotes, orders and trades, to try things on."""
 
 import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import date, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
 from typing import Any
@@ -24,6 +25,17 @@ _QUOTES = {
     "AAPL": {"symbol": "AAPL", "name": "苹果", "price": 228.6, "currency": "USD"},
     "BABA": {"symbol": "BABA", "name": "阿里巴巴", "price": 96.4, "currency": "USD"},
 }
+_PAGE_SIZE = 100
+TRADES = [
+    {
+        "id": number,
+        "date": str(date(2026, 1, 1) + timedelta(days=number // 2)),
+        "symbol": ("TSLA", "AAPL", "TSLA", "BABA", "TSLA", "AAPL", "BABA")[number % 7],
+        "side": "buy" if number % 3 else "sell",
+        "shares": number * 37 % 90 + 10,
+    }
+    for number in range(1, 501)
+]
 
 
 @contextmanager
@@ -87,6 +99,9 @@ def _answer(method: str, target: str, orders: dict[str, Any]) -> tuple[int, Any]
             return 200, list(orders.values())
         case "DELETE", "v1", "orders", order_id if orders.pop(order_id, None):
             return 204, b""
+        case "GET", "v1", "trades" if (page := query.get("page", "1")).isdecimal():
+            end = int(page) * _PAGE_SIZE
+            return 200, {"total": len(TRADES), "trades": TRADES[end - _PAGE_SIZE : end]}
     return 404, {"detail": "There is no such thing."}
 
 

@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: Demo
-  description: Made-up weather, stock quotes and orders.
+  description: Made-up weather, stock quotes, orders and trades.
   version: "1.0"
 servers:
   - url: /v1
@@ -68,3 +68,31 @@ paths:
           schema: {type: integer}
       responses:
         "204": {description: Deleted}
+  /trades:
+    get:
+      operationId: listTrades
+      summary: List the past trades, 100 to a page. 列出成交记录。
+      tags: [trades]
+      parameters:
+        - name: page
+          in: query
+          schema: {type: integer, minimum: 1, default: 1}
+      responses:
+        "200":
+          description: One page of trades
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  total: {type: integer}
+                  trades:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        id: {type: integer}
+                        date: {type: string, format: date}
+                        symbol: {type: string}
+                        side: {type: string, enum: [buy, sell]}
+                        shares: {type: integer}
