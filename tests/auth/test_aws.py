@@ -45,7 +45,9 @@ def is_signed(seen):
     ],
 )
 def test_the_recipe_signs_what_is_sent(name, arguments, load, server):
-    (recipe,) = (each for each in blocks(ROOT / "docs" / "auth.md", "python") if "botocore" in each)
+    (recipe,) = (
+        each for each in blocks(ROOT / "docs/reference/auth.md", "python") if "botocore" in each
+    )
     exec(recipe, scope := {"apibelt": apibelt})
     server.answer = lambda seen: Reply(
         [seen.headers["x-amz-security-token"]], 200 if is_signed(seen) else 403
