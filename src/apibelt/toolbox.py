@@ -52,7 +52,7 @@ Pages = int | Literal["all"] | None
 
 
 class Toolbox:
-    """A set of APIs that a language model can use. docs/reference.md lists the options."""
+    """A set of APIs that a language model can use. docs/reference/options.md has the options."""
 
     def __init__(self, **options: Unpack[ToolboxOptions]) -> None:
         self._settings: ToolboxOptions = with_defaults(options, ToolboxOptions)

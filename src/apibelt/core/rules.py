@@ -65,7 +65,7 @@ class Merge:
 
 @dataclass(frozen=True)
 class Rule:
-    """docs/rules.md describes each setting."""
+    """docs/reference/rules.md describes each setting."""
 
     __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}
 

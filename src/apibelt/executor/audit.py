@@ -1,4 +1,4 @@
-"""The audit log. docs/audit.md describes its format, which later releases must keep reading."""
+"""Writes the audit log, whose format (docs/reference/audit.md) later releases must keep reading."""
 
 import asyncio
 import inspect

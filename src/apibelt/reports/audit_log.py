@@ -1,4 +1,4 @@
-"""Streams the records of audit logs. docs/audit.md describes the format."""
+"""Streams the records of audit logs. docs/reference/audit.md describes the format."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
