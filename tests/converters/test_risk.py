@@ -29,9 +29,20 @@ def tool_of(load):
         ("POST /cards/balance", "", "Check the balance of a card", "read"),
         ("POST /a", "getRestorePoint", "Get a restore point", "read"),
         ("POST /orders/search", "", "查询订单", "read"),
+        ("POST /a", "getGroups", "Invoke action getGroups", "read"),
+        ("POST /a", "listSessions", "Lists the sessions", "read"),
+        ("POST /a", "getRule", "This API is old. Returns the rule.", "read"),
+        ("POST /a", "rule", "This API is old. Returns the rule.", "write"),
         ("POST /search", "search", "", "write"),
         ("POST /books", "", "Returns the book", "write"),
         ("POST /a", "getOrCreateShelf", "Get a shelf", "write"),
+        ("POST /a", "findAndShred", "Find old books", "write"),
+        ("POST /a", "findBooks", "Find and archive old books", "write"),
+        ("POST /a", "findReader", "Find a reader, creating one if needed", "write"),
+        ("POST /a", "listUploadUrl", "List the address to upload to", "write"),
+        ("POST /a", "updateStatus", "Returns the status", "write"),
+        ("POST /a", "bookPermissions", "Give permissions to a reader", "write"),
+        ("POST /a", "readAll", "Read all notifications", "write"),
         ("POST /a", "createList", "List of books", "write"),
         ("POST /a", "getReport", "Generates a report", "write"),
         ("POST /a", "getMail", "Get the mail and mark it as seen", "write"),
@@ -49,6 +60,11 @@ def tool_of(load):
         ("POST /reset", "reset", "Reset database", "destructive"),
         ("POST /a", "resetPassword", "Reset the account's password", "write"),
         ("POST /a", "closeAccount", "", "destructive"),
+        ("POST /a", "cancelAccount", "", "destructive"),
+        ("POST /a", "shopDeleteToken", "", "destructive"),
+        ("POST /a", "retire", "Disables a reader and deletes the loans", "destructive"),
+        ("POST /a", "editTags", "Add and remove tags", "write"),
+        ("POST /a", "createPaymentWebhook", "", "write"),
         ("POST /a", "closeIssue", "Close an issue", "write"),
         ("POST /a", "retire", "Permanently deletes the shelf", "destructive"),
         ("POST /a", "findAndDelete", "Find books", "destructive"),
@@ -66,6 +82,10 @@ def tool_of(load):
         ("GET /a", "op1", "Delete the members", "destructive"),
         ("GET /pods/{id}/exec", "connectPod", "", "destructive"),
         ("GET /library/refresh", "", "Starts a scan", "write"),
+        ("GET /a", "getAndDelete", "Get the letter", "destructive"),
+        ("GET /a", "getOrCreateCart", "Get the cart", "write"),
+        ("GET /key", "", "Generate an API key", "write"),
+        ("GET /chart", "", "Generate a chart", "read"),
         ("GET /update", "", "List available updates", "read"),
         ("GET /a", "notifyGetThread", "Get a thread", "read"),
     ],
@@ -80,6 +100,12 @@ def test_name_path_and_text_are_judged_together(route, name, summary, risk, tool
         ({"description": "All of them. Set limit for fewer. To delete one, see below."}, "read"),
         ({"description": "Each has a sender. This also deletes them."}, "write"),
         ({"description": "They are then removed from the box."}, "write"),
+        ({"description": "The /letters/transfer endpoint returns them."}, "read"),
+        ({"description": "Send a request with a name to get them."}, "read"),
+        ({"description": "If there is no box, one is created."}, "write"),
+        ({"description": "A receipt is sent to each sender."}, "write"),
+        ({"description": "Generates a new bundle."}, "write"),
+        ({"body": fields(statements={"type": "array", "items": STRING})}, "write"),
         ({"responses": {"201": {"description": "Made"}}}, "write"),
         ({"body": fields(sender=STRING)}, "read"),
         ({"body": fields(query=STRING)}, "write"),
@@ -88,6 +114,17 @@ def test_name_path_and_text_are_judged_together(route, name, summary, risk, tool
 )
 def test_any_sign_of_an_act_keeps_a_lookup_a_write(more, risk, tool_of):
     assert tool_of("POST /letters", "getLetters", "Get letters", **more).risk == risk
+
+
+@pytest.mark.parametrize(
+    ("route", "description", "risk"),
+    [
+        ("POST /rebuild", "Builds it again, destroying all data on it.", "destructive"),
+        ("PUT /labels", "Sets the labels. This removes all earlier ones.", "write"),
+    ],
+)
+def test_losing_everything_is_destructive_except_in_an_edit(route, description, risk, tool_of):
+    assert tool_of(route, description=description).risk == risk
 
 
 def test_a_search_may_take_words_to_find(tool_of):

@@ -58,7 +58,7 @@ def test_three_tiers(options, methods, load, server):
         ("DELETE /a", "getSafely", "destructive"),
     ],
 )
-def test_a_name_can_only_raise_the_risk(route, name, risk, load):
+def test_a_name_alone_raises_the_risk_and_a_rule_lowers_it(route, name, risk, load):
     spec = document({route: operation(name)})
     assert [tool.risk for tool in load(spec)] == [risk]
     assert not load(spec, rules={name: {"risk": "read"}}).call(name).is_error

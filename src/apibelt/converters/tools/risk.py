@@ -1,7 +1,7 @@
 """Judges how much harm an operation can do, from its method, name, path, text and arguments."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import dropwhile, islice, pairwise
@@ -19,6 +19,7 @@ _READ_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "QUERY"})
 _HARMS = frozenset({"destroys", "pays"})
 _ACTS = _HARMS | {"writes"}
 _ENGLISH = {verb: kind for kind, row in lexicon.VERBS["English"].items() for verb in row.split()}
+_ACTING_VERBS = lexicon.MAY_ACT | {verb for verb, kind in _ENGLISH.items() if kind in _ACTS}
 _STEMS = {
     stem: kind
     for language, kinds in lexicon.VERBS.items()
@@ -29,7 +30,7 @@ _STEMS = {
 # Prose says "deletes", "searches" and "queries". In a name, such a form is a plural noun.
 _IN_PROSE = {
     form: verb
-    for verb in (*_ENGLISH, *lexicon.CHECKS, *lexicon.READS_IN_PROSE)
+    for verb in (*_ENGLISH, *lexicon.MAY_ACT, *lexicon.CHECKS, *lexicon.READS_IN_PROSE)
     for form in (f"{verb}s", f"{verb}es", f"{verb[:-1]}ies")
 }
 
@@ -39,20 +40,31 @@ _NAMESPACE = re.compile(r"^.*(?:[./]|_(?=[A-Z]))")
 _VARIABLE = re.compile(r"\{[^{}]*\}|\.(?:json|xml|php)\b")
 _RUN_ON = re.compile(r"\b(delete|remove)(?=all|collection)", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"[.!?;](?: |$)|。")
+# These words stand before the verb in "The /items/list endpoint returns" and its like.
+_PREAMBLE = re.compile(
+    r"^(?:(?:Use the|The) (?:/\S+|\S+ (?:endpoint|operation|method|action))"
+    r"|Use .*? to|Send an?(?: \w+)? request .*?\bto|Invoke (?:action|function)) "
+)
 _FOR_GOOD = re.compile(r"can(?:not|'t) be undone|irreversibl|permanently (?:delet|remov|eras)")
+_LOSES_ALL = re.compile(r"(?:(?:destroy|delet|eras|wip)(?:e?s|ing)|removes|will erase) all\b")
 # This finds the verb in "It also deletes them" and in "This will create a job".
 _EFFECT = re.compile(
     r"(?:[.!?;]|\b(?:and|then|also|it|this|endpoint|operation|method|call)) (\w+s)\b"
     r"|\bwill (?:also )?(\w+)"
 )
-_PASSIVE_EFFECT = re.compile(r"\b(?:is|are|will be) (?:then )?(?:delet|remov|mark|consum|charg)ed")
-_QUERY_LANGUAGE = re.compile(rf"\b(?:{'|'.join(lexicon.QUERY_LANGUAGES)})\b")
-# "List an item" puts it up for sale, and "Count a view" adds one.
-_LISTS_ONE = re.compile(r"[. ]*(?:list|count)s? an? (?![\w ]*(?: of |'s))")
+_SIGN_OF_ACT = re.compile(
+    r"\b(?:is|are|will be) (?:then )?(?:(?:delet|remov|mark|consum|charg|reserv)ed|sent to)"
+    r"|\b(?:deletes|removes|clears|erases)\b"
+    r"|\bcreat(?:e|es|ing) (?:it|one)\b|\b(?:it|one) (?:is|will be) created\b"
+    # "List an item" puts it up for sale, and "Read a notification" marks it.
+    r"|^[. ]*(?:list|count)s? an? (?![\w ]*(?: of |['’]s))|^[. ]*reads? (?:\w+ )?notification"
+    rf"|\b(?:{'|'.join(lexicon.QUERY_LANGUAGES)})\b"
+)
 # A POST to `/messages/{id}/read` marks the message, and one to `/orders/{id}/status` sets that.
 _ACTING_ENDS = ("/read", "}/fetch", "}/status", "}/permissions")
 _JOINERS = frozenset({"and", "or", "then", "also", "will"})
 _ACTION_FIELDS = frozenset({"action", "actiontype", "op", "operation", "command", "cmd"})
+_LISTINGS = frozenset({"list", "search", "describe", "count"})
 _SEARCHES = frozenset({"search", "filter", "find", "lookup"})
 _MAX_OPENING_CHARS = 100
 _MAX_TEXT_CHARS = 600
@@ -86,13 +98,14 @@ def risk_of(operation: Operation) -> Risk:
     names = _names(operation)
     # AWS's query APIs take every action by GET too, so there the method says nothing.
     if usual == "read" and not _RPC_ACTION.search(operation.path):
-        return _risk_of_get(operation, names)
+        kinds = _kinds_of_get(operation, names)
+        return "destructive" if kinds & _HARMS else "write" if "writes" in kinds else "read"
     if usual == "read" and names[0].looks:
         return "read"
     texts = list(_texts(operation))
     if _does_harm(operation, names, texts) or _offers_deletion(operation):
         return "destructive"
-    is_lookup = operation.method == "POST" and _says_lookup(names, texts)
+    is_lookup = operation.method == "POST" and _says_lookup(operation, names, texts)
     return "read" if is_lookup and not _may_act(operation, names, texts) else "write"
 
 
@@ -101,19 +114,17 @@ def may_only_read(operation: Operation) -> bool:
     if operation.method != "POST" or risk_of(operation) != "write":
         return False
     names, texts = _names(operation), list(_texts(operation))
-    if _opens_with_act(names, texts) or _is_free_form(operation, names + texts):
-        return False
-    return any(phrase.looks for phrase in names + texts)
+    return any(each.looks for each in names + texts) and not _says_act(operation, names, texts)
 
 
-def _risk_of_get(operation: Operation, names: list[_Phrase]) -> Risk:
-    """A GET is raised by a leading verb: that of `deleteUser`, but not that of `transferStatus`."""
+def _kinds_of_get(operation: Operation, names: list[_Phrase]) -> set[str]:
+    """What a GET does by its leading verbs: `deleteUser` has one, and `transferStatus` has none."""
     texts = _texts(operation)
     text = next(texts, _Phrase([], ""))
+    kinds = _kinds(verb for name in names if name.looks for verb in _second_verb(name))
     is_named_read = any(name.kind == "reads" for name in names)
     if is_named_read and text.looks:
-        return "read"
-    kinds = set()
+        return kinds
     for name in names:
         is_topic = not lexicon.TOPICS.isdisjoint(name.words) or "reads" in _kinds(name.words)
         if name.verb in lexicon.NOUNS_TOO:
@@ -121,47 +132,57 @@ def _risk_of_get(operation: Operation, names: list[_Phrase]) -> Risk:
         else:
             is_act = name.kind != "writes" or not text.looks
         kinds.add(name.kind if is_act else "")
+    says_read = is_named_read or text.looks or any(each.kind == "reads" for each in texts)
     is_verb = text.verb not in lexicon.NOUNS_TOO or text.words[1:2] in (["a"], ["an"], ["the"])
-    is_denied = is_named_read or any(each.kind == "reads" for each in texts)
-    if is_verb and (text.kind in _HARMS or not is_denied):
+    if is_verb and (text.kind in _HARMS or not says_read):
         kinds.add(text.kind)
-    if kinds & _HARMS or (not (is_denied or text.looks) and _offers_deletion(operation)):
-        return "destructive"
-    return "write" if "writes" in kinds else "read"
+    if text.verb == "generate" and not lexicon.SECRETS.isdisjoint(text.words[:5]):
+        kinds.add("writes")
+    if not says_read and _offers_deletion(operation):
+        kinds.add("destroys")
+    return kinds
 
 
 def _does_harm(operation: Operation, names: list[_Phrase], texts: list[_Phrase]) -> bool:
+    """Whether the name or the text says that it destroys something or moves money."""
     says_read = bool(texts) and texts[0].looks
-    may_pay = not says_read and operation.method not in ("PUT", "PATCH")
-    if any(_names_harm(name, may_pay) for name in names):
+    is_edit = operation.method in ("PUT", "PATCH")
+    is_named_write = any(name.kind == "writes" for name in names)
+    if any(_names_harm(name, is_named_write, not (says_read or is_edit)) for name in names):
         return True
     for phrase in names + texts:
         things = lexicon.DESTROYS_WITH.get(phrase.verb, frozenset())
         if not things.isdisjoint(phrase.words[1:4]) and "password" not in phrase.words:
             return True
+    # "Archives the order and deletes its files" does both, but "Add and remove tags" only edits.
+    also = [b for text in texts for a, b in pairwise(text.words) if a == "and" and b != "remove"]
+    if "destroys" in _kinds([verb for verb in also if verb not in lexicon.NOUNS_TOO]):
+        return True
     if says_read:
         return False
     # A description that opens with "Removes" mostly takes off a tag or a link.
     summary, others = (texts[:1], texts[1:]) if operation.summary else ([], texts)
-    is_named_write = any(name.kind == "writes" for name in names)
     if any(text.kind in _HARMS for text in summary + [t for t in others if t.verb != "remove"]):
         return True
     description = operation.description[:_MAX_TEXT_CHARS].lower()
-    return not is_named_write and bool(_FOR_GOOD.search(description))
+    loses_all = not is_edit and _LOSES_ALL.search(description)
+    return bool(loses_all or (not is_named_write and _FOR_GOOD.search(description)))
 
 
-def _names_harm(name: _Phrase, may_pay: bool) -> bool:
+def _names_harm(name: _Phrase, is_named_write: bool, may_pay: bool) -> bool:
+    """Whether a harmful word stands anywhere in the name, other than as in `setPurgePolicy`."""
     if name.kind == "destroys" or (name.kind == "pays" and name.verb not in _ENGLISH):
         return True
     if name.kind == "reads":
         return bool(_HARMS & _kinds(_joined_verbs(name.words)))
     for word, following in pairwise([*name.words, ""]):
-        if not lexicon.SUBJECTS.isdisjoint([following, following.removesuffix("s")]):
-            continue
         kind = _ENGLISH.get(word)
-        if kind == "destroys" and not (following and word in lexicon.NOUNS_TOO):
+        is_subject = following.removesuffix("s") in lexicon.SUBJECTS or following in lexicon.TOPICS
+        is_adjective = word in lexicon.NOUNS_TOO or (is_subject and is_named_write)
+        if kind == "destroys" and not (following and is_adjective):
             return True
-        if may_pay and (kind == "pays" or word.removesuffix("s") in lexicon.MONEY):
+        is_money = kind == "pays" or word.removesuffix("s") in lexicon.MONEY
+        if may_pay and is_money and not is_subject:
             return True
     return name.words[-1:] == ["deletion"]
 
@@ -176,47 +197,65 @@ def _offers_deletion(operation: Operation) -> bool:
     )
 
 
-def _says_lookup(names: list[_Phrase], texts: list[_Phrase]) -> bool:
+def _says_lookup(operation: Operation, names: list[_Phrase], texts: list[_Phrase]) -> bool:
     """Whether both the name and the text say that the operation looks something up."""
+    is_named_read = any(name.kind == "reads" for name in names)
+    if is_named_read and not any(text.kind for text in texts):
+        # A notice or an introduction often comes before the sentence that says what it does.
+        texts = [_sentence(each) for each in _SENTENCE_END.split(_prose(operation))]
     named = [word for name in names for word in name.words]
-    is_topic = not lexicon.TOPICS.isdisjoint(named)
-    is_named = is_topic or "reads" in _kinds(named) or any(name.kind == "reads" for name in names)
+    # `orderStatus` names a topic, and `updateStatus` does not.
+    is_topic = not lexicon.TOPICS.isdisjoint(named) and names[0].verb not in _ACTING_VERBS
+    is_named = is_named_read or is_topic or "reads" in _kinds(named)
     return is_named and any(t.kind == "reads" or (is_topic and t.verb == "check") for t in texts)
 
 
 def _may_act(operation: Operation, names: list[_Phrase], texts: list[_Phrase]) -> bool:
     """Whether anything about a POST that calls itself a lookup suggests an act after all."""
-    if _opens_with_act(names, texts):
-        return True
-    prose = plain(f"{operation.summary}. {operation.description[:_MAX_TEXT_CHARS]}").lower()
+    prose = _prose(operation).lower()
     effects = [_IN_PROSE.get(does, "") or will for does, will in _EFFECT.findall(prose)]
-    if _ACTS & _kinds(effects) or _PASSIVE_EFFECT.search(prose) or _QUERY_LANGUAGE.search(prose):
-        return True
-    if operation.path.rstrip("/").endswith(_ACTING_ENDS) or _LISTS_ONE.match(prose):
-        return True
     statuses = sorted(map(str, as_object(operation.node.get("responses"))))
-    return statuses[:1] in (["201"], ["202"], ["204"]) or _is_free_form(operation, names + texts)
+    return (
+        _says_act(operation, names, texts)
+        or not _ACTING_VERBS.isdisjoint(effects)
+        or bool(_SIGN_OF_ACT.search(prose))
+        or operation.path.rstrip("/").endswith(_ACTING_ENDS)
+        or statuses[:1] in (["201"], ["202"], ["204"])
+    )
 
 
-def _opens_with_act(names: list[_Phrase], texts: list[_Phrase]) -> bool:
+def _says_act(operation: Operation, names: list[_Phrase], texts: list[_Phrase]) -> bool:
+    """Whether the name or an opening sentence shows that it acts, or that it may do anything."""
+    phrases = names + texts
+    # After a verb that reads, only a joined verb counts: `getOrCreate`, not `getRestorePoint`.
+    loose = {word for name in names if name.kind != "reads" for word in name.words}
+    verbs = [verb for phrase in phrases for verb in _joined_verbs(phrase.words)]
+    verbs += [text.verb for text in texts[:1]]
+    return (
+        bool(_ACTS & {*_kinds(loose - lexicon.NOUNS_TOO), *(text.kind for text in texts)})
+        or not _ACTING_VERBS.isdisjoint(verbs)
+        or any(_ENGLISH.get(verb) != "reads" for each in names for verb in _second_verb(each))
+        or _hands_out(names, texts)
+        or _is_free_form(operation, phrases)
+    )
+
+
+def _hands_out(names: list[_Phrase], texts: list[_Phrase]) -> bool:
+    """Whether what it gets is a thing such as a token or a lease, which is made on request."""
     said = [word for name in names for word in name.words]
     said += [word for text in texts for word in text.words[:4]]
-    if not lexicon.HANDED_OUT.isdisjoint(word.removesuffix("s") for word in said):
-        return True
-    # After a verb that reads, only a joined verb counts: `getOrCreate`, not `getRestorePoint`.
-    verbs = [word for name in names if name.kind != "reads" for word in name.words]
-    verbs = [word for word in verbs if word not in lexicon.NOUNS_TOO]
-    verbs += [word for phrase in names + texts for word in _joined_verbs(phrase.words)]
-    return bool(_ACTS & {*_kinds(verbs), *(text.kind for text in texts)})
+    is_listing = any(name.verb in _LISTINGS for name in names)
+    made = lexicon.SECRETS if is_listing else lexicon.HANDED_OUT
+    return any(thing.removesuffix("s") in made for thing in said)
 
 
 def _is_free_form(operation: Operation, phrases: list[_Phrase]) -> bool:
     """Whether it takes a statement of any kind. What a search takes is only words to find."""
     said = {word for phrase in phrases for word in phrase.words} | {*words(operation.path)}
     strings = {name for name, schema in _fields(operation) if "string" in types_of(schema)}
-    if not lexicon.FREE_FORM.isdisjoint(said | strings):
+    if not lexicon.FREE_FORM.isdisjoint(said | {name.removesuffix("s") for name in strings}):
         return True
-    takes_query = any(name in ("q", "body") or name.startswith("query") for name in strings)
+    takes_query = any(name in ("q", "body") or name.startswith("quer") for name in strings)
     return takes_query and _SEARCHES.isdisjoint(said)
 
 
@@ -238,7 +277,7 @@ def _fields(operation: Operation) -> Iterator[tuple[str, JsonObject]]:
 
 
 def _names(operation: Operation) -> list[_Phrase]:
-    """The operation's id without its namespace, and the end of its path."""
+    """What an operation is called: its id without a namespace, and the end of its path."""
     if rpc := _RPC_ACTION.search(operation.path):
         return [_name(rpc[1])]
     route = _VARIABLE.sub("", re.split("[?#]", operation.path)[0].rstrip("/"))
@@ -247,10 +286,16 @@ def _names(operation: Operation) -> list[_Phrase]:
     noun = end.verb.removesuffix("s")
     is_thing = route.endswith("/") and (noun in lexicon.NOUNS_TOO or noun in lexicon.MONEY)
     name = _METHOD_IN_NAME.sub("", operation.id[:_MAX_TEXT_CHARS])
-    whole = _name(name)
-    last = _name(name[namespace.end() :]) if (namespace := _NAMESPACE.match(name)) else whole
-    is_verb_first = whole.kind and not last.kind and whole.verb not in lexicon.NOUNS_TOO
-    return [whole if is_verb_first else last, *([] if is_thing else [end])]
+    own = _name(_NAMESPACE.sub("", name))
+    # In `delete_User`, what looks like a namespace is the verb.
+    if not own.kind and (whole := _name(name)).kind and whole.verb not in lexicon.NOUNS_TOO:
+        own = whole
+    return [own] if is_thing else [own, end]
+
+
+def _prose(operation: Operation) -> str:
+    texts = (operation.summary, operation.description)
+    return plain(". ".join(text[:_MAX_TEXT_CHARS] for text in texts))
 
 
 def _texts(operation: Operation) -> Iterator[_Phrase]:
@@ -267,23 +312,21 @@ def _name(text: str) -> _Phrase:
 
 
 def _sentence(text: str) -> _Phrase:
-    # An instruction such as "Use the /items/list endpoint to see" has its verb after "to".
-    if text.startswith(("Use ", "The /")):
-        text = text.partition(" to ")[2] or text
-    found = _from_verb([_IN_PROSE.get(word, word) for word in words(text)])
+    found = _from_verb([_IN_PROSE.get(word, word) for word in words(_PREAMBLE.sub("", text))])
     is_read = not lexicon.READS_IN_PROSE.isdisjoint(found[:1])
     return _Phrase(found, "reads" if is_read else _kind(text, found))
 
 
 def _from_verb(found: list[str]) -> list[str]:
-    """The word "request" is a filler in "This request lists", but not in "Request list export"."""
+    """The words from the verb on."""
+    # The word "request" is a filler in "This request lists", but not in "Request list export".
     if found[:1] in (["request"], ["call"]):
         return found
     return list(dropwhile(lexicon.FILLERS.__contains__, found))
 
 
 def _kind(text: str, found: list[str]) -> str:
-    """In other languages the verb comes first or last, and the most harmful one counts."""
+    """What the verb does. In other languages it comes first or last, and the worst one counts."""
     if not found or found[0] in _ENGLISH:
         return _ENGLISH[found[0]] if found else ""
     stems = _stem_pattern().findall(f"{found[0]} {found[-1]}" if text.isascii() else text.lower())
@@ -295,7 +338,7 @@ def _kind(text: str, found: list[str]) -> str:
 
 @cache
 def _stem_pattern() -> re.Pattern[str]:
-    """The endings rule out English words such as "consultant" and "elimination"."""
+    """Finds other languages' verbs, but not English words such as "consultant"."""
     return re.compile(f"(?<![a-zà-ÿа-я])(?:{'|'.join(_STEMS)})(?!nt\\b|nts|tion)")
 
 
@@ -303,5 +346,10 @@ def _joined_verbs(found: list[str]) -> list[str]:
     return [word for before, word in pairwise(found) if before in _JOINERS]
 
 
-def _kinds(found: list[str]) -> set[str]:
+def _second_verb(phrase: _Phrase) -> list[str]:
+    """The word after the joiner in `findAndArchive`. It is a verb even if the table lacks it."""
+    return _joined_verbs(phrase.words[1:3])
+
+
+def _kinds(found: Iterable[str]) -> set[str]:
     return {_ENGLISH.get(word, "") for word in found}

@@ -5,7 +5,7 @@
 VERBS = {
     "English": {
         "reads": """get list describe search find fetch retrieve read lookup look query count filter
-            browse paginate enumerate""",
+            browse paginate enumerate inspect""",
         "writes": """create update modify edit change add insert upsert append save store set move
             rename replace merge copy clone import upload submit send resend publish unpublish
             notify invite register subscribe unsubscribe enable disable activate deactivate toggle
@@ -13,7 +13,7 @@ VERBS = {
             accept confirm cancel abort close start stop pause resume restart reboot shutdown reset
             restore refresh reload renew rotate regenerate sync initiate trigger launch run execute
             invoke deploy install apply login logout logoff signout increment decrement claim
-            reserve acknowledge consume dequeue pop untag disassociate disconnect""",
+            reserve acknowledge consume dequeue pop untag disassociate disconnect put""",
         "destroys": """delete remove destroy purge erase wipe drop truncate terminate revoke prune
             clear flush empty obliterate reimage recycle uninstall void kill expunge discard redact
             deprovision decommission exec""",
@@ -77,34 +77,43 @@ def _set(text: str) -> frozenset[str]:
 # These verbs are also nouns or adjectives, so a name that begins with one may be about a thing.
 NOUNS_TOO = _set("""update change store set move merge copy clone import upload invite register
     link lock block mark close start stop restore refresh sync trigger launch run deploy install
-    invoke apply login claim reserve pop drop empty recycle kill pay refund transfer charge buy sell
-    purchase""")
+    invoke put apply login claim reserve pop drop empty recycle kill pay refund transfer charge
+    buy sell purchase""")
+# These verbs keep a POST from being a read. They say too little to raise a GET.
+MAY_ACT = _set("""generate issue export archive share schedule retry release resolve complete
+    commit push write grant join follow promote upgrade migrate revert undo hide suspend dismiss
+    allocate provision book place post""")
 # These verbs often change nothing, but they do not prove it.
 CHECKS = _set("check validate estimate preview calculate compare select")
 # These verbs read in a sentence, but in a name they may act, as in `returnOrder`.
-READS_IN_PROSE = _set("return show view display give obtain provides")
+READS_IN_PROSE = _set("return show view display obtain gives provides")
 # A name with one of these nouns is about looking something up.
 TOPICS = _set("""status history details info balance availability statistics stats series summary
     permissions inquiry paged""")
-MONEY = _set("payment payout refund transfer charge withdrawal purchase topup reversal")
+MONEY = _set(
+    "payment payout refund transfer charge withdrawal purchase topup reversal money donation"
+)
 # Before one of these, a word such as `payment` or `purge` names a subject and not an act.
-SUBJECTS = _set("""method link term setting configuration config policy rule status history detail
-    info information list get type code token session quote notification protection
-    profile plan option""")
+SUBJECTS = _set("""method link term setting configuration config policy rule detail
+    information list get type code token session quote notification protection
+    profile plan option webhook event recipient template""")
 # These verbs destroy only when they are said of one of these things.
 DESTROYS_WITH = {
     "reset": _set("database db data all everything factory system index cluster store device"),
     "close": _set("account"),
+    "cancel": _set("account"),
 }
-# Whoever gets one of these has often had it made, or has taken it from others.
-HANDED_OUT = _set("""token credential password secret key session login auth otp code url link
-    ticket challenge next new lease lock random created updated""")
+# A call that returns one of these has often just made it, or has taken it from other callers.
+SECRETS = _set("token credential password secret key otp url link")
+HANDED_OUT = SECRETS | _set("""session login auth code ticket challenge next new lease lock random
+    created updated""")
 # A query in one of these forms can do anything.
-QUERY_LANGUAGES = _set("sql graphql ql gql sparql cypher gremlin")
-FREE_FORM = QUERY_LANGUAGES | _set("script statement command cmd mutation eval rpc jsonrpc")
+QUERY_LANGUAGES = _set("sql graphql ql gql sparql cypher gremlin partiql cql aql")
+FREE_FORM = QUERY_LANGUAGES | _set("script statement stmt command cmd mutation eval rpc jsonrpc")
 # An action with one of these among its choices can delete. JSON Patch's `remove` only edits.
 DELETIONS = _set("delete destroy purge erase wipe terminate truncate")
 # These words come before the verb of a name or a sentence.
 FILLERS = _set("""this the a an api endpoint method operation call request action route service
     function procedure use used using is can be will to allow allows lets you your it for of
-    batch bulk do force admin permanently immediately asynchronously deprecated beta please""")
+    perform performs batch bulk do force admin permanently immediately asynchronously deprecated
+    beta please""")
