@@ -10,7 +10,7 @@ from apibelt.core.json import JsonObject
 from apibelt.core.types import ToolCall
 from apibelt.executor.calls import Call, Content, Origin, PreparedCall, View
 from apibelt.executor.pipeline import Pipeline
-from apibelt.executor.resolving import page_count
+from apibelt.executor.resolving import MAX_PAGES, page_count
 
 _SELECT = {
     "type": "string",
@@ -70,15 +70,16 @@ async def _read_result(pipeline: Pipeline, prepared: PreparedCall) -> Content:
     arguments = prepared.arguments.sent
     handle, caller = arguments["handle"], prepared.call.caller
     stored = await pipeline.handles.recall(handle, caller)
-    pages = page_count(arguments.get("pages"))
-    if pages > 1 and (stored.next_page or "more_pages" in stored.notes):
-        content = await _fetch(pipeline, prepared, stored.origin, pages)
-    elif stored.next_page:
-        content = await _fetch(pipeline, prepared, stored.next_page, 1)
+    origin, pages = stored.origin, max(page_count(arguments.get("pages")), prepared.call.pages)
+    if stored.next_page and pages < MAX_PAGES:
+        content = await _fetch(pipeline, prepared, stored.next_page, pages)
+    elif pages > 1 and (origin.may_lack_pages or stored.next_page or "more_pages" in stored.notes):
+        content = await _fetch(pipeline, prepared, origin, pages)
+        origin = replace(origin, may_lack_pages=bool(content.page and content.page.may_have_more))
     else:
         content = await pipeline.files.read(handle, prepared)
     view = View(**{key: arguments[key] for key in arguments.keys() - {"handle", "pages"}})
-    return await pipeline.results.viewed(replace(content, origin=stored.origin), view, caller)
+    return await pipeline.results.viewed(replace(content, origin=origin), view, caller)
 
 
 async def _fetch(pipeline: Pipeline, prepared: PreparedCall, start: Origin, pages: int) -> Content:

@@ -162,6 +162,8 @@ class Origin(Struct, frozen=True):
     is_wrapped: bool = False
     """Whether the model used `call_tool`, and so may not have the tool itself."""
     is_read: bool = True
+    may_lack_pages: bool = False
+    """Whether fetching every page could give more than the data holds."""
 
 
 class Raw(Struct, frozen=True):

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from apibelt.converters.pagination.signals import find_items
+from apibelt.converters.pagination.signals import find_rows
 from apibelt.converters.tools.tool import Tool
 from apibelt.core import json
 from apibelt.core.errors import Refusal
@@ -138,7 +138,7 @@ def _items_by_key(data: Any, merge: Merge) -> JsonObject | None:
     try:
         if merge.items:
             data = jmespath.search(merge.items, data)
-        elif (path := find_items(data)) is not None and not _is_table(data):
+        elif (path := find_rows(data)) is not None and not _is_table(data):
             data = get_at(data, path)
         keys = [
             jmespath.search(merge.key, item) if merge.key else as_object(item).get(merge.argument)

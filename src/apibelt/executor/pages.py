@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from msgspec import structs
 
 from apibelt.converters.pagination.next_page import Page, Pager
-from apibelt.converters.pagination.signals import POINTERS, Signals, find_items, is_paging_header
+from apibelt.converters.pagination.signals import POINTERS, Signals, find_rows, is_paging_header
 from apibelt.converters.pagination.walk import Walk
 from apibelt.converters.responses.decode import Decoded, decode
 from apibelt.converters.responses.notes import hint, masked, read_response
@@ -20,7 +20,15 @@ from apibelt.core.concurrency import off_loop
 from apibelt.core.json import JsonObject
 from apibelt.core.types import ToolCall
 from apibelt.discovery.service import Service
-from apibelt.executor.calls import UNKNOWN_OUTCOME, Call, Content, Door, Outcome, PreparedCall
+from apibelt.executor.calls import (
+    UNKNOWN_OUTCOME,
+    Call,
+    Content,
+    Door,
+    Origin,
+    Outcome,
+    PreparedCall,
+)
 from apibelt.executor.preparing import target_of
 from apibelt.executor.resolving import MAX_PAGES
 from apibelt.net.body import MAX_RESPONSE_BYTES
@@ -44,11 +52,31 @@ async def read_pages(prepared: PreparedCall, outcome: Outcome, run: Door) -> Con
     return content
 
 
+def origin_for(prepared: PreparedCall, page: Page | None) -> Origin:
+    """The call that an outcome came from, turned back to the first page of its list."""
+    call, owners = prepared.call, prepared.login.credentials.owners
+    given = first = prepared.arguments.given if page and prepared.is_read else {}
+    if given and not call.next_url:
+        first = prepared.once(_pager).paging.for_first_page(given)
+    may_lack_pages = bool(page and prepared.is_read and (page.may_have_more or first != given))
+    is_wrapped = call.view is not None
+    return Origin(
+        prepared.tool.name,
+        owners,
+        first,
+        call.next_url,
+        call.select,
+        is_wrapped,
+        prepared.is_read,
+        may_lack_pages,
+    )
+
+
 def may_be_partial(content: Content, tool: Tool, count: int) -> bool:
     """Whether an item that a list lacks may exist all the same."""
     response = content.outcome and content.outcome.response
     headers = response.headers if response else {}
-    signals = Signals(content.data, find_items(content.data) or (), headers)
+    signals = Signals(content.data, find_rows(content.data) or (), headers)
     signs = [signals.has_more, headers.get("link"), *map(signals.values.get, POINTERS)]
     signs += map(_PAGING_ARGUMENT.search, tool.signature.parameters)
     return any(signs) or (signals.total(count) or 0) > count
@@ -165,6 +193,9 @@ async def _walk(prepared: PreparedCall, first: Content, page: Page, run: Door) -
                 failure = f"A later page failed: {cause}"
             break
         response = content.outcome.response
+        if cause := walk.failure_in(response, content.data):
+            failure = f"A later page failed: {cause}"
+            break
         await off_loop(content.size, partial(walk.add, arguments, response, content.data))
         walk.page.url = walk.page.url and _own_url(walk.page.url, prepared, response)
         notes, size = content.notes | notes, size + content.size

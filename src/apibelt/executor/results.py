@@ -19,13 +19,13 @@ from apibelt.executor.calls import (
     Caller,
     Content,
     Door,
-    Origin,
     Outcome,
     PreparedCall,
     View,
 )
 from apibelt.executor.files import Files, read_outcome
 from apibelt.executor.handles import Handles, Stored
+from apibelt.executor.pages import origin_for
 from apibelt.options import ToolboxOptions
 
 # A result needs this many characters to say that it was truncated, and how to read it.
@@ -138,12 +138,7 @@ class Results:
         if not isinstance(content, Content):
             content = await read_outcome(prepared, outcome, self._run)
         if content.origin is None:
-            owners, is_wrapped = prepared.login.credentials.owners, call.view is not None
-            given = prepared.arguments.given if content.page else {}
-            origin = Origin(
-                tool.name, owners, given, call.next_url, call.select, is_wrapped, prepared.is_read
-            )
-            content = replace(content, origin=origin)
+            content = replace(content, origin=origin_for(prepared, content.page))
         if prepared.arguments.notes:
             content = replace(content, notes=prepared.arguments.notes | content.notes)
         if expression and not content.is_error and (content.readable is None or content.is_text):

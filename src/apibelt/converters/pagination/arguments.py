@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -15,11 +15,13 @@ from apibelt.openapi.schemas.keywords import convert
 _NAMES_BY_ROLE = {
     "page": "page pagenumber pagenum pageno pageindex currentpage current",
     "offset": "offset skip skipcount start startindex startat startrow startposition firstresult "
-    "pageoffset from",
+    "pageoffset resultoffset sysparmoffset retstart from",
     "size": "limit perpage pagesize size count top max maxresults maxresultcount maxitems "
-    "maxrecords pagelimit pagelen itemsperpage resultsperpage hitsperpage take first rows",
+    "maxrecords pagelimit pagelen itemsperpage resultsperpage hitsperpage take first rows "
+    "resultrecordcount sysparmlimit retmax",
     "cursor": "cursor pagetoken nexttoken nextpagetoken continuationtoken continuation continue "
-    "marker after startcursor nextcursor pagecursor pageafter paginationtoken "
+    "marker after startcursor nextcursor pagecursor aftercursor cursormark pageafter "
+    "paginationtoken "
     "skiptoken scrollid bookmark exclusivestartkey xmscontinuation next nextpage paginationid",
     "last row": "startingafter afterid",
     "first row": "endingbefore",
@@ -28,6 +30,7 @@ _ROLES = {name: role for role, names in _NAMES_BY_ROLE.items() for name in names
 _HOLDERS = ("page", "paging", "pagination", "pageable")
 # These names are times more often than offsets.
 _VAGUE_OFFSETS = ("start", "from")
+_MAY_FILTER = (*_VAGUE_OFFSETS, "after")
 _FIRST_PAGE = re.compile(
     r"\b(0|1|zero|one)[- ](?:based|indexed)|(?:start|begin)\w* (?:at|from|with) (0|1|zero|one)\b"
     r"|从 ?([01]) ?开始",
@@ -43,6 +46,7 @@ class PagingArgument:
     path: FieldPath
     schema: JsonObject
     types: list[str]
+    is_required: bool
 
     @property
     def first_number(self) -> int | None:
@@ -74,6 +78,15 @@ class PagingArgument:
         set_at(changed, self.path, convert(value, self.types))
         return changed
 
+    def at_start(self, arguments: JsonObject) -> JsonObject:
+        """A copy of the arguments in which this one asks for the first page, if it can."""
+        if not self.is_required:
+            changed: JsonObject = json.copy(arguments)
+            del get_at(changed, self.path[:-1])[self.path[-1]]
+            return changed
+        first = int(self.role == "page") if self.first_number is None else self.first_number
+        return arguments if self.role == "cursor" else self.set_to(first, arguments)
+
 
 class PagingArguments:
     """All the paging arguments of one tool."""
@@ -87,6 +100,8 @@ class PagingArguments:
         for argument in signature.offered:
             parameter = signature.parameters.get(argument)
             self._add(parameter.name if parameter else "", (argument,))
+        if self.by_name.keys() >= {"first", "max"}:  # Keycloak's `first` is the first row's index.
+            self.by_name["first"] = replace(self.by_name["first"], role="offset")
         # With no page size beside them, `start` and `from` are times, and a write's `page` is data.
         if not (self._fixed_size or self.find("size")):
             self.by_name = {
@@ -106,6 +121,14 @@ class PagingArguments:
     def in_use(self, arguments: JsonObject) -> dict[str, PagingArgument]:
         """By role, those with which a call asks for a page other than the first."""
         return {each.role: each for each in self.by_name.values() if each.is_in_use(arguments)}
+
+    def for_first_page(self, arguments: JsonObject) -> JsonObject:
+        """The same call from the start of its list. What may be meant as a filter stays."""
+        for name, each in self.by_name.items():
+            is_position = each.role in ("page", "offset", "cursor") and name not in _MAY_FILTER
+            if is_position and each.is_in_use(arguments):
+                arguments = each.at_start(arguments)
+        return arguments
 
     @property
     def may_cut_silently(self) -> bool:
@@ -159,11 +182,14 @@ class PagingArguments:
             plain in _VAGUE_OFFSETS and not is_number
         )
         if role and not is_time and not (is_holder and shape.fields):
-            self.by_name[plain] = PagingArgument(role, path, shape.schema, shape.types)
+            is_required = path[-1] in self._signature.shape.at(path[:-1]).required
+            self.by_name[plain] = PagingArgument(role, path, shape.schema, shape.types, is_required)
 
 
 def _role(name: str) -> str | None:
-    return _ROLES.get(plain_name(name))
+    plain = plain_name(name)
+    # MediaWiki has a cursor for each list, such as `cmcontinue`.
+    return _ROLES.get(plain, "cursor" if re.fullmatch(".{2,3}continue", plain) else None)
 
 
 def _names_a_page(name: str) -> bool:

@@ -13,7 +13,7 @@ from apibelt.converters.pagination.signals import (
     FieldPath,
     Signals,
     as_count,
-    find_items,
+    find_rows,
     may_tell_of_pages,
     rows_at,
 )
@@ -48,12 +48,16 @@ class Page:
     untried: JsonObject | None = None
     """Arguments for a page that probably holds nothing new, but that a walk must try next."""
 
+    @property
+    def may_have_more(self) -> bool:
+        return self.has_more or self.untried is not None or not self.is_certain
+
 
 class Pager:
     """Reads the paging of one tool's responses."""
 
     def __init__(self, signature: Signature, aliased: Iterable[str], *, is_read: bool) -> None:
-        self._paging = PagingArguments(signature, aliased, is_read=is_read)
+        self.paging = PagingArguments(signature, aliased, is_read=is_read)
         self._is_read = is_read
 
     def read(
@@ -65,18 +69,18 @@ class Pager:
         walked: Page | None = None,
     ) -> Page:
         """`walked` says how a walk got here, and its `seen` already includes this page's rows."""
-        path = walked.path if walked and walked.path is not None else find_items(data)
+        path = walked.path if walked and walked.path is not None else find_rows(data)
         has_list = path is not None or "link" in headers
-        if not (self._paging.by_name or (self._is_read and has_list)):
+        if not (self.paging.by_name or (self._is_read and has_list)):
             return Page()
         is_shallow = len(path or ()) < 2 and len(fields := as_object(data)) < 200
         is_plain = is_shallow and not may_tell_of_pages(tuple(fields), tuple(headers))
-        if is_plain and not (self._paging.by_name or walked):
+        if is_plain and not (self.paging.by_name or walked):
             return Page(path=path)
         signals = Signals(data, path or (), headers)
-        if not (self._paging.by_name or walked or signals.speaks_of_pages or signals.total(0)):
+        if not (self.paging.by_name or walked or signals.speaks_of_pages or signals.total(0)):
             return Page(path=path)
-        finder = _Finder(self._paging, arguments, url, signals, rows_at(data, path), walked)
+        finder = _Finder(self.paging, arguments, url, signals, rows_at(data, path), walked)
         page = finder.find(path)
         # A pointer to this very page usually marks the end, but a scroll id also stays the same.
         if page.arguments == arguments or page.url == url:
@@ -238,6 +242,8 @@ class _Finder:
             is_short = page.count < (signals.page_size or 0)
             page.has_more = not is_short and before + page.count < (page.total or 0)
             page.is_certain = is_paged or signals.has_sure_total or not page.has_more
+        elif self.paging.by_name and signals.names_a_next:
+            page.has_more, page.is_certain = True, False
         elif self.paging.may_cut_silently and not signals.empty_pointers and self._looks_full():
             page.has_more, page.is_certain = page.count == self._size, False
 

@@ -19,22 +19,20 @@ _NOT_ROWS = LINK_FIELDS | {"errors", "warnings", "included", "meta", "columns", 
 
 # A pointer is a link, cursor or number for the next page. Each list has the surest name first.
 _CURSORS = (
-    "nextcursor nextpagetoken nexttoken nextpagecursor nextcontinuationtoken continuationtoken "
-    "nextmarker nextpagemarker nextpagekey nextpageid paginationtoken lastevaluatedkey "
-    "mscontinuation opcnextpage"
+    "nextcursor nextpagetoken nexttoken nextcontinuationtoken continuationtoken nextmarker "
+    "paginationtoken lastevaluatedkey opcnextpage nextothercursor"
 ).split()
 POINTERS = (
     _CURSORS
     + (
-        "endcursor odatanextlink nextlink nexturl nextpageurl nextpageuri nextpagelink "
-        "nextrecordsurl nexthref nextpage nextoffset next continue continuation after scrollid "
+        "endcursor nextlink nextpage nextoffset next continue continuation after scrollid "
         "pagetoken bookmark marker cursor offset"
     ).split()
 )
 _TOTALS = (
     "totalcount totalitems totalresults totalelements totalrecords totalentries totalrows "
-    "totalrecordcount totalitemcount totalhits itemstotal recordstotal numfound nbhits odatacount "
-    "paginationtotalcount paginationtotal paginationitemcount wptotal"
+    "totalrecordcount totalitemcount totalhits hitcount itemstotal recordstotal numfound nbhits "
+    "odatacount paginationtotalcount paginationtotal paginationitemcount wptotal"
 ).split()
 # These can also be a sum of money or of bytes.
 _VAGUE_TOTALS = ("total", "totalsize")
@@ -45,22 +43,31 @@ _PAGE_COUNTS = (
 _PAGE_NUMBERS = ("page", "currentpage", "pagenumber", "pageindex", "pageno")
 _PAGE_SIZES = ("perpage", "pagesize")
 _OFFSETS = ("offset", "startindex", "startat", "skip")
-_MORE_FLAGS = (
-    "hasmore hasnextpage hasnext more istruncated moreresults hasmoreitems hasmoreresults "
-    "moreitemsincollection"
-).split()
-_NEXT_OR_MORE = frozenset((*POINTERS, *_MORE_FLAGS))
+# Each group names the one word that stands for all of its spellings.
+_SPELLINGS = re.compile(
+    r"(?P<nextlink>(odata)?next(page|records)?(link|url|uri|href))"
+    r"|(?P<nextoffset>next(page)?(offset|start))"
+    r"|(?P<nextothercursor>(next(?!sync|delta|stream)|after).*(cursor|token|mark|marker|batch|range)"
+    r"|nextpage(key|id)|mscontinuation(token)?|.{2,3}continue)"
+    r"|(?P<hasmore>hasmore.*|hasnext(page)?|more((results|records|items|data|pages).*)?"
+    r"|istruncated|exceededtransferlimit)"
+    r"|(?P<islast>islast(page)?|endofstream)"
+    r"|(?P<iscut>truncated|incomplete(results|search))"
+)
+_NEXT_OR_MORE = frozenset((*POINTERS, "hasmore"))
 _PAGING_HEADERS = _NEXT_OR_MORE.union(
     _TOTALS, _VAGUE_TOTALS, _PAGE_COUNTS, _PAGE_NUMBERS, _PAGE_SIZES, _OFFSETS, ["link", "prevpage"]
 )
-_PAGING_FIELDS = _PAGING_HEADERS | {"count"}
+_PAGING_FIELDS = _PAGING_HEADERS | {"count", "islast", "iscut"}
 _MAY_BE_PAGING_HEADER = re.compile(r"total|next|cursor|continuation|pag|more")
-_PAGING_OBJECT = re.compile(r"meta|pag|link|cursor|info|^next$", re.IGNORECASE)
+_PAGING_OBJECT = re.compile(
+    r"meta|pag|link|cursor|info|^(next|continue|additional_data|@attr|hydra:view)$", re.IGNORECASE
+)
 _PAGING_LINK = re.compile(r"rel\s*=\s*\"?(first|prev|next|last)", re.IGNORECASE)
 _ROW_RANGE = re.compile(r"(?!bytes)(?:\w+[ =])?(\d+)-\d+/(\d+|\*)")
 
 
-def find_items(data: Any, depth: int = 0) -> FieldPath | None:
+def find_rows(data: Any, depth: int = 0) -> FieldPath | None:
     """The path to a response's rows: the list that it is mainly about."""
     if isinstance(data, list):
         return ()
@@ -73,7 +80,7 @@ def find_items(data: Any, depth: int = 0) -> FieldPath | None:
         return (best,)
     for key, value in fields.items() if depth < 3 and len(fields.keys() - _NOT_ROWS) < 10 else ():
         is_holder = type(value) is dict and key not in _NOT_ROWS
-        path = find_items(value, depth + 1) if is_holder else None
+        path = find_rows(value, depth + 1) if is_holder else None
         if path and (best is None or get_at(value, path)):
             return (key, *path)
     return None if best is None else (best,)
@@ -109,18 +116,19 @@ class Signals:
                 if isinstance(value, list):
                     self._read_links(value if key in LINK_FIELDS else ())
                 elif not isinstance(value, dict) or key == "LastEvaluatedKey":  # DynamoDB's cursor
-                    self.values.setdefault(plain_name(key), value)
+                    self.values.setdefault(_signal_name(key), value)
                 elif key == "total":  # Elasticsearch wraps it in an object.
                     self.values.setdefault(key, value.get("value"))
                 elif len(holders) < 12 and is_about_paging(key):
                     link = value.get("href") or value.get("link") or value.get("url")
-                    self.values.setdefault(plain_name(key), link or value)
+                    self.values.setdefault(_signal_name(key), link or value)
                     holders.append(value)
 
     @property
     def speaks_of_pages(self) -> bool:
         is_numbered = self.page_size is not None or self.page_count is not None
-        return is_numbered or bool(self.next_link or _NEXT_OR_MORE.intersection(self.values))
+        has_next = self.promises_more or not _NEXT_OR_MORE.isdisjoint(self.values)
+        return is_numbered or has_next
 
     @property
     def has_sure_total(self) -> bool:
@@ -142,13 +150,19 @@ class Signals:
         """What a flag such as `has_more` or `isLast` says, if there is one."""
         if self.values.get("last") is True or self.values.get("islast") is True:
             return False
-        said = next((self.values[key] for key in _MORE_FLAGS if key in self.values), None)
+        is_cut = self.values.get("iscut") is True or self.values.get("islast") is False
+        said = self.values.get("hasmore", is_cut or None)
         return True if said in (True, "true") else False if said in (False, "false") else None
 
     @property
     def empty_pointers(self) -> set[str]:
         """The fields such as `next` that are there, but null or empty."""
         return {key for key in POINTERS if "next" in key and not self.values.get(key, True)}
+
+    @property
+    def names_a_next(self) -> bool:
+        """Whether a field such as `next` has a value, though it may not be one for paging."""
+        return any(self.values.get(key) for key in POINTERS if "next" in key)
 
     @property
     def page_count(self) -> int | None:
@@ -200,7 +214,7 @@ class Signals:
 @lru_cache(maxsize=256)
 def may_tell_of_pages(fields: tuple[str, ...], headers: tuple[str, ...]) -> bool:
     """Whether any of these names is one that `Signals` reads. Most responses have none."""
-    in_fields = (plain_name(key) in _PAGING_FIELDS or is_about_paging(key) for key in fields)
+    in_fields = (_signal_name(key) in _PAGING_FIELDS or is_about_paging(key) for key in fields)
     in_headers = (_MAY_BE_PAGING_HEADER.search(name) for name in headers)
     return any(in_fields) or any(in_headers) or "link" in headers or "content-range" in headers
 
@@ -218,8 +232,8 @@ def is_pointer(key: str, value: Any) -> bool:
     """Whether a field speaks of the next page, and holds no rows."""
     if isinstance(value, dict) and is_about_paging(key):
         has_rows = any(isinstance(each, list) for each in value.values())
-        return not has_rows and any(plain_name(name) in _NEXT_OR_MORE for name in (key, *value))
-    return plain_name(key) in _NEXT_OR_MORE and not isinstance(value, list)
+        return not has_rows and any(_signal_name(name) in _NEXT_OR_MORE for name in (key, *value))
+    return _signal_name(key) in _NEXT_OR_MORE and not isinstance(value, list)
 
 
 def as_count(value: Any) -> int | None:
@@ -235,5 +249,11 @@ def plain_name(name: str) -> str:
     return folded if folded.isalpha() else re.sub(r"[^a-z]", "", folded)
 
 
+def _signal_name(key: str) -> str:
+    name = plain_name(key.removeprefix("hydra:"))
+    found = None if name in _CURSORS or len(name) > 40 else _SPELLINGS.fullmatch(name)
+    return (found and found.lastgroup) or name
+
+
 def _plain_header(name: str) -> str:
-    return plain_name(name.lower().removeprefix("x-"))
+    return _signal_name(name.lower().removeprefix("x-"))

@@ -1,18 +1,21 @@
 """Goes through a list page by page, and judges at the end whether every row came once."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
 from apibelt.converters.pagination.join import Joined
 from apibelt.converters.pagination.next_page import Page, Pager
-from apibelt.converters.pagination.signals import find_items, rows_at
-from apibelt.core.json import JsonObject
+from apibelt.converters.pagination.signals import find_rows, rows_at
+from apibelt.core.json import JsonObject, as_object, dumps, get_at
+from apibelt.core.text import clip
 from apibelt.net.models import Response
 
 # A filtered scan can give empty pages for a while, as long as the server says that there is more.
 _MAX_FRUITLESS_PAGES = 10
 # No API's page size is smaller than this, so a shorter first page is the complete list.
 _SMALLEST_PAGE = 5
+_VERDICT = re.compile(r"ok|success|status|stat|code|ret|err.*|fault|message|detail", re.IGNORECASE)
 
 
 class Walk:
@@ -27,6 +30,7 @@ class Walk:
         self._skipped = None if page.seen is None else page.seen - page.count
         self._total = page.total
         self._hint = " If pages count from 0, start at page 0." * page.may_be_page_0
+        self._verdict = self._verdict_in(data)
         self._fruitless = 0
         self._has_shrunk = self._is_stuck = False
 
@@ -37,7 +41,7 @@ class Walk:
 
     def add(self, arguments: JsonObject, response: Response, data: Any) -> None:
         before, joined = self.page, self.joined
-        if not joined.count and (path := find_items(data)) is not None:
+        if not joined.count and (path := find_rows(data)) is not None:
             joined.path = path
         if joined.repeats(data) and not self._may_recur(arguments, response, data):
             self._add_repeat(arguments, response, data)
@@ -51,6 +55,19 @@ class Walk:
         if page.total is not None and page.total > page.count:
             self._has_shrunk |= page.total < (self._total or 0)
         self._total = max(self._total or 0, page.total or 0) or None
+
+    def failure_in(self, response: Response, data: Any) -> str:
+        """What is wrong with a page that came as a success, if anything. Slack's errors do so."""
+        if not self.page.has_more or self.joined.path is None or response.status == 204:
+            return ""
+        if rows_at(data, self.joined.path) or data == []:
+            return ""
+        if not isinstance(data, dict):
+            return "it is not a page of the list" if response.body else "it has no body"
+        verdict = self._verdict_in(data)
+        is_as_before = all(each in self._verdict.items() for each in verdict.items())
+        is_likely_end = get_at(data, self.joined.path) == [] and not self.page.is_certain
+        return "" if is_as_before or is_likely_end else clip(dumps(verdict), 200)
 
     def is_past_the_end(self, status: int | None) -> bool:
         """Whether this error for the next page only says that there is no such page."""
@@ -92,6 +109,12 @@ class Walk:
     def _seen(self) -> int | None:
         is_known = self._skipped is not None and self.joined.path is not None
         return (self._skipped or 0) + self.joined.count if is_known else None
+
+    def _verdict_in(self, data: Any) -> JsonObject:
+        """The fields beside the rows in which a response may say whether it worked."""
+        fields, path = as_object(data), self.joined.path or ()
+        names = (key for key in fields if _VERDICT.fullmatch(key) and key not in path)
+        return {key: fields[key] for key in names if fields[key] not in (None, [])}
 
     def _read(self, arguments: JsonObject, response: Response, data: Any, size: int) -> Page:
         walked = replace(self.page, seen=self._seen, path=self.joined.path, count=size)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from apibelt.converters.pagination.signals import ROW_FIELDS, find_items
+from apibelt.converters.pagination.signals import ROW_FIELDS, find_rows
 from apibelt.core import json
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject
@@ -39,7 +39,7 @@ def to_csv(data: Any) -> tuple[bytes, JsonObject]:
 
 
 def _rows(data: Any) -> list[Any]:
-    path = find_items(data)
+    path = find_rows(data)
     # An object with many fields is one row, even if one of those fields is a list.
     if path is None or (path and len(data) >= 10 and path[0] not in ROW_FIELDS):
         return [data]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from apibelt.converters.pagination.signals import find_items
+from apibelt.converters.pagination.signals import find_rows
 from apibelt.converters.responses.overview import overview_of
 from apibelt.converters.responses.truncate import Omission, as_select, size_of, truncate
 from apibelt.core import json
@@ -69,7 +69,7 @@ def _text(data: Any, notes: JsonObject) -> str:
 
 def _overview(data: Any, budget: int, handle: str, window: Window) -> tuple[Any, JsonObject] | None:
     """The data with its main list in short form, if that shows far more of the list."""
-    path = find_items(data)
+    path = find_rows(data)
     rows = [] if path is None else json.get_at(data, path)
     sample = rows[: max(budget, 0) // _LEAST_ROW_CHARS]
     if path is None or len(sample) < 2 or not all(isinstance(row, dict) for row in sample):
