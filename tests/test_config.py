@@ -144,6 +144,11 @@ def test_a_list_of_services_needs_no_names_and_code_overrides_the_file(config):
         ("services: {a: {source: notes.json, exclude: *Note}}", "starts with . needs quotes"),
         ("services: {a: {source: notes.json, exclude: * /notes}}", "starts with . needs quotes"),
         ("version: 2", "version"),
+        ("services: {a: {source: notes.json, auth: 0x1F2A}}", "put it in quotes"),
+        ("services: {a: {source: notes.json, auth: Bearer $API_TOKEN}}", r"as \$\{API_TOKEN\}"),
+        ("services: {a: {source: notes.json, allow: all}}", "allow, which belongs at the top"),
+        ("auth: token", "auth belongs under a service"),
+        ("services: {a: {source: notes.json, include: 5}}", r"valid\. include: [^:]*$"),
         ("allow: yes", "allow must be"),
         ("- a", "mapping"),
     ],
@@ -152,3 +157,38 @@ def test_mistakes_name_their_cause(text, message, config):
     config.write_text(text)
     with pytest.raises(apibelt.Error, match=message):
         Toolbox.from_config(config)
+
+
+def test_an_option_that_takes_a_restart_stays_as_it_was(config):
+    config.write_text("services: {a: notes.json}")
+    with Toolbox.from_config(config) as api:
+        before = api.tools()
+        config.write_text("code: true\ntelemetry: true\nservices: {a: notes.json}")
+        assert "takes a restart" in api.reload().errors[str(config)]
+        assert (api.tools(), api.is_traced) == (before, False)
+
+
+def test_a_reload_does_not_move_the_folder_that_code_named(config, server, tmp_path, monkeypatch):
+    config.write_text(
+        "store: ${UNSET:-}\nservices: {a: {source: notes.json, base_url: '${API_URL}'}}"
+    )
+    monkeypatch.chdir(tmp_path)
+    with Toolbox.from_config(config, files="out") as api:
+        (tmp_path / "elsewhere").mkdir()
+        monkeypatch.chdir(tmp_path / "elsewhere")
+        api.reload()
+        api.call("a_listNotes", save_as="notes.json")
+    assert (tmp_path / "out" / "notes.json").exists()
+
+
+@pytest.mark.parametrize(
+    "answer", ["", "Starting", '{"status": "down"}', '{"openapi": "3.0.0", "pa']
+)
+def test_a_server_that_answers_with_no_document_stops_no_other_service(answer, config, server):
+    server.files["/b.json"] = Reply(answer)
+    config.write_text("services: {a: notes.json, b: '${API_URL}/b.json'}")
+    with Toolbox.from_config(config) as api:
+        assert (api.services, [each.service for each in api.skipped]) == (["a"], ["b"])
+        server.files["/b.json"] = NOTES
+        api.reload()
+        assert api.services == ["a", "b"]

@@ -14,14 +14,14 @@ from apibelt.auth.oauth2 import OAuth2
 from apibelt.auth.resolve import Authenticator
 from apibelt.core.concurrency import Gate
 from apibelt.core.errors import Error
-from apibelt.core.json import JsonObject
+from apibelt.core.json import JsonObject, as_list, as_object
 from apibelt.core.rules import checked
 from apibelt.discovery.changes import Changes
 from apibelt.discovery.registry import Registry
 from apibelt.discovery.sources.fetch import Fetcher
 from apibelt.discovery.sources.locations import label_of, url_of
 from apibelt.discovery.sources.source import Source, Unreachable
-from apibelt.openapi.parse import as_bool, parse
+from apibelt.openapi.parse import as_bool, as_utf8, parse
 from apibelt.options import (
     ServiceOptions,
     ToolboxOptions,
@@ -32,6 +32,7 @@ from apibelt.options import (
 )
 
 _VARIABLE = re.compile(r"\$(\$?)\{(?:([A-Za-z_]\w*)(?::-([^}]*))?\})?")
+_BARE_VARIABLE = re.compile(r"(?<!\S)\$([A-Z][A-Z0-9_]+)$")
 _NEED_RESTART = [name for name, each in declared(ToolboxOptions).items() if each.needs_restart]
 _SOURCES_AT_ONCE = 32
 
@@ -116,6 +117,8 @@ class ConfigFile:
             changes = await self._apply(entries)
         except Error as error:
             return Changes(errors={str(self._path): str(error)})
+        for name in (*_NEED_RESTART, *self._overrides):
+            settings.pop(name, None)
         self._settings.update(settings)
         if stale := [name for name in _NEED_RESTART if options.get(name) != self.options.get(name)]:
             changes.errors[str(self._path)] = f"A change of {' and '.join(stale)} takes a restart."
@@ -162,39 +165,46 @@ class ConfigFile:
         return source
 
     def _read(self, text: bytes) -> tuple[ToolboxOptions, dict[str, JsonObject]]:
+        """The file's options, and the entry of each service by a key that lasts through edits."""
         try:
-            data = _with_variables(parse(text))
+            data = _as_meant(parse(text), set(re.findall(rb"\d+", as_utf8(text))))
         except Error as error:
             raise Error(f"Cannot read {self._path}: {error}.") from None
         except RecursionError:
             raise Error(f"Cannot read {self._path}: it is nested too deeply.") from None
+        for name in as_object(data).keys() & declared(ServiceOptions):
+            raise Error(f"{self._path}: {name} belongs under a service, not at the top.")
         file = checked(_File, data, str(self._path))
-        options: Any = file.model_dump(exclude_none=True, exclude={"version", "services"})
+        written = file.model_dump(exclude_none=True, exclude={"version", "services"})
+        # `${NAME:-}` is how a file leaves an option unset.
+        options: Any = {key: value for key, value in written.items() if value != ""}
         for key in options:
             if declared(ToolboxOptions)[key].kind is Path:
                 if as_bool(options[key]) is not None:
                     raise Error(f"{self._path}: {key} takes a path. Leave it out to have none.")
-                options[key] = options[key] and self._beside(options[key])
-        if not isinstance(file.services, dict | list | None):
+                options[key] = self._beside(options[key])
+        return options | self._overrides, self._read_services(file.services)
+
+    def _read_services(self, services: Any) -> dict[str, JsonObject]:
+        if not isinstance(services, dict | list | None):
             raise Error(f"{self._path}: services must be a list, or a mapping by name.")
-        named = (
-            file.services.items()
-            if isinstance(file.services, dict)
-            else [(None, each) for each in file.services or ()]
-        )
+        named = [*as_object(services).items(), *((None, each) for each in as_list(services))]
         entries = {}
         for place, (name, written) in enumerate(named, start=1):
             written = {"source": written} if isinstance(written, str) else written
-            service = checked(_Service, written, f"The service {name or place} in {self._path}")
+            subject = f"The service {name or place} in {self._path}"
+            for option in as_object(written).keys() & declared(ToolboxOptions):
+                raise Error(f"{subject} has {option}, which belongs at the top of the file.")
+            service = checked(_Service, written, subject)
             if "auth" in service.model_fields_set and service.auth is None:
-                raise Error(f"The service {name or place} in {self._path} has an empty auth.")
+                raise Error(f"{subject} has an empty auth.")
             entry: JsonObject = {"name": name} | service.model_dump(exclude_none=True)
             entry["source"] = self._beside(service.source)
             for option in ("overlays", "references"):
                 entry[option] = [self._beside(each) for each in as_sequence(entry.get(option))]
             key = entry["name"] or label_of(url_of(entry["source"]))
             entries[key if key not in entries else f"{key} ({place})"] = entry
-        return options | self._overrides, entries
+        return entries
 
     def _beside(self, location: Any) -> Any:
         """A path as it is meant in the file: relative to it."""
@@ -213,20 +223,29 @@ def _auth(written: Any) -> Any:
     return str(written) if type(written) is int else written
 
 
-def _with_variables(data: Any) -> Any:
-    """Filled in after parsing, so that no secret is ever read as YAML."""
+def _as_meant(data: Any, digit_runs: set[bytes]) -> Any:
+    """Fills in variables. That is done after parsing, so that no secret is ever read as YAML.
+
+    A whole number must be among the file's `digit_runs`, or a key such as 0x1F would be sent as 31.
+    """
     if isinstance(data, dict):
-        return {key: _with_variables(value) for key, value in data.items()}
+        return {key: _as_meant(value, digit_runs) for key, value in data.items()}
     if isinstance(data, list):
-        return [_with_variables(item) for item in data]
-    return _VARIABLE.sub(_variable, data) if isinstance(data, str) else data
+        return [_as_meant(item, digit_runs) for item in data]
+    if type(data) is int and b"%d" % abs(data) not in digit_runs:
+        raise Error("a value that starts with 0x or 0o is read as a number; put it in quotes")
+    if not isinstance(data, str):
+        return data
+    if (bare := _BARE_VARIABLE.search(data)) and bare[1] in os.environ:
+        raise Error(f"write the variable ${bare[1]} as ${{{bare[1]}}}")
+    return _VARIABLE.sub(_variable, data)
 
 
 def _variable(found: re.Match[str]) -> str:
     escape, name, default = found.groups()
     if escape:
         return found[0][1:]
-    if name is None:  # it would be sent as it stands, perhaps as a credential
+    if name is None:  # It would be sent as it stands, perhaps as a credential.
         raise Error("write a variable as ${NAME} or ${NAME:-default}, and a plain ${ as $${")
     value = os.environ.get(name) or default
     if value is None:

@@ -37,6 +37,13 @@ def test_a_weak_password_changes_no_number_and_no_field_name(password, load, ser
     assert result.data == json.loads(result.content) == data | {"said": "wrong: ***"}
 
 
+@pytest.mark.parametrize(("token", "alone"), [("k3y", "***"), ("dev", "dev"), ("7", "7")])
+def test_the_shortest_tokens_are_masked_in_the_form_that_is_sent(token, alone, load, server):
+    server.answer = lambda seen: {"error": f"bad {seen.headers['authorization']}", "env": token}
+    data = load(auth=token).call("listNotes").data
+    assert (token in data["error"], data["env"]) == (False, alone)
+
+
 def test_a_short_secret_leaves_a_files_bytes_alone(load, server):
     picture = b"\x89PNG\r\n\x1a\n\0ab12\0"
     server.answer = Reply(picture, headers={"Content-Type": "application/zip"})
@@ -113,6 +120,16 @@ PRIVATE = [
     ("hunter2", {"Env": ["A=1", "DB_PASS=hunter2"]}),
     ("hunter2", {"dsn": "postgres://ann:a@hunter2@db/x"}),
     ("hunter2", {"dsn": "redis://:hunter2@db"}),
+    ("hunter2", {"dsn": "s3://AKIA:a/hunter2@bucket/x"}),
+    ("hunter2", {"dsn": "postgres://ann:a#hunter2@db/x"}),
+    ("hunter2", {"clone": "https://ghp_hunter2hunter2hunter2@example.com/a.git"}),
+    ("hunter2", {"command": "mysql -h db --password hunter2 shop"}),
+    ("hunter2", {"command": ["mysql", "--password", "hunter2", "shop"]}),
+    ("hunter", {"values": "db:\n  password: hunter\n  port: 1"}),
+    ("hunter2", {"pem": "-----BEGIN EC PRIVATE KEY-----\nhunter2\n-----END EC PRIVATE KEY-----"}),
+    ("hunter2", {"password": 'a"hunter2'}),
+    ("hunter2", {"newPass": "hunter2", "userPwd": "hunter2"}),
+    ("hunter2", {"密码": "hunter2", "nova_senha": "hunter2", "Passwort": "hunter2"}),
     ("hunter2", {"hook": "https://example.com/?a=1&access_token=hunter2&b=2"}),
     ("hunter2", {"xml": "<user><password>hunter2</password></user>"}),
     ("hunter2", {"code": "send({'name': 'DB_PASSWORD', 'value': 'hunter2'})"}),
@@ -152,6 +169,9 @@ def test_ordinary_values_are_logged_as_they_are(load):
         "ids": [4242424242424241, 1767225600000, "0.4242424242424242"],
         "env": [{"name": "REGION", "value": "eu"}],
         "fields": ["token", "password"],
+        "command": ["login", "--token", "--quiet"],
+        "secretary": "Ann",
+        "link": "https://example.com:8080/a/b?to=ann@example.com",
         "text": "Invalid token: expired. See https://example.com:8080/@ann?pageToken=7",
     }
     records, context = [], {"session_id": "s-1", "user": "ann"}

@@ -211,8 +211,7 @@ class Authenticator:
         # The service's headers come first, then `auth`, then the caller's own headers.
         headers = with_headers(found.headers, placed.headers)
         placed.headers = with_headers(headers, own.headers.get(target.connection.name, {}))
-        tokens = Secrets(secret for token in placed.tokens for secret in token.secrets)
-        secrets = found.secrets | target.connection.secrets | tokens
+        secrets = found.secrets | target.connection.secrets | Secrets(placed.secrets)
         login = Login(found, placed, secrets, own.is_required)
         # One client id stands for different people on different machines, or after a new login.
         person = "".join(token.login_id for token in placed.tokens)

@@ -7,7 +7,7 @@ from typing import Any
 
 from apibelt.auth.credentials import checked_headers, is_pair, signs_requests
 from apibelt.auth.oauth2 import Issued, OAuth2
-from apibelt.core.secrets import is_secret_name
+from apibelt.core.secrets import is_distinct, is_secret_name
 from apibelt.net.models import basic_token, with_headers
 from apibelt.net.urls import escape
 from apibelt.openapi.model import Scheme
@@ -25,6 +25,8 @@ class Placement:
     signer: Any = field(default=None, repr=False)
     """An HTTP client's auth object."""
     tokens: list[Issued] = field(default_factory=list, repr=False)
+    secrets: list[str] = field(default_factory=list, repr=False)
+    """What to mask besides the credential itself."""
 
 
 async def place(
@@ -38,6 +40,7 @@ async def place(
     for scheme, value in _choose(auth, alternatives, schemes):
         if isinstance(value, OAuth2):
             placement.tokens.append(await fetch_token(value, scheme.name))
+            placement.secrets += placement.tokens[-1].secrets
             _add(placement, BEARER, placement.tokens[-1].value)
         elif signs_requests(value):
             placement.signer = value
@@ -100,6 +103,10 @@ def _add(placement: Placement, scheme: Scheme, value: Any) -> None:
         text = "Basic " + basic_token(text)
     else:
         text = scheme.prefix + text
+    if not (is_pair(value) or is_distinct(value)):
+        # It is too short to be masked alone, so it is masked in the form in which it is sent.
+        is_named = scheme.location != "header"
+        placement.secrets.append(f"{scheme.parameter}={text}" if is_named else text)
     if scheme.location == "query":
         pair = f"{escape(scheme.parameter)}={escape(text)}"
         placement.query = f"{placement.query}&{pair}" if placement.query else pair

@@ -13,7 +13,8 @@ from apibelt.core.json import JsonObject
 from apibelt.core.rules import Rule
 from apibelt.core.types import Risk
 from apibelt.discovery.registered.endpoint import local_document
-from apibelt.discovery.service import Selection, Service
+from apibelt.discovery.selection import Selection
+from apibelt.discovery.service import Service
 from apibelt.discovery.snapshot import Snapshot
 from apibelt.executor.calls import Outcome, PreparedCall, Runner
 from apibelt.executor.pipeline import Pipeline

@@ -1,4 +1,4 @@
-"""Settings for single tools, given by pattern."""
+"""Checks the settings that a user gives for single tools, and matches their patterns."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -13,18 +13,16 @@ from apibelt.core.types import Risk
 
 T = TypeVar("T")
 
-# What pydantic adds to a place for each member of a union.
-_TYPE_NAME = re.compile(r"(function-\w+|dict|list)\[")
-_SECONDS: dict[str, float] = {
-    "s": 1,
-    "second": 1,
-    "m": 60,
-    "min": 60,
-    "minute": 60,
-    "h": 3600,
-    "hour": 3600,
+# pydantic adds such a step to an error's location for each member of a union.
+_TYPE_NAME = re.compile(r"(function-\w+|dict|list)\[|str$")
+_UNITS = {
+    0.001: ("ms", "millisecond"),
+    1: ("s", "sec", "second"),
+    60: ("m", "min", "minute"),
+    3600: ("h", "hour"),
+    86400: ("d", "day"),
 }
-_SECONDS |= {"sec": 1, "d": 86400, "day": 86400, "ms": 0.001, "millisecond": 0.001}
+_SECONDS = {unit: seconds for seconds, units in _UNITS.items() for unit in units}
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,7 @@ class Merge:
 
 @dataclass(frozen=True)
 class Rule:
-    """docs/reference/rules.md describes each setting."""
+    """The settings of one tool, each of which docs/reference/rules.md describes."""
 
     __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}
 
@@ -90,6 +88,8 @@ NO_RULE = Rule()
 
 
 class Rules:
+    """The `rules` option of one source, checked."""
+
     def __init__(self, settings: Mapping[str, Mapping[str, Any]] | None) -> None:
         self.settings: dict[str, dict[str, Any]] = {}
         """The checked settings, by pattern."""
@@ -141,14 +141,18 @@ def checked(kind: type[T], given: object, subject: str) -> T:
     try:
         return TypeAdapter(kind).validate_python(given)
     except ValidationError as error:
-        problems = []
-        for problem in error.errors()[:5]:
-            steps = [str(step) for step in problem["loc"] if not _TYPE_NAME.match(str(step))]
-            where, message = ".".join(steps), problem["msg"]
+        # A union gives one error for each of its members, of which the first says enough.
+        problems: dict[str, str] = {}
+        for problem in error.errors():
+            where = ".".join(
+                str(step) for step in problem["loc"] if not _TYPE_NAME.match(str(step))
+            )
+            message = problem["msg"].removeprefix("Value error, ") + "."
             if problem["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
                 message = "no such setting." + did_you_mean(where, kind.__annotations__)
-            problems.append(f"{where}: {message}" if where else "It must be a mapping of settings.")
-        raise Error(f"{subject} is not valid. " + "; ".join(problems)) from None
+            text = f"{where}: {message}" if where else "It must be a mapping of settings."
+            problems.setdefault(where, text)
+        raise Error(" ".join([f"{subject} is not valid.", *list(problems.values())[:5]])) from None
 
 
 def _check_values(rule: Rule, pattern: str) -> None:

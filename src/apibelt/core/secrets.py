@@ -27,6 +27,7 @@ _SEPARATORS_AS_SPACES = bytes(
     byte if _NEVER_ESCAPED.match(chr(byte)) else 32 for byte in range(256)
 )
 _ESCAPES = {b"%": rb"%(?:25)?[0-9A-Fa-f]{2}", b"\\": rb"\\(?:u[0-9A-Fa-f]{4}|[nrt])"}
+_BACKSLASHES = r"(?:\\|%5c){1,3}"
 _CHUNK = re.compile(rb"(?s).{1,200000}[\w-]*")
 
 # Scripts such as Chinese put no space between words, so their letters do not continue a word.
@@ -37,7 +38,7 @@ _IN_WORD = rf"(?<={_LETTER}){_NO_ESCAPE}{_LETTER}"
 _IN_COMPOUND = rf"{_IN_WORD}|(?<={_LETTER})[-_.]{_LETTER}|(?<={_LETTER}[-_.]){_LETTER}"
 
 _SECRET_NAME = re.compile(
-    r"pass(word|wd|phrase|code)|secret|credential|authorization|cookie|signature|jwt"
+    r"pass(word|wd|phrase|code)|secret(?!ar)|credential|authorization|cookie|signature|jwt"
     r"|(api|app|access|private|subscription|license|functions|master|admin)[-_ ]?key"
     r"|(?<!page)(?<!page_)(?<!next)(?<!next_)token$|session([-_]?id)?$|(^|[-_])(auth|pwd|pin|otp)$"
     r"|^x-(?!idempotency|project|partition|routing|cache|tenant).*key$|auth[-_]?key"
@@ -60,6 +61,11 @@ def is_secret_pair(name: str, value: str) -> bool:
     return is_secret_name(name) or bool(is_vague and len(value) >= 12)
 
 
+def is_distinct(secret: str) -> bool:
+    """Whether it can be masked wherever it stands alone. "a", "200" and "dev" are common data."""
+    return len(secret) >= (4 if _is_ordinary(secret) else 3)
+
+
 def secrets_in_query(url: str) -> list[str]:
     return [
         value for name, value in parse_qsl(url.partition("?")[2]) if is_secret_pair(name, value)
@@ -76,8 +82,13 @@ class Secrets:
 
     __slots__ = ("_index", "_own", "_pools")
 
-    def __init__(self, secrets: Iterable[str] = (), least_length: int = 4) -> None:
-        self._own = frozenset(secret for secret in secrets if len(secret) >= least_length)
+    def __init__(self, secrets: Iterable[str] = (), least_length: int = 0) -> None:
+        """`least_length` takes the place of `is_distinct` in choosing what is masked."""
+        self._own = frozenset(
+            each
+            for each in secrets
+            if (len(each) >= least_length if least_length else is_distinct(each))
+        )
         self._pools: frozenset[SecretPool] = frozenset()
         self._index: _Index = {}
         for secret in self._own:
@@ -219,9 +230,9 @@ def _spellings(found: re.Match[str]) -> str:
     code = ord(char)
     in_url = "".join(f"%(?:25)?{byte:02x}" for byte in char.encode(errors="replace"))
     in_html = f"&(?:amp;)?(?:#0*{code}|#x0*{code:x}|{_ENTITIES.get(char, f'#{code}')});"
-    if char == "\\":  # a whole run of them at once, or matching could take for ever
+    if char == "\\":  # A run of them is matched at once, or matching could take for ever.
         return rf"(?<!\\)(?i:\\|{in_url}|{in_html})+"
     in_json = (f"\\u{code:04x}", "\\/" if char == "/" else json.dumps(char)[1:-1])
-    escapes = [re.escape(each).replace(r"\\", r"\\{1,3}") for each in in_json if each != char]
-    escapes += [in_url, in_html, *[r"\+|%2b"] * (char == " ")]
+    escapes = [re.escape(each).replace(r"\\", _BACKSLASHES) for each in in_json if each != char]
+    escapes += ["(?:%5c)?" * (char in '"/') + in_url, in_html, *[r"\+|%2b"] * (char == " ")]
     return f"(?:(?i:{'|'.join(dict.fromkeys(escapes))})|{re.escape(char)})"

@@ -12,12 +12,12 @@ from apibelt.converters.tools.names import OperationKey, key_of, name_tools
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.json import JsonObject
 from apibelt.core.rules import NO_RULE
-from apibelt.discovery.selection import Selection as Selection
+from apibelt.discovery.selection import Selection
 from apibelt.net.client import Http
 from apibelt.openapi.document import Document
 from apibelt.openapi.model import Skipped
 
-# More than most providers take in one request, so a full list is a matter of size.
+# Most providers take no more tools in one request, so a larger service gets short descriptions.
 SHORT_FROM_TOOLS = 128
 
 

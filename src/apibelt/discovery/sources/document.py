@@ -30,7 +30,11 @@ _FETCHES_AT_ONCE = 16
 _ALSO_LISTED = "the page lists this document too. Add it by its URL to use it"
 
 
-class NotOpenAPI(Error):
+class Unparsable(Error):
+    """Content that gives no OpenAPI document."""
+
+
+class NotOpenAPI(Unparsable):
     """A file that is something other than OpenAPI, as opposed to a broken document."""
 
 
@@ -100,7 +104,7 @@ class DocumentLoader:
             return root
         from apibelt.openapi import overlays
 
-        root = copied(root)  # a YAML alias must not carry a change to its twin
+        root = copied(root)  # A YAML alias must not carry a change to its twin.
         for overlay in self._overlays:
             url = "" if isinstance(overlay, Mapping) else url_of(overlay)
             try:
@@ -179,11 +183,8 @@ def _encode(data: object) -> bytes:
     try:
         return msgspec.json.encode(data, enc_hook=dict)
     except (TypeError, ValueError, RecursionError) as error:
-        cause = (
-            "it contains itself or is nested too deeply"
-            if isinstance(error, RecursionError)
-            else error
-        )
+        is_deep = isinstance(error, RecursionError)
+        cause = "it contains itself or is nested too deeply" if is_deep else error
         raise Error(f"The dict is not JSON data: {cause}.") from None
 
 
@@ -193,7 +194,7 @@ def _parse_root(data: bytes, skipped: list[Skipped], *, lazily: bool) -> Any:
     except Error as error:
         if not mentions_version(data) and ((other := other_format(data)) or b"\n---" in data):
             raise NotOpenAPI(str(other or error)) from None
-        raise
+        raise Unparsable(str(error)) from None
     if not is_openapi(root):
         no_version = "it is not OpenAPI: it has no `openapi` or `swagger` version at the top"
         raise NotOpenAPI(str(other_format(data) or no_version) if data.strip() else "it is empty")

@@ -7,6 +7,7 @@ from pathlib import Path
 from apibelt.core.errors import Error
 from apibelt.core.secrets import digest
 from apibelt.core.text import slug
+from apibelt.discovery.sources.document import NotOpenAPI
 from apibelt.discovery.sources.versions import FollowedDocument
 
 MAX_FOLDER_FILES = 100_000
@@ -50,7 +51,7 @@ def without_fragments(documents: list[FollowedDocument]) -> list[FollowedDocumen
     def is_fragment(document: FollowedDocument) -> bool:
         service, url = document.service, document.loader.url
         if service is None:
-            return document.is_other_file or url in taken
+            return document.cause is NotOpenAPI or url in taken
         if not service.all_tools:
             return not service.document.skipped
         return url in taken and service.names.keys() <= taken[url]

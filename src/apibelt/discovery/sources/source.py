@@ -17,7 +17,7 @@ from apibelt.core.text import slug
 from apibelt.discovery.selection import Selection, check_patterns
 from apibelt.discovery.service import Service
 from apibelt.discovery.sources.catalog import list_catalog
-from apibelt.discovery.sources.document import DocumentLoader
+from apibelt.discovery.sources.document import DocumentLoader, Unparsable
 from apibelt.discovery.sources.fetch import SETTLING_SECONDS, Fetcher, Unreadable
 from apibelt.discovery.sources.folder import list_folder, without_fragments
 from apibelt.discovery.sources.locate import looks_like_catalog
@@ -110,7 +110,7 @@ class Source:
     async def scan(self) -> None:
         """Loads what has changed. The toolbox sees none of it until the registry commits it."""
         if not self.is_open:
-            with suppress(Error):  # `errors` has it
+            with suppress(Error):  # The reason is kept in `errors`.
                 await self.open()
             return
         known = {each for each in self._documents.values() if each.service}
@@ -132,7 +132,11 @@ class Source:
             raise (Unreachable if is_remote else Error)(message) from None
         await self._refresh()
         if needed & self.errors.keys() or (self.errors and not self.services):
-            raise Error("\n".join(list(self.errors.values())[:5]))
+            # A server that is starting or failing may answer with half a document, or with none.
+            causes = [each.cause for each in self._documents.values() if each.problem]
+            is_down = all(issubclass(cause, Unreadable | Unparsable) for cause in causes)
+            message = "\n".join(list(self.errors.values())[:5])
+            raise (Unreachable if is_down and origin_of(self._url) else Error)(message)
         if self.is_collection:
             self._check_keyed()
         if self._selection.patterns:
@@ -164,7 +168,7 @@ class Source:
         async def work() -> None:
             for document in waiting:
                 await document.refresh()
-                await asyncio.sleep(0)  # reading small files never yields by itself
+                await asyncio.sleep(0)  # Reading small files never yields by itself.
 
         workers = min(len(self._documents), _DOCUMENTS_AT_ONCE)
         await asyncio.gather(*(work() for _ in range(workers)))
@@ -190,7 +194,7 @@ class Source:
     async def _follow_listing(self) -> None:
         listed = await self._list()
         if self._kind == "folder" and self._documents.keys() - listed.keys():
-            await asyncio.sleep(SETTLING_SECONDS)  # editors move a file away before they write it
+            await asyncio.sleep(SETTLING_SECONDS)  # Editors move a file away to write it anew.
             listed = await self._list()
         self._documents = {url: each for url, each in self._documents.items() if url in listed}
         prefix = f"{self._options['name']}_" if self._options.get("name") else ""

@@ -9,7 +9,7 @@ from apibelt.core.errors import Error
 from apibelt.core.text import slug
 from apibelt.discovery.selection import RISKS, Selection
 from apibelt.discovery.service import Service
-from apibelt.discovery.sources.document import DocumentLoader, NotOpenAPI
+from apibelt.discovery.sources.document import DocumentLoader
 from apibelt.discovery.sources.fetch import Fetcher
 from apibelt.net.urls import shown
 from apibelt.openapi.document import Document
@@ -25,8 +25,8 @@ class FollowedDocument:
         self.connection = connection
         self.service: Service | None = None
         self.problem = ""
-        self.is_other_file = False
-        """Whether the problem is only that this never was an OpenAPI document."""
+        self.cause: type[Exception] = Error
+        """The kind of error that the problem came from."""
         self.earlier: Service | None = None
         """Its service before the config file changed its options. Names and servers carry over."""
         self._prefix = f"{connection.name}_" if connection.name else ""
@@ -55,10 +55,10 @@ class FollowedDocument:
             moved = await off_loop(size, lambda: _checked_move(service, old)) if old else ""
         except (Error, RecursionError) as error:
             self.problem = self._fetcher.explain(error, self.loader.label)
-            self.is_other_file = isinstance(error, NotOpenAPI) and self.service is None
+            self.cause = type(error)
         else:
             connection.secrets |= self._fetcher.secrets | self._selection.rules.secrets
-            self.service, self.earlier, self.is_other_file = service, None, False
+            self.service, self.earlier, self.cause = service, None, Error
             self.problem = self._announcement = moved
         self._built_from = files.version  # This comes last, so a cancelled attempt is redone.
 

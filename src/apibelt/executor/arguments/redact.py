@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 from apibelt.converters.tools.signature import Signature
@@ -15,14 +16,21 @@ _MAX_DEPTH = 50
 
 _PRIVATE_NAME = re.compile(
     r"(?i:cv[cvn]2?(_?code)?$|(security|card)[-_ ]?(verification[-_ ]?)?(code|value)$"
-    r"|(card|cc)[-_ .]?(number|num|no)$|(^|[-_.])(pan|csc|pass|pw)$)|^[A-Z0-9_]+_KEY$"
+    r"|(card|cc)[-_ .]?(number|num|no)$|(^|[-_.])(pan|csc|pass|pw)$"
+    r"|passwort|kennwort|wachtwoord|contrase[nñ]a|(^|[-_.])senha|mot[-_ ]?de[-_ ]?passe"
+    r"|пароль|密码|密碼|パスワード|비밀번호)|^[A-Z0-9_]+_KEY$|[a-z](Pass|Pwd|Pw|Pin|Otp)$"
 )
 # In {"name": "DB_PASSWORD", "value": ...}, one field says what another one holds.
 _LABEL_FIELD = re.compile(r"(name|key|path|field|variable|label|type)$", re.IGNORECASE)
 _SECRET_FLAG = re.compile(r"(is_?)?(secret|secured?|sensitive|masked)", re.IGNORECASE)
 _VALUE_FIELD = re.compile(r"(values?|^val|^content)$", re.IGNORECASE)
 
-_URL_PASSWORD = re.compile(r"(://[^\s/:]{0,200}+:)([^\s/\"'<>]{1,500})(?=@)")
+# The second group of each is private. A URL's user name is a token if it is long and stands alone.
+_PRIVATE_TEXTS = (
+    re.compile(r"""(://[^\s/:]{0,200}+:)((?!\d*/)[^\s"'<>?#,]{1,500}|[^\s/"'<>]{1,500})(?=@)"""),
+    re.compile(r"(://)([\w-]{20,500}+)(?=@)"),
+    re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)((?:[^-]|-(?!----))++)"),
+)
 _CARD = re.compile(
     r"[2-6](?<!\w.)(?<!\d\..)(\d{12,18}|\d{3}([ -]\d{4}){3}|\d{3}[ -]\d{6}[ -]\d{4,5})(?!\w)",
     re.ASCII,
@@ -31,6 +39,7 @@ _CARD_DIGITS = re.compile(r"[2-6]\d{15}|3\d{13,14}|4\d{12}|[46]\d{18}")
 # A name as JSON, Python, XML, a query, a header or a shell writes it before its value.
 _NAME_IN_TEXT = re.compile(
     r"""(?<![\w./-])([\w.-]{2,80}+)(["'],\s{0,40}["']value["']: ?|["'] ?[:=] ?| ?= ?|: ?|>)"""
+    r"|(?<!\S)(--[\w-]{2,80}+)( )(?!-)"
 )
 _VALUE_IN_TEXT = re.compile(r"""(?:Bearer |Basic )?(?:"([^"]*)|'([^']*)|([^\s&,;<"'{}\[\]]*))""")
 
@@ -77,9 +86,9 @@ class Redactor:
             }
         if isinstance(value, list):
             items = [shape.items for shape in shapes]
-            is_pair = len(value) == 2 and _is_label(value[0]) and not _is_label(value[1])
+            private_places = _private_places(value)
             return [
-                self._mask(item, items, depth + 1, is_secret or (is_pair and place == 1), parent)
+                self._mask(item, items, depth + 1, is_secret or place in private_places, parent)
                 for place, item in enumerate(value)
             ]
         if isinstance(value, str) and not is_secret:
@@ -96,18 +105,21 @@ class Redactor:
         if any(map(_takes_only_objects, shapes)):
             return self._hide(text)  # An object written in some other way may hold anything.
         text = _CARD.sub(lambda card: self._hide(card[0]) if _is_card(card[0]) else card[0], text)
-        text = _URL_PASSWORD.sub(lambda login: login[1] + self._hide(login[2]), text)
-        return self._mask_named_values(text) if any(sign in text for sign in "=:>") else text
+        for pattern in _PRIVATE_TEXTS:
+            text = pattern.sub(lambda found: found[1] + self._hide(found[2]), text)
+        has_names = any(sign in text for sign in ("=", ":", ">", "--"))
+        return self._mask_named_values(text) if has_names else text
 
     def _mask_named_values(self, text: str) -> str:
         pieces, done = [], 0
         for name in _NAME_IN_TEXT.finditer(text):
-            if name.start() < done or not _is_private_name(name[1]):
+            if name.start() < done or not _is_private_name(name[1] or name[3]):
                 continue
             value = _VALUE_IN_TEXT.match(text, name.end())
             assert value and value.lastindex
-            # In "password: is required", the colon is part of a sentence.
-            is_prose = name[2] == ": " and value[0].rstrip(".").isalpha()
+            # In "password: is required", the colon is part of a sentence, unlike on a YAML line.
+            is_word = name[2] == ": " and value[0].rstrip(".").isalpha()
+            is_prose = is_word and not text.startswith(("\n", "\r"), value.end())
             if value[value.lastindex] and not is_prose:
                 start, end = value.span(value.lastindex)
                 pieces += [text[done:start], self._hide(text[start:end])]
@@ -129,6 +141,18 @@ def _private_fields(fields: JsonObject, parent: str) -> set[str]:
             if is_flagged or (_LABEL_FIELD.search(name) and _is_label(field)):
                 return private | values
     return private
+
+
+def _private_places(items: list[Any]) -> set[int]:
+    """The values in `["Authorization", value]` and in `["mysql", "--password", value]`."""
+    return {
+        place
+        for place, (name, value) in enumerate(pairwise(items), start=1)
+        if isinstance(name, str)
+        and (len(items) == 2 or (name.startswith("--") and not str(value).startswith("--")))
+        and _is_label(name)
+        and not _is_label(value)
+    }
 
 
 def _is_label(value: Any) -> bool:
