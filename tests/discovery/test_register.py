@@ -8,6 +8,8 @@ import pydantic
 import pytest
 
 import apibelt
+from apibelt.core.rules import Rule
+from apibelt.options import RegisterOptions
 from tests.support.documents import INTEGER, STRING, contents, fields, reply, schema_of
 
 
@@ -244,3 +246,8 @@ def test_an_endpoint_may_take_a_list(server):
         api.register("POST", f"{server.url}/ids", pydantic.RootModel[list[int]], name="ids")
         api.call("ids", {"body": [1, 2]})
     assert server.last.json == [1, 2]
+
+
+def test_the_typed_options_name_every_setting_of_a_rule():
+    own = {"name", "parameters", "auth", "headers"}
+    assert RegisterOptions.__annotations__.keys() - own == vars(Rule()).keys()

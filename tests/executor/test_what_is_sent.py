@@ -542,6 +542,11 @@ def test_no_known_field_is_called_misspelt_and_no_annotation_unknown(tool):
     assert api.call("a", {"body": {"account": "a", "user@odata.bind": "b"}}).content == "{}"
 
 
+def test_a_field_that_is_required_but_not_described_is_not_called_unknown(tool):
+    api = tool("POST /", body=fields("url", name=STRING))
+    assert api.call("a", {"body": {"url": "x"}}).content == "{}"
+
+
 def test_a_rule_may_spell_booleans_as_yaml_does_at_any_depth(send):
     flag = {"type": "boolean"}
     rows = {"type": "array", "items": fields(id=STRING, dry=flag)}

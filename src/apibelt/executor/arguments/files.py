@@ -90,12 +90,15 @@ def is_text(shape: Shape) -> bool:
 
 def _like_files(holder: Any, path: JsonPath) -> Iterator[tuple[JsonPath, JsonObject, Any]]:
     """Each object that has only a file's keys, with its place and with what holds it."""
-    for step, value in holder.items() if type(holder) is dict else enumerate(holder):
-        is_like = type(value) is dict and _FILE_KEYS.issuperset(value)
-        if is_like and all(type(each) is str for each in value.values()):
+    for step, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
+        if type(value) is dict and _FILE_KEYS.issuperset(value) and _has_only_text(value):
             yield (*path, step), value, holder
-        elif type(value) in (dict, list):
+        elif type(value) is dict or type(value) is list:
             yield from _like_files(value, (*path, step))
+
+
+def _has_only_text(fields: JsonObject) -> bool:
+    return all(isinstance(each, str) for each in fields.values())
 
 
 def _is_undeclared_file(

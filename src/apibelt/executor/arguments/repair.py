@@ -15,6 +15,7 @@ from apibelt.openapi.parse import as_bool
 from apibelt.openapi.schemas.keywords import convert, has_type
 from apibelt.openapi.schemas.navigate import FILE, Shape
 
+_LEADING = ("$id", *TYPE_FIELDS)
 _SHOWN_OF_A_FILE = frozenset({*FILE["properties"], "size", "sha256"})
 
 
@@ -62,6 +63,8 @@ class Repair:
         return rest | {"body": body | moved} if moved else arguments
 
     def _value(self, value: Any, shape: Shape, path: JsonPath) -> Any:
+        if type(value) in shape.plain_types:
+            return value
         if shape.takes_file and (file := _as_file(value, shape)):
             return file
         if not has_type(value, shape.types):
@@ -100,8 +103,9 @@ class Repair:
             if name not in value and (default := self._default(shape, name, path)) is not None:
                 repaired[name] = self.filled[*path, name] = json.copy(default)
         # .NET's reader takes an object's type only from its first field.
-        first = [name for name in ("$id", *shape.tags, *TYPE_FIELDS) if name in repaired]
-        return dict.fromkeys(first) | repaired if first else repaired
+        if not shape.tags and repaired.keys().isdisjoint(_LEADING):
+            return repaired
+        return {name: None for name in (*_LEADING, *shape.tags) if name in repaired} | repaired
 
     def _sends_null(self, holder: Shape, name: str, path: JsonPath) -> bool:
         """Any other null stands for a field that is left out, as it does in strict mode."""
@@ -162,7 +166,8 @@ def _convert(value: Any, types: list[str]) -> Any:
 
 def _is_stray(name: str, holder: Shape) -> bool:
     """Whether an unlisted field is a mistake. No document lists OData's annotations."""
-    return holder.lists_all_fields and "@odata." not in name and name not in TYPE_FIELDS
+    is_expected = name in holder.required or name in TYPE_FIELDS or "@odata." in name
+    return holder.lists_all_fields and not is_expected
 
 
 def _as_file(value: Any, shape: Shape) -> JsonObject | None:

@@ -14,12 +14,11 @@ from apibelt.core.secrets import Secrets
 from apibelt.core.text import clip
 from apibelt.executor.arguments.checked import Arguments
 from apibelt.executor.arguments.files import files_in, is_text, without_stray_handles
-from apibelt.executor.arguments.parse import MAX_ARGUMENT_NESTING, read_json
+from apibelt.executor.arguments.parse import read_json
 from apibelt.executor.arguments.problems import Explainer, Invalid, Problem, wrong_value
 from apibelt.executor.arguments.redact import passwords_in
 from apibelt.executor.arguments.repair import Repair, apply_alias
 from apibelt.executor.arguments.schema import ValidationSchema
-from apibelt.openapi.schemas.keywords import depth_of
 
 _MAX_PROBLEMS = 12
 
@@ -106,7 +105,7 @@ class Validator:
         """A schema that reaches as deep as these arguments do."""
         schema = self._schema
         if not (schema and schema.is_complete):
-            levels = depth_of(arguments, MAX_ARGUMENT_NESTING + 1, (dict,))
+            levels = _levels_of(arguments)
             if not schema or schema.levels < levels:
                 schema = self._schema = ValidationSchema(self._signature, levels)
         return schema
@@ -167,6 +166,15 @@ class Validator:
             listed = clip(", ".join(values), 400)
             notes["filled_in"] = f"Required, and sent as the default: {listed}"
         return notes
+
+
+def _levels_of(value: Any) -> int:
+    """How many objects nest in an object or a list."""
+    is_object, deepest = type(value) is dict, 0
+    for each in value.values() if is_object else value:
+        if type(each) is dict or type(each) is list:
+            deepest = max(deepest, _levels_of(each))
+    return deepest + is_object
 
 
 def _not_allowed(value: Any, path: tuple[str, ...], allowed: set[str]) -> Iterator[Any]:

@@ -51,6 +51,8 @@ def path_value(name: str, value: Any, style: Style) -> str:
 
 def query_pairs(name: str, value: Any, style: Style) -> list[tuple[str, str]]:
     """Names and values, both percent-encoded."""
+    if type(value) in (str, int) and not (style.allow_reserved or style.media_type):
+        return [(escape(name), escape(str(value)))]
     escape_value = _escape_keeping_reserved if style.allow_reserved else escape
     return _pairs(name, _as_document(value, style), style, escape_value)
 

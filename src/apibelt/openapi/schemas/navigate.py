@@ -94,6 +94,12 @@ class Shape:
         return bool(self.base64_alphabet) or any(map(_is_file, self.choices))
 
     @cached_property
+    def plain_types(self) -> set[type]:
+        """The scalar types whose values can only be meant as they stand."""
+        samples = (0, 0.5, True) if self.enum_texts or self.takes_file else (0, 0.5, True, "")
+        return {type(each) for each in samples if has_type(each, self.types)}
+
+    @cached_property
     def tags(self) -> list[str]:
         """The fields that a discriminator names."""
         return [each["tagged_by"].field for each in self.choices if "tagged_by" in each]
