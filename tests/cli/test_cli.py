@@ -105,3 +105,18 @@ def test_the_sample_documents_describe_the_demo_api(tool, arguments, answer):
                 "call", SPECS, tool, arguments, "--base-url", url.replace("openapi.yaml", "v1")
             ).stdout
         )
+
+
+def test_a_typed_credential_wins_over_one_in_the_environment(url, server, monkeypatch):
+    monkeypatch.setenv("APIBELT_AUTH", "meant-for-another-api")
+    assert apibelt("call", url, "listNotes", "--login", "ann:pw").returncode == 0
+    assert server.last.headers["authorization"] == "Basic YW5uOnB3"
+    assert "only one" in apibelt("call", url, "listNotes", "--login", "a:b", "--auth", "c").stderr
+
+
+def test_a_missing_login_is_not_taken_for_a_matter_of_allow(url, tmp_path):
+    config, log = tmp_path / "apibelt.yaml", tmp_path / "log"
+    config.write_text(f"allow: all\nservices: [{{source: '{url}', auth: {{client_id: id}}}}]")
+    done = apibelt("call", "--config", config, "createNote", "--audit", log)
+    assert ("apibelt login" in done.stdout, done.stderr) == (True, "")
+    assert json.loads(log.read_text())["decision"] == "unauthenticated"

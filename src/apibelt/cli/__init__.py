@@ -9,7 +9,6 @@ import click
 from apibelt.core.errors import Error
 from apibelt.core.text import printable
 
-# Each command's module, imported only when the command is wanted.
 _MODULES = {
     "demo": "demo",
     "tools": "listing",
@@ -27,6 +26,8 @@ _MODULES = {
 
 
 class _Group(click.Group):
+    """Imports each command when it is wanted, and shows an `Error` without a traceback."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 

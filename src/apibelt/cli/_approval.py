@@ -28,5 +28,5 @@ def _ask(trusted: set[tuple[str | None, str]], call: PendingCall) -> bool:
         if answer in ("a", "all"):
             trusted.add((call.script, call.tool.name))
         return answer in ("y", "yes", "a", "all")
-    except click.Abort:  # Ctrl-C ends the whole question, where "no" would let a model go on
+    except click.Abort:  # Ctrl-C ends the whole question, where "no" would let a model go on.
         raise KeyboardInterrupt from None

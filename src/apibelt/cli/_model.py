@@ -52,7 +52,7 @@ def takes_model(*, required: bool) -> Callable[[Command], Command]:
 def _settings(model: str, url: str | None, endpoint: str | None, fields: JsonObject) -> JsonObject:
     # Without a URL the client is made when first needed, so that a dry run needs no key.
     settings = {"model": model, "client": client_for(url) if url else None, "endpoint": endpoint}
-    for name in fields.keys() & {"tool_choice", *OWN_OPTIONS}:  # the agent has to see these
+    for name in fields.keys() & {"tool_choice", *OWN_OPTIONS}:  # The agent has to see these.
         settings[name] = fields.pop(name)
     return settings | {"extra_body": fields}
 

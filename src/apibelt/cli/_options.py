@@ -105,25 +105,25 @@ def _opener(source: str | None, config: str | None, options: dict[str, Any]) -> 
         for name, option in _DECLARED.items()
         if (value := options.pop(name, None)) not in (None, ())
     }
-    login, client_id = options.pop("login"), options.pop("client_id")
-    if sum(map(bool, (given.get("auth"), login, client_id))) > 1:
-        raise click.UsageError("Give only one of --auth, --login and --client-id.")
-    if login:
-        given["auth"] = tuple(login.partition(":")[::2])
-    if client_id:
-        given["auth"] = apibelt.OAuth2(client_id)
     of_service = declared(ServiceOptions)
-    # What comes from the environment may be meant for other commands.
-    typed = click.get_current_context().get_parameter_source
-    flags = [
-        _flag(name)
-        for name in (*of_service, "login", "client_id")
-        if typed(name) is ParameterSource.COMMANDLINE
-    ]
-    if config and flags:
-        raise click.UsageError(
-            f"With --config, set {', '.join(flags)} for each service in that file."
-        )
+    # What comes from the environment may be meant for other commands, so what is typed wins.
+    source_of = click.get_current_context().get_parameter_source
+    names = (*of_service, "login", "client_id")
+    typed = [name for name in names if source_of(name) is ParameterSource.COMMANDLINE]
+    if config and typed:
+        flags = ", ".join(map(_flag, typed))
+        raise click.UsageError(f"With --config, set {flags} for each service in that file.")
+    login, client_id = options.pop("login"), options.pop("client_id")
+    forms = {
+        "auth": given.get("auth"),
+        "login": login and tuple(login.partition(":")[::2]),
+        "client_id": client_id and apibelt.OAuth2(client_id),
+    }
+    chosen = forms.keys() & typed or {name for name in forms if forms[name]}
+    if len(chosen) > 1 and not config:
+        raise click.UsageError("Give only one of --auth, --login and --client-id.")
+    if chosen:
+        given["auth"] = forms[chosen.pop()]
 
     def open_toolbox(**more: Any) -> apibelt.Toolbox:
         with working("Loading"):

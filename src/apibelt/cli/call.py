@@ -1,4 +1,4 @@
-"""`apibelt call`."""
+"""`apibelt call` runs one tool."""
 
 import sys
 from pathlib import Path
@@ -9,7 +9,6 @@ import click
 from apibelt.cli._approval import terminal_approver
 from apibelt.cli._options import Opener, takes_source
 from apibelt.cli._output import as_json, print_json, say
-from apibelt.executor.policy import ALLOWED_RISKS
 
 
 @click.command()
@@ -33,14 +32,14 @@ def call(
     pages: Any,
     output: Path | None,
 ) -> None:
-    """Run one tool with JSON arguments (- reads them from standard input).
+    """Run one tool, and print what a model would get.
 
-    Prints what a model would get. With --json, also the status and the uncut data.
+    JSON holds the arguments, and - reads them from standard input. With --json, the status and
+    the uncut data are printed too.
     """
     with open_toolbox(approve=terminal_approver()) as api:
         given = sys.stdin.read().removeprefix("\ufeff") if arguments == "-" else arguments
         result = api.call(tool, given, select=select, pages=pages, save_as=output)
-        found = api.tool(tool)
     if as_json:
         print_json(
             {name: getattr(result, name) for name in ("is_error", "status", "content", "data")}
@@ -49,8 +48,6 @@ def call(
         say(result.content)
     if isinstance(result.data, bytes) and not as_json:
         say("To get the file itself, pass --output.", err=True)
-    # A call is also refused for want of a credential, which --allow does not help with.
-    allowed = ALLOWED_RISKS[click.get_current_context().params["allow"] or "read"]
-    if result.decision == "refused" and not (found and found.risk in allowed):
+    if result.decision == "refused":
         say("On the command line, that is --allow.", err=True)
     sys.exit(int(result.is_error))

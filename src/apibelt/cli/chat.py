@@ -1,4 +1,4 @@
-"""`apibelt chat`."""
+"""`apibelt chat` lets a person talk to a model that has the tools."""
 
 import sys
 from collections.abc import Iterator
@@ -73,10 +73,10 @@ def _converse(agent: Agent, as_json: bool) -> None:
 
 def _typed_lines() -> Iterator[str]:
     with suppress(ImportError):
-        import_module("readline")  # gives `input` line editing and history
+        import_module("readline")  # This gives `input` line editing and history.
     try:
         while True:
-            if not sys.stdout.isatty():  # `input` would write its prompt there
+            if not sys.stdout.isatty():  # `input` would write its prompt there.
                 click.echo(_PROMPT, nl=False, err=True)
             yield input(_PROMPT if sys.stdout.isatty() else "").strip()
     except (EOFError, KeyboardInterrupt):

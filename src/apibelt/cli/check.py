@@ -1,4 +1,4 @@
-"""`apibelt check`."""
+"""`apibelt check` prints how well a document turns into tools."""
 
 import sys
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""`apibelt improve`."""
+"""`apibelt improve` has a model rewrite descriptions."""
 
 import asyncio
 import json
@@ -52,7 +52,10 @@ def improve(
     limit: int,
     dry_run: bool,
 ) -> None:
-    """Have a model rewrite weak descriptions into an Overlay, for you to review."""
+    """Have a model rewrite weak descriptions.
+
+    The new wording is saved as an OpenAPI Overlay, for you to review.
+    """
     if not dry_run:
         _check_output(output, force)
     with open_toolbox() as api, reading(logs) as log:
@@ -79,7 +82,7 @@ def improve(
 
 
 def _check_output(output: Path, force: bool) -> None:
-    """Before the model is paid for anything."""
+    """Finds a bad output path before the model is paid for anything."""
     loaded = click.get_current_context().params["overlays"]
     if any(Path(each).resolve() == output.resolve() for each in loaded):
         raise Error(f"{output} is loaded as an overlay. Write to another file, and load both.")

@@ -1,4 +1,4 @@
-"""`apibelt tools` and `apibelt search`."""
+"""`apibelt tools` and `apibelt search` print tools."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -1,4 +1,4 @@
-"""`apibelt serve`."""
+"""`apibelt serve` offers the tools to MCP clients."""
 
 import asyncio
 import gc
@@ -66,7 +66,7 @@ def serve(
     if not http and ParameterSource.COMMANDLINE in map(source_of, listening):
         raise click.UsageError("The options of an HTTP server need --http.")
     auth_from = listening.pop("auth_from")
-    listener = mcp.Listener(**listening)  # before a slow load, so that a mistake shows at once
+    listener = mcp.Listener(**listening)  # A mistake here should show before a slow load.
     with open_toolbox() as api:
         if http:
             _check_token_stays_here(listener.token)
@@ -77,7 +77,7 @@ def serve(
             server.stop_on_signals()
             await (mcp.serve_http(server, listener) if http else mcp.serve_stdio(server))
 
-        gc.freeze()  # the collector need not walk the loaded documents again and again
+        gc.freeze()  # The collector need not walk the loaded documents again and again.
         asyncio.run(run())
 
 

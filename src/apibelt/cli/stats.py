@@ -1,4 +1,4 @@
-"""`apibelt stats`."""
+"""`apibelt stats` sums up an audit log."""
 
 import click
 
@@ -14,7 +14,10 @@ _HEADINGS = ("Tool", "Calls", "Errors", "Cached", "Median ms", "95% ms", "Wrong 
 @takes_logs
 @as_json
 def stats(logs: tuple[str, ...], as_json: bool) -> None:
-    """Calls, errors, cache hits, latency and wrong arguments per tool, from an audit log."""
+    """Sum up an audit log by tool.
+
+    It shows calls, errors, cache hits, latency and the arguments that were wrong.
+    """
     with reading(logs) as log:
         figures = figures_of(log.read(Summary))
     if as_json:

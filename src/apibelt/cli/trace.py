@@ -1,4 +1,4 @@
-"""`apibelt trace`."""
+"""`apibelt trace` draws the conversations in an audit log."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack

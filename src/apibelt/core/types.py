@@ -9,7 +9,18 @@ from apibelt.core.errors import Error
 Risk = Literal["read", "write", "destructive"]
 Allow = Literal["read", "write", "all"]
 Mode = Literal["auto", "all", "search"]
-Decision = Literal["allowed", "approved", "declined", "refused", "invalid", "cancelled", "pending"]
+Decision = Literal[
+    "allowed",
+    "approved",
+    "declined",
+    "refused",
+    "unauthenticated",
+    "invalid",
+    "cancelled",
+    "pending",
+]
+RISKS: tuple[Risk, ...] = get_args(Risk)
+"""From the least harmful to the most."""
 MODES: tuple[Mode, ...] = get_args(Mode)
 
 

@@ -11,14 +11,13 @@ from apibelt.converters.tools.tool import Tool
 from apibelt.core.concurrency import collector_paused
 from apibelt.core.errors import Error, did_you_mean
 from apibelt.core.rules import Rules, matches
+from apibelt.core.types import RISKS
 from apibelt.options import as_sequence
 
 if TYPE_CHECKING:
     from apibelt.discovery.service import Service
 
 Filter = list[str] | Callable[[Tool], bool]
-
-RISKS = ("read", "write", "destructive")
 
 _SAFEGUARDS = {"risk", "fixed", "allowed", "own_credentials"}
 

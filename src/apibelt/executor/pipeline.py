@@ -162,7 +162,7 @@ class Pipeline:
     ) -> PreparedCall:
         call, tool, record = resolved.call, resolved.tool, resolved.record
         deadline = self._deadline(resolved)
-        record.decision = "refused"
+        record.decision = "unauthenticated"
         if request:
             login = await self._auth.login(resolved.once(target_of), resolved.own, deadline)
         else:

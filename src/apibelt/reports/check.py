@@ -9,6 +9,7 @@ from apibelt.converters.tools.risk import may_only_read, risk_of_method
 from apibelt.converters.tools.tool import Tool
 from apibelt.core import json
 from apibelt.core.json import JsonObject
+from apibelt.core.types import RISKS
 from apibelt.openapi.conformance import document_problems
 from apibelt.openapi.document import Document
 from apibelt.reports.merge_hints import merge_rules
@@ -19,7 +20,6 @@ from apibelt.toolbox import Toolbox
 QUICK_VERDICT_BYTES = 8_000_000
 
 _LARGEST_SHOWN = 5
-_RISKS = ("read", "write", "destructive")
 
 Progress = Callable[[list[Tool], str], Iterator[Tool]]
 """Yields the tools, while it shows how far the step with this label has come."""
@@ -69,7 +69,7 @@ def check_services(toolbox: Toolbox, progress: Progress, *, thorough: bool) -> I
             },
             total_bytes=sizes.total(),
             largest=dict(sizes.most_common(_LARGEST_SHOWN)),
-            risks={risk: sum(tool.risk == risk for tool in tools) for risk in _RISKS},
+            risks={risk: sum(tool.risk == risk for tool in tools) for risk in RISKS},
             raised_risks={
                 tool.name: tool.risk for tool in tools if tool.risk != risk_of_method(tool.method)
             },

@@ -7,7 +7,8 @@ from apibelt.auth.connection import Connection
 from apibelt.core.concurrency import off_loop
 from apibelt.core.errors import Error
 from apibelt.core.text import slug
-from apibelt.discovery.selection import RISKS, Selection
+from apibelt.core.types import RISKS
+from apibelt.discovery.selection import Selection
 from apibelt.discovery.service import Service
 from apibelt.discovery.sources.document import DocumentLoader
 from apibelt.discovery.sources.fetch import Fetcher
