@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict, get_args
 
 from apibelt.core.errors import Error, did_you_mean
-from apibelt.core.types import Allow
+from apibelt.core.types import Allow, Risk
 
 if TYPE_CHECKING:
     from apibelt import Changes, PendingCall, Tool
@@ -156,6 +156,30 @@ class ServiceOptions(TypedDict, total=False):
 
 class Options(ToolboxOptions, ServiceOptions, total=False):
     """The options of `load()`."""
+
+
+class RegisterOptions(TypedDict, total=False):
+    """The options of `register()`. Those from `risk` on are the settings of the tool's rule."""
+
+    name: str | None
+    description: str | None
+    parameters: Mapping[str, Any] | type[Any] | None
+    auth: Any
+    headers: Mapping[str, Any] | None
+    risk: Risk | None
+    fixed: Mapping[str, Any]
+    allowed: Mapping[str, Sequence[Any]]
+    aliases: Mapping[str, Mapping[Any, Any] | Callable[[Any], Any]]
+    validate: bool
+    own_credentials: bool
+    cache: float | None
+    timestamp: bool
+    select: str | None
+    merge: Mapping[str, Any] | None
+    timeout: float | None
+    rate_limit: str | None
+    idempotency_header: str | None
+    check_response: bool
 
 
 class CallOptions(TypedDict, total=False):

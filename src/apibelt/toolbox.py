@@ -38,6 +38,7 @@ from apibelt.options import (
     CallOptions,
     FilePath,
     Options,
+    RegisterOptions,
     ServiceOptions,
     SourceLike,
     ToolboxOptions,
@@ -120,17 +121,33 @@ class Toolbox:
         return self._registry.listeners.add(callback)
 
     @overload
-    def register(self, method: str, url: str, schema: Schema = ..., /, **options: Any) -> Tool: ...
+    def register(
+        self, method: str, url: str, schema: Schema = ..., /, **options: Unpack[RegisterOptions]
+    ) -> Tool: ...
     @overload
-    def register(self, schema: Schema, method: str, url: str, /, **options: Any) -> Tool: ...
+    def register(
+        self, schema: Schema, method: str, url: str, /, **options: Unpack[RegisterOptions]
+    ) -> Tool: ...
     @overload
-    def register(self, schema: Schema = ..., /, *, url: str, **options: Any) -> Tool: ...
+    def register(
+        self,
+        schema: Schema = ...,
+        /,
+        *,
+        url: str,
+        method: str = ...,
+        **options: Unpack[RegisterOptions],
+    ) -> Tool: ...
     @overload
-    def register(self, schema: Schema = ..., /, **options: Any) -> Callable[[F], F]: ...
+    def register(
+        self, schema: Schema = ..., /, **options: Unpack[RegisterOptions]
+    ) -> Callable[[F], F]: ...
     @overload
-    def register(self, function: F, schema: Schema = ..., /, **options: Any) -> F: ...
+    def register(
+        self, function: F, schema: Schema = ..., /, **options: Unpack[RegisterOptions]
+    ) -> F: ...
     @overload
-    def register(self, schema: Schema, function: F, /, **options: Any) -> F: ...
+    def register(self, schema: Schema, function: F, /, **options: Unpack[RegisterOptions]) -> F: ...
     def register(self, /, *what: Any, **options: Any) -> Any:
         """Adds one endpoint, as `register("GET", url, ...)`, or a function, also as a decorator."""
         from apibelt.discovery.registered.service import by_role, registered_service

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from apibelt.auth.resolve import Target
 from apibelt.converters.tools.tool import Tool
-from apibelt.core.concurrency import importing, off_loop
+from apibelt.core.concurrency import off_loop
 from apibelt.core.errors import Refusal
 from apibelt.core.secrets import Secrets
 from apibelt.discovery.service import Service
@@ -85,8 +85,7 @@ def target_of(tool: Tool, service: Service) -> Target:
 
 
 def _validator(tool: Tool, service: Service) -> "Validator":
-    with importing:
-        from apibelt.executor.arguments.validate import Validator
+    from apibelt.executor.arguments.validate import Validator
 
     return Validator(tool.signature)
 
