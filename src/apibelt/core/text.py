@@ -37,8 +37,10 @@ def plain(text: str) -> str:
         text = _LINE_MARK.sub("\n", "\n" + text)
     if "*" in text:
         text = _EMPHASIS.sub(_INNER, text)
-    text = text.replace("`", "")
-    text = text.replace("\n\n", " ").replace("\n", " ")
+    if "`" in text:
+        text = text.replace("`", "")
+    if "\n" in text:
+        text = text.replace("\n\n", " ").replace("\n", " ")
     if "  " not in text and text.isprintable():
         return text.strip()
     text = " ".join(text.split())

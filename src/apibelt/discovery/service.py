@@ -7,7 +7,7 @@ from typing import Any
 from propcache.api import cached_property
 
 from apibelt.auth.connection import Connection
-from apibelt.converters.tools.input_schema import ParameterWriter
+from apibelt.converters.tools.input_schema import InputSchemaWriter
 from apibelt.converters.tools.names import OperationKey, key_of, name_tools
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.json import JsonObject
@@ -47,7 +47,7 @@ class Service:
         self.prefix = prefix
         self.built: dict[object, Any] = {}
         """What the executor has made for these tools, such as their validators."""
-        writer = ParameterWriter(document.schemas)
+        writer = InputSchemaWriter(document.schemas)
         headers = frozenset(name.lower() for name in [*connection.headers, *http.client_headers])
         names = name_tools(document.operations, prefix, earlier or {})
         self.all_tools = [

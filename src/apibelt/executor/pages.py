@@ -133,8 +133,7 @@ def _contract_problems(
     from apibelt.openapi.conformance import response_problems
 
     operation = prepared.tool.operation
-    base_url = prepared.service.connection.base_for(operation)
-    problems = response_problems(operation, request, response, base_url)
+    problems = response_problems(operation, request, response)
     return {"contract_problems": outcome.secrets.mask_data(problems)} if problems else {}
 
 

@@ -14,6 +14,7 @@ def essence(media_type: str) -> str:
     return media_type.partition(";")[0].strip().lower()
 
 
+@lru_cache(256)
 def kind_of(media_type: str) -> Kind:
     """How bytes of this type are read and written."""
     name = essence(media_type)

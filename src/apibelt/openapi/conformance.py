@@ -23,9 +23,7 @@ _OUTWARD = ("$id", "$self", "$schema", "$dynamicRef", "$recursiveRef", "jsonSche
 _MAX_MESSAGE_CHARS = 200
 
 
-def response_problems(
-    operation: Operation, request: Request, response: Response, base_url: str
-) -> list[str]:
+def response_problems(operation: Operation, request: Request, response: Response) -> list[str]:
     """How a response departs from its document, or one line that starts with "Not checked"."""
     if not response.is_complete:
         return ["Not checked: only a part of the response was read."]

@@ -14,7 +14,7 @@ from apibelt.net.media_types import kind_of
 from apibelt.openapi.inputs import HTTP_TOKEN, InputReader, Variable
 from apibelt.openapi.misplaced import misplaced
 from apibelt.openapi.model import Inputs, Scheme, Skipped
-from apibelt.openapi.parse import METHODS, as_bool, copied, decoded, member
+from apibelt.openapi.parse import METHODS, as_bool, copied, decoded, field_of
 from apibelt.openapi.references import References
 from apibelt.openapi.schemas.reader import Schemas
 from apibelt.openapi.security import read_scheme
@@ -114,7 +114,7 @@ class Document:
             return
         for name in section:
             try:
-                yield name, as_object(self.references.follow(member(section, name)))
+                yield name, as_object(self.references.follow(field_of(section, name)))
             except Error as error:
                 self.references.note(section, f"{name} was ignored: {error}")
 
@@ -280,7 +280,7 @@ def _name_of(uri: str) -> str:
 
 def _decoded_in_place(node: JsonObject) -> JsonObject:
     for key in node:
-        member(node, key)
+        field_of(node, key)
     return node
 
 

@@ -11,7 +11,8 @@ from apibelt.net.media_types import Kind
 Location = Literal["path", "query", "querystring", "header", "cookie"]
 
 
-class Style(Struct):
+# These four take part in no cycle, so `gc=False` spares the garbage collector thousands of visits.
+class Style(Struct, gc=False):
     """How one value is written into a URL, header, cookie or form."""
 
     name: str = "form"
@@ -25,7 +26,7 @@ class Style(Struct):
     """The style of lists within the list, which 2.0 can declare."""
 
 
-class Parameter(Struct, eq=False):
+class Parameter(Struct, eq=False, gc=False):
     """One value that a request carries in its URL, a header or a cookie."""
 
     name: str
@@ -44,7 +45,7 @@ class Parameter(Struct, eq=False):
     """The schema as an argument, kept because many operations share one parameter."""
 
 
-class Body(Struct):
+class Body(Struct, gc=False):
     """A request's body, in the media type that suits a model best."""
 
     media_type: str
@@ -64,7 +65,7 @@ class Body(Struct):
     """The schema as an argument, kept because many operations share one body."""
 
 
-class Inputs(Struct):
+class Inputs(Struct, gc=False):
     """Everything that a request for an operation can carry."""
 
     parameters: list[Parameter]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from apibelt.core.json import JsonObject, as_object
-from apibelt.openapi.parse import member
+from apibelt.openapi.parse import field_of
 
 SCHEMA_MAPS = frozenset({"schemas", "definitions", "$defs"})
 
@@ -30,7 +30,7 @@ def objects_in(data: Any) -> Iterator[tuple[JsonObject, bool]]:
             continue
         yield node, is_sample
         for key in node:
-            if isinstance(child := member(node, key), dict | list):
+            if isinstance(child := field_of(node, key), dict | list):
                 starts_sample = key in _SAMPLE_KEYS and parent not in _NAME_MAPS
                 pending.append((child, key, is_sample or starts_sample))
 

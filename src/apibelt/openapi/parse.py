@@ -48,7 +48,7 @@ def parse(data: bytes, *, lazily: bool = False, skipped: list[Skipped] | None = 
     data = as_utf8(data)
     if data[:100].lstrip().startswith(b"<"):
         raise Error("it is HTML or XML, not JSON or YAML")
-    if _JSON_START.match(data):
+    if is_json(data):
         data = data.replace(b"\t", b" ")  # JSON forbids the tabs people type inside strings
         try:
             is_large = lazily and len(data) > _LAZY_FROM_BYTES
@@ -62,6 +62,11 @@ def parse(data: bytes, *, lazily: bool = False, skipped: list[Skipped] | None = 
     from apibelt.openapi import yaml12
 
     return yaml12.parse(data, skipped)
+
+
+def is_json(data: bytes) -> bool:
+    """Whether a text starts as JSON does. Any other is read as YAML."""
+    return _JSON_START.match(data) is not None
 
 
 def as_utf8(data: bytes) -> bytes:
@@ -102,7 +107,7 @@ def copied(value: object) -> Any:
     return _decode(json.encode(value))
 
 
-def member(container: Any, key: str) -> Any:
+def field_of(container: Any, key: str) -> Any:
     """`container[key]`, which is decoded on first use."""
     value = container[key]
     if type(value) is msgspec.Raw:
@@ -155,11 +160,11 @@ def _joined(pieces: Any) -> msgspec.Raw:
 
 
 def _decode_but_bulk(node: JsonObject, *, is_operation: bool = False) -> JsonObject:
-    """Decodes a path item and its operations in place, except for their inputs and responses."""
+    """Decodes a path item and its operations in place, except for what tools may not need."""
     for key, raw in node.items():
         if key in METHODS and not is_operation and memoryview(raw)[0] == ord("{"):
             node[key] = _decode_but_bulk(_split(raw), is_operation=True)
-        elif key not in _BULKY:
+        elif key not in _BULKY and not (is_operation and key.startswith("x-")):
             node[key] = _decode(raw)
     return node
 

@@ -11,11 +11,12 @@ from apibelt.core.errors import Error
 from apibelt.core.json import JsonObject, as_list, as_object, as_text
 from apibelt.openapi.model import Skipped
 from apibelt.openapi.nodes import SCHEMA_MAPS, is_reference, links_of, objects_in
-from apibelt.openapi.parse import member
+from apibelt.openapi.parse import field_of, is_json
 
 MAX_CHAIN = 64
 
-_FOREIGN_REFERENCE = re.compile(rb"""\$ref["']?\s*:\s*["']?[^#"'\s{]""")
+_FOREIGN_IN_JSON = re.compile(rb'\$ref"\s*:\s*"[^#"]')
+_FOREIGN_IN_YAML = re.compile(rb"""\$ref["']?\s*:\s*["']?[^#"'\s{]""")
 # In OpenAPI 3.2 a security requirement may have the address of a file as its key.
 _FILE_AS_KEY = re.compile(rb"""(?:\.json|\.ya?ml|\w#/|://)[^\s"']{0,200}["']?\s*:\s*[-\[]""")
 _REFERENCE = re.compile(rb'"\$ref"\s*:\s*("(?:[^"\\]|\\.)*+")')
@@ -42,7 +43,8 @@ class References:
 
     def may_refer_to_files(self, text: bytes) -> bool:
         """A quick look at the root's text, which spares most documents a walk over every node."""
-        return bool(_FOREIGN_REFERENCE.search(text) or (self.is_3_2 and _FILE_AS_KEY.search(text)))
+        foreign = _FOREIGN_IN_JSON if is_json(text) else _FOREIGN_IN_YAML
+        return bool(foreign.search(text) or (self.is_3_2 and _FILE_AS_KEY.search(text)))
 
     def add(self, url: str, data: Any) -> set[str]:
         """Takes in one file, makes its references absolute, and returns the URLs they name."""
@@ -132,7 +134,7 @@ class References:
                 elif type(node) is not dict:
                     raise LookupError
                 else:
-                    node = member(node, step if step in node else unquote(step))
+                    node = field_of(node, step if step in node else unquote(step))
         except (LookupError, ValueError):
             # Embedded schemas often point at their own `$defs` as if they were the whole file.
             is_named = len(steps) == 1 or steps[-2] in SCHEMA_MAPS
@@ -150,7 +152,7 @@ class References:
                 named.setdefault(anchor, []).append(node)
             for key in SCHEMA_MAPS & node.keys():
                 for name in as_object(node[key]):
-                    named.setdefault(name, []).append(member(node[key], name))
+                    named.setdefault(name, []).append(field_of(node[key], name))
         return named
 
 

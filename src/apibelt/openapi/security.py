@@ -15,6 +15,9 @@ _PREFIX_HINTS = (
     r"\b(Bearer|Token|ApiKey|Api-Key|SSWS|Bot) +(?:[<{\[$]|&lt;)",
     r"\b([A-Z][a-z]+[A-Z]\w*) +[<{](?:token|key)",
 )
+# Every hint needs one of these. Without any, the hints are not compiled, which saves a millisecond.
+_SIGNS_IN_HINTS = frozenset("\"'`<{[$&:")
+_BEARER = re.compile(r"\b[Bb]earer(\b|[A-Z_])")
 _DENIAL = re.compile(
     r"\b(?:without|no|omit)(?: a| the| any)?\W+bearer\W+(?:prefix|keyword)\b(?! are| is| will)"
     r"|(?:\bnot|n't) (?:include|add|prepend|prefix)[^.,;]{0,20}bearer",
@@ -69,9 +72,9 @@ def _read_flows(node: JsonObject) -> tuple[Flow, ...]:
 
 def _prefix(description: str) -> str:
     said = _DENIAL.sub("", description)
-    for hint in _PREFIX_HINTS:
+    for hint in () if _SIGNS_IN_HINTS.isdisjoint(said) else _PREFIX_HINTS:
         word = found[1] if (found := re.search(hint, said)) else ""
         # `sk_` is how the key itself starts.
         if word and word[-1] not in "_-" and word.lower() != "authorization":
             return "Bearer " if word == "bearer" else f"{word} "
-    return "Bearer " if said == description and re.search(r"\b[Bb]earer(\b|[A-Z_])", said) else ""
+    return "Bearer " if said == description and _BEARER.search(said) else ""

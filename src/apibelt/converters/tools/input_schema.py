@@ -1,6 +1,6 @@
 """The JSON Schema of a tool's arguments as a model is shown it: inlined, and within a size."""
 
-import json as std_json
+from json.encoder import encode_basestring_ascii as escaped
 
 from msgspec import Raw, Struct
 
@@ -31,7 +31,7 @@ _DETAILS = (
 )
 
 
-class _Argument(Struct):
+class _Argument(Struct, gc=False):
     """One argument's schema as JSON, for all tools that have the same argument."""
 
     source: JsonObject
@@ -41,7 +41,7 @@ class _Argument(Struct):
     definitions: dict[str, Raw] = {}
 
 
-class ParameterWriter:
+class InputSchemaWriter:
     """Writes the schemas for one document's tools, and reuses what they share."""
 
     def __init__(self, schemas: Schemas) -> None:
@@ -50,7 +50,7 @@ class ParameterWriter:
 
     def write(self, signature: Signature, description: str, *, is_short: bool) -> bytes:
         """The schema as JSON, in as much detail as fits."""
-        budget = MAX_DEFINITION_BYTES - _WRAPPING_BYTES - len(std_json.dumps(description))
+        budget = MAX_DEFINITION_BYTES - _WRAPPING_BYTES - len(escaped(description))
         for detail in _DETAILS[is_short:]:
             text = self._root(signature, detail, budget)
             if text and _fits(text, budget):
@@ -116,7 +116,7 @@ def _bare_names(signature: Signature, budget: int) -> JsonObject:
         if name in in_body and "readOnly" not in read(in_body[name][0])
     ]
     for holder, name in places:
-        budget -= (len(std_json.dumps(name)) + 6) * (1 + (name in required))
+        budget -= (len(escaped(name)) + 6) * (1 + (name in required))
         if budget >= 0:
             holder[name] = {}
     if body_fields:

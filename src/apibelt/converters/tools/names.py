@@ -4,6 +4,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 
 from apibelt.core.text import slug
 from apibelt.openapi.document import Operation
@@ -20,6 +21,7 @@ _ILLEGAL_RUN = re.compile(r"[^a-zA-Z0-9_.-]+")
 _SIGNS = {"<=": "lte", ">=": "gte", "!=": "ne", "<": "lt", ">": "gt", "!": "not", "[]": "list"}
 _SIGNS |= {"~": "like", "$": "dollar", "@": "at", "=": "eq", "*": "any"}
 _WORD_START = re.compile(r"(?<=[_.-])[^_.-]|(?<=[a-z0-9])[A-Z]")
+_VARIABLE = re.compile(r"\{([^{}]*)\}")
 _THREE_LETTERS = re.compile(r"(?:[^a-zA-Z]*+[a-zA-Z]){3}")
 
 OperationKey = tuple[str, str, str]
@@ -46,7 +48,7 @@ def name_parameters(parameters: list[Parameter], has_body: bool) -> dict[str, Pa
     """The parameters by argument name. Names that clash are told apart in up to three steps."""
     named = {parameter.name: parameter for parameter in parameters}
     is_clear = len(named) == len(parameters) and not (has_body and "body" in named)
-    if is_clear and all(map(_LEGAL_ARGUMENT.fullmatch, named)):
+    if is_clear and all(map(_is_legal_argument, named)):
         return named
     names = [_clean(parameter.name) for parameter in parameters]
     for rename in (_spell_signs, _add_location, _add_digest):
@@ -64,6 +66,11 @@ def name_parameters(parameters: list[Parameter], has_body: bool) -> dict[str, Pa
         ]
     pairs = zip(names, parameters, strict=True)
     return {_shortened(name, name): parameter for name, parameter in pairs}
+
+
+@lru_cache(maxsize=1024)
+def _is_legal_argument(name: str) -> bool:
+    return _LEGAL_ARGUMENT.fullmatch(name) is not None
 
 
 def _clean(name: str) -> str:
@@ -130,7 +137,7 @@ def _preferred(operation: Operation) -> str:
 
 
 def _route(operation: Operation) -> str:
-    path = re.sub(r"\{([^{}]*)\}", r"by_\1", operation.path)
+    path = _VARIABLE.sub(lambda found: f"by_{found[1]}", operation.path)
     return f"{slug(operation.method).lower() or 'call'}_{slug(path) or 'root'}"
 
 

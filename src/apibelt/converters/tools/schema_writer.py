@@ -22,7 +22,7 @@ _MAX_SAMPLE_CHARS = 80
 _MAX_STEPS_DOWN = 24
 LONGEST_LIKELY_TEXT = 4096
 _PLAIN_KEYWORDS = frozenset({"type", "title", "description", "examples", "identity", "xml"})
-_ENCODINGS = frozenset({"format", "contentEncoding"})
+_TRIMMED = frozenset({"format", "uniqueItems", "maxLength", "enum"})
 _SCALARS = ("string", "integer", "number", "boolean")
 _NUMBER_FORMATS = frozenset({"int32", "int64", "float", "double"})
 _PLACEHOLDER = re.compile(r"|string|\{+[\w-]*\}+|<[\w-]*>")
@@ -53,7 +53,7 @@ class OverBudget(Exception):
     """The schema cannot fit in a definition in this much detail."""
 
 
-class _Written(Struct):
+class _Written(Struct, gc=False):
     """A nested schema as it was written once, with what that added to the writer's counts."""
 
     source: JsonObject
@@ -120,27 +120,23 @@ class SchemaWriter(Expansion):
 
     def write(self, schema: JsonObject, level: int, required: bool, name: str = "") -> JsonObject:
         if _PLAIN_KEYWORDS.issuperset(schema) and schema.get("type") in _SCALARS:
-            written = {"type": schema["type"]}  # most fields are this simple
+            written = {"type": schema["type"]}  # Most fields are this simple.
         else:
-            written = self._constraints(schema, level, required)
+            if NESTING.isdisjoint(schema):
+                written = self.structure(schema, level, required)
+            else:
+                written = self._nested(schema, level, required)
+            if not _TRIMMED.isdisjoint(written):
+                self._trim(written)
+            if "nullable" in schema:
+                written = or_null(written)
+            if "default" in schema and _is_short(schema["default"]):
+                written["default"] = schema["default"]
         if level < self._detail.described_levels:
             self._describe(written, schema, level, name)
-        may_be_encoded = "64" in schema.get("description", "") or not _ENCODINGS.isdisjoint(schema)
-        if may_be_encoded and not self._prefix and base64_alphabet(schema):
+        if not self._prefix and base64_alphabet(schema):
             written = or_file(written)
         self._spend(len(name) + 16 * len(written) + len(written.get("description", "")) + 2)
-        return written
-
-    def _constraints(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
-        if NESTING.isdisjoint(schema):
-            written = self.structure(schema, level, required)
-        else:
-            written = self._nested(schema, level, required)
-        self._trim(written)
-        if "nullable" in schema:
-            written = or_null(written)
-        if "default" in schema and _is_short(schema["default"]):
-            written["default"] = schema["default"]
         return written
 
     def _spend(self, size: int) -> None:
@@ -227,10 +223,15 @@ class SchemaWriter(Expansion):
 
     def _describe(self, written: JsonObject, schema: JsonObject, level: int, name: str) -> None:
         if "description" in schema or "title" in schema:
-            length = level if level < 2 else 2, self._detail.is_short, self._slack
-            key = schema.get("description"), schema.get("title"), name, length
+            depth, is_short, slack = level if level < 2 else 2, self._detail.is_short, self._slack
+            key = schema.get("description"), schema.get("title"), name, depth, is_short, slack
             if (text := self._memo.texts.get(key)) is None:
-                text = self._memo.texts[key] = _shortened(explanation(schema, name), name, *length)
+                said = explanation(schema, name)
+                if is_short and said:
+                    text = short_description(said, _SHORT_CHARS[depth], name, slack)
+                else:
+                    text = shorten(said, _DESCRIPTION_CHARS[depth])
+                self._memo.texts[key] = text
             if text:
                 written["description"] = text
         if ("enumLabels" in schema or "tag" in schema) and (meaning := meaning_of_values(schema)):
@@ -257,12 +258,6 @@ def _without_inherited(branch: JsonObject, parent: JsonObject) -> JsonObject:
     return (
         branch if len(own) == len(fields) else branch | {"properties": own, "required": [*required]}
     )
-
-
-def _shortened(text: str, name: str, level: int, is_short: bool, slack: int) -> str:
-    if is_short and text:
-        return short_description(text, _SHORT_CHARS[level], name, slack)
-    return shorten(text, _DESCRIPTION_CHARS[level])
 
 
 def _drop_repeated_branches(written: JsonObject) -> None:

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from propcache.api import cached_property
 
 from apibelt.converters.tools.names import name_parameters
-from apibelt.converters.tools.risk import risk_of
 from apibelt.core.json import JsonObject, JsonPath, as_object
 from apibelt.core.rules import Rule
 from apibelt.core.text import words
@@ -25,12 +24,14 @@ from apibelt.openapi.schemas.keywords import (
 from apibelt.openapi.schemas.navigate import Shape, without_identity
 from apibelt.openapi.schemas.reader import AlreadyRead
 
+if TYPE_CHECKING:
+    from apibelt.converters.tools.tool import Tool
+
 TYPE_FIELDS = ("$type", "@type", "__type", "@odata.type")
 """The fields in which serializers name an object's type."""
 
 # A schema may contain itself, so a change follows only so many unions and lists in a row.
 _MAX_NESTING = 3
-_IDEMPOTENCY_KEY = re.compile(r"idempoten|^paypal-request-id$", re.IGNORECASE)
 _MERGE_PATCH = re.compile(r"merge[ -]?patch|patch semantics|rfc ?73[89]6", re.IGNORECASE)
 _MADE_FOR_PATCHES = re.compile(r"patch|update|(?<![a-z])edit|modif", re.IGNORECASE)
 # The last word of a name tells whether it picks what a write acts on, or only how to speak.
@@ -47,7 +48,9 @@ _PROTOCOL_WORDS = frozenset({"version", "apiversion", "v", "format", "ext", "ext
 class Signature:
     """The arguments that a tool takes. Raises `Error` if the operation is too broken to call."""
 
-    def __init__(self, operation: Operation, rule: Rule, given_headers: Collection[str]) -> None:
+    def __init__(self, tool: "Tool", given_headers: Collection[str]) -> None:
+        operation, rule = tool.operation, tool.rule
+        self._tool = tool
         self.rule = rule
         self.method = operation.method
         self.document = operation.document
@@ -77,9 +80,9 @@ class Signature:
         if rule.fixed or rule.allowed:
             self._apply(rule)
 
-    @cached_property
+    @property
     def risk(self) -> Risk:
-        return self.rule.risk or risk_of(self._operation)
+        return self._tool.risk
 
     @cached_property
     def shape(self) -> Shape:
@@ -130,9 +133,9 @@ class Signature:
     def _offer(self, name: str, parameter: Parameter, given_headers: Collection[str]) -> None:
         is_required = parameter.required
         if parameter.location == "header":
-            if parameter.name.lower() in given_headers:
+            if (header := parameter.name.lower()) in given_headers:
                 return
-            if _IDEMPOTENCY_KEY.search(parameter.name):
+            if "idempoten" in header or header == "paypal-request-id":
                 self.idempotency_header, is_required = parameter.name, False
         schema = parameter.described
         if schema is None:

@@ -6,7 +6,7 @@ from propcache.api import cached_property
 
 from apibelt.converters import formats
 from apibelt.converters.tools.descriptions import describe
-from apibelt.converters.tools.input_schema import ParameterWriter
+from apibelt.converters.tools.input_schema import InputSchemaWriter
 from apibelt.converters.tools.output_schema import output_schema
 from apibelt.converters.tools.risk import risk_of
 from apibelt.converters.tools.signature import Signature
@@ -30,7 +30,7 @@ class Tool:
         service: str,
         operation: Operation,
         rule: Rule,
-        writer: ParameterWriter,
+        writer: InputSchemaWriter,
         given_headers: frozenset[str] = frozenset(),
     ) -> None:
         self.name = name
@@ -89,7 +89,7 @@ class Tool:
 
     @cached_property
     def signature(self) -> Signature:
-        return Signature(self.operation, self.rule, self._given_headers)
+        return Signature(self, self._given_headers)
 
     @cached_property
     def problem(self) -> str:

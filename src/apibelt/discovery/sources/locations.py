@@ -38,7 +38,7 @@ def path_of(url: str) -> Path:
     path = unquote(quoted, errors="surrogateescape")
     if host not in ("", "localhost"):
         return Path(host + path if re.fullmatch("[A-Za-z]:", host) else f"//{host}{path}")
-    return Path(path[1:] if re.match("/[A-Za-z]:(/|$)", path) else path)
+    return Path(path[1:] if path[2:3] == ":" and re.match("/[A-Za-z]:(/|$)", path) else path)
 
 
 def label_of(url: str) -> str:

@@ -33,6 +33,8 @@ _TYPE_SPELLINGS = {
     **_TYPE_NAMES,
 }
 _MAX_VALUE_DEPTH = 16
+# Generators write the largest 32-bit integer where they mean no limit.
+_MAX_COUNT = 2**31 - 1
 _COUNTS = ("Length", "Items", "Properties", "Contains")
 _COUNT_KEYWORDS = frozenset(side + what for side in ("min", "max") for what in _COUNTS)
 _BOUNDS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"})
@@ -40,6 +42,8 @@ _FLAGS = frozenset({"readOnly", "writeOnly", "deprecated", "nullable", "uniqueIt
 # Each generator has its own extension for what an enum's values mean: x-enumNames,
 # x-enum-varnames, x-enumDescriptions, x-ms-enum, enumDescriptions, x-spec-enum and so on.
 _ENUM_EXTENSION = re.compile(r"(?:x-[\w-]*)?enum.*|x-(?:options|choices)|meta:enum")
+_PATTERN_LITERAL = re.compile(r"/(\^.*)/([a-z]*)")
+_SENTENCE_BREAK = re.compile(r"[.;]\s|\n")
 _NULL = re.compile(r"\bnull\b", re.I)
 _CLEARS = re.compile(r"\b(clear|remov|unset|delet|reset|eras|unassign|unlink)", re.I)
 _DENIES = re.compile(
@@ -60,6 +64,8 @@ _REWRITTEN = (_COUNT_KEYWORDS | _BOUNDS | _FLAGS).union(
     ("type", "required", "default", "example", "examples", "x-example", "x-nullable"),
     ("additionalProperties", "unevaluatedProperties", "dependentRequired", "items"),
 )
+# A schema with only these keywords needs no repair.
+_NEVER_WRONG = frozenset({"type", "title", "description", "nullable", "items", "allOf", "xml"})
 
 
 def read_keywords(node: JsonObject, note: Note) -> JsonObject:
@@ -73,15 +79,22 @@ def read_keywords(node: JsonObject, note: Note) -> JsonObject:
             schema[key] = value
         elif key in _REWRITTEN:
             _rewrite(key, value, node, schema, note)
+    if "description" in schema and says_null_clears(schema["description"]):
+        schema["nullable"] = True
+    if not _NEVER_WRONG.issuperset(node):
+        _repair(node, schema, note)
+    return schema
+
+
+def _repair(node: JsonObject, schema: JsonObject, note: Note) -> None:
+    """Settles the keywords whose meaning depends on others."""
     if "properties" in schema:
         _lift_required(schema, note)
-    if "pattern" in schema and (literal := re.fullmatch(r"/(\^.*)/([a-z]*)", schema["pattern"])):
+    if "pattern" in schema and (literal := _PATTERN_LITERAL.fullmatch(schema["pattern"])):
         note(node, "a pattern written as a /.../ literal was unwrapped")
         schema["pattern"] = ("(?i)" if "i" in literal[2] else "") + literal[1]
     if schema.get("format") == "int-or-string":  # Kubernetes, which reads "80" as a port's name
         schema["type"] = ["integer", "string"]
-    if "description" in schema and says_null_clears(schema["description"]):
-        schema["nullable"] = True
     if "const" in node:
         schema["enum"] = [node["const"]]
     if "oneOf" in node or "anyOf" in schema:
@@ -93,14 +106,13 @@ def read_keywords(node: JsonObject, note: Note) -> JsonObject:
             _read_labels(node, written, schema)
     if "default" in schema or "examples" in schema:
         _repair_samples(schema)
-    return schema
 
 
 def says_null_clears(text: str) -> bool:
     """Whether a description says that sending null clears a value."""
     if "ull" not in text and "ULL" not in text:
         return False
-    sentences = filter(_NULL.search, re.split(r"[.;]\s|\n", text))
+    sentences = filter(_NULL.search, _SENTENCE_BREAK.split(text))
     return any(_CLEARS.search(each) and not _DENIES.search(each) for each in sentences)
 
 
@@ -190,6 +202,9 @@ def _read_type(value: Any, node: JsonObject, schema: JsonObject, note: Note) -> 
 
 
 def _read_bound(key: str, value: Any, node: JsonObject, schema: JsonObject, note: Note) -> None:
+    if type(value) is int and 0 <= value < _MAX_COUNT and key in _COUNT_KEYWORDS:
+        schema[key] = value
+        return
     if _flag(value) is not None:  # before 3.1, `exclusiveMinimum: true` qualified `minimum`
         value = node.get(key.removeprefix("exclusive").lower()) if _flag(value) else None
         if value is None:
@@ -200,7 +215,7 @@ def _read_bound(key: str, value: Any, node: JsonObject, schema: JsonObject, note
     least = 0 if key in _COUNT_KEYWORDS else 1e-300 if key == "multipleOf" else -sys.float_info.max
     if type(number) not in (int, float) or not least <= number <= sys.float_info.max:
         note(node, f"an unusable {key} was dropped")
-    elif key not in _COUNT_KEYWORDS or (type(number) is int and number < 2**31 - 1):
+    elif key not in _COUNT_KEYWORDS or (type(number) is int and number < _MAX_COUNT):
         schema[key] = number
 
 
@@ -254,9 +269,11 @@ def _read_labelled_constants(node: JsonObject, schema: JsonObject) -> None:
 
 def _read_labels(node: JsonObject, written: list[Any], schema: JsonObject) -> None:
     """Gathers what each value means under `enumLabels`, by the value's JSON text."""
-    for key in filter(_ENUM_EXTENSION.fullmatch, node):
+    for key in node:
+        if key in _KEPT or key in _REWRITTEN or not _ENUM_EXTENSION.fullmatch(key):
+            continue
         given = as_object(node[key]).get("values", node[key])
-        if key == "enum" or not isinstance(given, list | dict):
+        if not isinstance(given, list | dict):
             continue
         if isinstance(given, dict):
             by_value = given

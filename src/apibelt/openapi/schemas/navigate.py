@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain, islice
 from typing import Any
 
@@ -33,6 +34,7 @@ FILE: JsonObject = {
     "additionalProperties": False,
 }
 
+_BASE64_FORMATS = frozenset({"byte", "base64", "base64url"})
 _SAYS_BASE64 = re.compile(r"base[ -]?64.{0,6}encod|\b(in|as|be|using|with|to) (a )?base[ -]?64")
 _SAYS_MAYBE = re.compile(r"\b(if|or|either|unless|when|not|may|can|optionally|will)\b")
 _SAYS_URL_SAFE = re.compile(r"base[ -]?64[ -]?url|(url|web)[ -]?safe")
@@ -237,19 +239,21 @@ def _is_file(schema: JsonObject) -> bool:
 
 def base64_alphabet(schema: JsonObject) -> bytes | None:
     """The last two digits of the alphabet, for a string that the document calls base64."""
-    said = schema.get("description", "").lower()
+    said = schema.get("description", "")
     encoding = schema.get("contentEncoding") or schema.get("format", "")
-    if encoding.lower() not in ("byte", "base64", "base64url") and not (
-        "64" in said
-        and any(
-            _SAYS_BASE64.search(sentence) and not _SAYS_MAYBE.search(sentence)
-            for sentence in re.split(r"\.\s|\n", said)
-        )
-    ):
+    if encoding.lower() not in _BASE64_FORMATS and not ("6" in said and _says_base64(said)):
         return None
     if "string" not in types_of(schema) or "enum" in schema:
         return None
-    return b"-_" if _SAYS_URL_SAFE.search(f"{encoding} {said}") else b"+/"
+    return b"-_" if _SAYS_URL_SAFE.search(f"{encoding} {said.lower()}") else b"+/"
+
+
+@lru_cache(maxsize=256)
+def _says_base64(said: str) -> bool:
+    if "64" not in said or "base" not in said.lower():
+        return False
+    sentences = (each for each in re.split(r"\.\s|\n", said.lower()) if "64" in each)
+    return any(_SAYS_BASE64.search(each) and not _SAYS_MAYBE.search(each) for each in sentences)
 
 
 def tags_of(schema: JsonObject, schemas: Schemas) -> list[JsonObject]:

@@ -4,12 +4,13 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 from propcache.api import cached_property
 
 from apibelt.core import json
 from apibelt.core.json import JsonObject, as_list, as_object, as_text, get_at
 from apibelt.openapi.nodes import as_reference, mapping_of, pointer
-from apibelt.openapi.parse import member
+from apibelt.openapi.parse import field_of
 from apibelt.openapi.references import BrokenReference, References
 from apibelt.openapi.schemas.keywords import convert, read_keywords, types_of
 
@@ -23,10 +24,11 @@ ANNOTATIONS = frozenset(
 )
 """Keywords that describe a value and do not shape it. The last three are added by reading."""
 _COMBINATORS = frozenset({"$ref", "allOf", "oneOf", "discriminator"})
+_FILE_ENDING = re.compile(r"\.(json|ya?ml)$")
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_.-]+")
 
 
-@dataclass(eq=False, slots=True)
-class SchemaId:
+class SchemaId(Struct, eq=False, gc=False):
     """Marks a schema that can be reached again, which is how recursion is noticed."""
 
     reference: str
@@ -59,7 +61,9 @@ class Schemas:
 
     def __init__(self, references: References) -> None:
         self.references = references
-        self._read: dict[int, tuple[object, JsonObject]] = {}
+        self._read: dict[int, JsonObject] = {}
+        self._kept: list[JsonObject] = []
+        """The nodes whose ids are keys above, kept so that no other object gets those ids."""
         self._patterns: dict[str, Any] = {}
         self._pairs: dict[tuple[int, int], JsonObject] = {}
 
@@ -98,7 +102,7 @@ class Schemas:
 
     def _read_once(self, node: JsonObject, reference: str, chain: tuple[int, ...]) -> JsonObject:
         if known := self._read.get(id(node)):
-            return known[1]
+            return known
         if id(node) in chain or len(chain) > MAX_INHERITANCE:
             self.references.note(
                 node, "a schema that extends itself, or too many others, was left open"
@@ -107,12 +111,15 @@ class Schemas:
         schema = self._combine(node, (*chain, id(node)))
         if "identity" not in schema:
             schema["identity"] = SchemaId(reference)
-        return self._read.setdefault(id(node), (node, schema))[1]
+        self._kept.append(node)
+        return self._read.setdefault(id(node), schema)
 
     def _combine(self, node: JsonObject, chain: tuple[int, ...]) -> JsonObject:
         own = read_keywords(node, self.references.note)
+        if _COMBINATORS.isdisjoint(node):
+            return own
         parts = [self._inherit(self.read(part, chain), node) for part in as_list(node.get("allOf"))]
-        if "enumLabels" not in own and (one_of := as_list(node.get("oneOf"))):
+        if "oneOf" in node and "enumLabels" not in own and (one_of := as_list(node["oneOf"])):
             if "anyOf" in own:
                 parts.append({"anyOf": own["anyOf"]})
             own["anyOf"] = one_of
@@ -122,7 +129,7 @@ class Schemas:
             if "tagged_by" in parent:
                 parts = parts + _subtype_tag(node, parent["tagged_by"])
         parts.append(own)
-        if reference := as_text(node.get("$ref")):
+        if "$ref" in node and (reference := as_text(node["$ref"])):
             # Last, so that it wins over any keyword beside it that contradicts it.
             parts.append(self._inherit(self._read_target(reference, node, chain), node))
         schema = self._merge_parts(parts, own)
@@ -284,7 +291,7 @@ class Schemas:
         for section in ("#/definitions", "#/components/schemas"):
             named = as_object(self._target({"$ref": section}))
             for name in named:
-                for parent in as_list(as_object(member(named, name)).get("allOf")):
+                for parent in as_list(as_object(field_of(named, name)).get("allOf")):
                     child = {"$ref": section + pointer(name)}
                     subtypes.setdefault(id(self._target(parent)), []).append(child)
         return subtypes
@@ -301,5 +308,5 @@ def _same_type(first: JsonObject, second: JsonObject) -> bool:
 
 
 def name_in(reference: str) -> str:
-    last = re.sub(r"\.(json|ya?ml)$", "", reference.rstrip("#/").rpartition("/")[2])
-    return re.sub(r"[^A-Za-z0-9_.-]+", "_", last)[:64] or "Schema"
+    last = _FILE_ENDING.sub("", reference.rstrip("#/").rpartition("/")[2])
+    return _NOT_IN_A_NAME.sub("_", last)[:64] or "Schema"
