@@ -38,7 +38,7 @@ _SOURCES_AT_ONCE = 32
 
 
 def _as_typed(value: Any) -> Any:
-    """A whole number reads back as it was typed. 1.10 and True would not."""
+    """Takes an integer as text. 1.10 and True are refused, as they would not read as typed."""
     if isinstance(value, bool | float):
         raise ValueError("put it in quotes")
     return str(value) if isinstance(value, int) else value

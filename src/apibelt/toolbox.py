@@ -86,12 +86,16 @@ class Toolbox:
 
         config = ConfigFile(path, options)
         toolbox = cls(**config.options)
+        return toolbox._filled(config.attach(toolbox._registry, toolbox._auth, toolbox._settings))
+
+    def _filled(self, filling: Coroutine[Any, Any, None]) -> Self:
+        """Nobody else can close a new toolbox whose first services fail to load."""
         try:
-            toolbox._portal.run(config.attach(toolbox._registry, toolbox._auth, toolbox._settings))
+            self._portal.run(filling)
         except BaseException:
-            toolbox.close()
+            self.close()
             raise
-        return toolbox
+        return self
 
     # Services
 
@@ -358,12 +362,7 @@ class Toolbox:
 def load(source: SourceLike, **options: Unpack[Options]) -> Toolbox:
     """A toolbox with one source in it. Takes the options of both `Toolbox` and `add`."""
     toolbox, filling = _prepare(source, options)
-    try:
-        toolbox._portal.run(filling)
-    except BaseException:
-        toolbox.close()
-        raise
-    return toolbox
+    return toolbox._filled(filling)
 
 
 async def aload(source: SourceLike, **options: Unpack[Options]) -> Toolbox:

@@ -348,3 +348,26 @@ def test_any_text_is_a_location_or_an_error():
         with suppress(apibelt.Error):
             label_of(url := url_of(text))
             assert not url.startswith("file:") or isinstance(path_of(url), Path)
+
+
+@pytest.mark.parametrize(
+    "old",
+    [
+        '<!-- <redoc spec-url="/old.json"> -->',
+        '<script>\n  // url: "/old.json",\n</script>',
+        '<script>\n/*\nurls: [{url: "/old.json"}]\n*/</script>',
+    ],
+)
+def test_a_url_that_a_page_has_commented_out_is_not_followed(old, load, server):
+    server.files["/old.json"] = document({"GET /old": operation("old")})
+    server.files["/new.json"] = document({"GET /new": operation("new")})
+    server.files["/page"] = Reply(f'<html>{old}<redoc spec-url="/new.json"></html>')
+    assert [tool.name for tool in load(f"{server.url}/page")] == ["new"]
+
+
+def test_a_folder_that_gives_nothing_says_what_its_files_are(load, tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps({"info": {"_postman_id": "1"}, "item": []}))
+    api = load(tmp_path)
+    assert "Postman" in api.skipped[0].reason
+    (tmp_path / "b.json").write_text(json.dumps(NOTES))
+    assert (api.reload().errors, api.skipped) == ({}, [])

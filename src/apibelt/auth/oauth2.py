@@ -45,7 +45,7 @@ class OAuth2:
         password: str | None = None,
         extra: Mapping[str, str] | None = None,
     ) -> None:
-        from apibelt.auth.grants import Grants
+        from apibelt.auth.token_keeper import TokenKeeper
 
         if (username is None) != (password is None):
             raise Error("OAuth2 takes username and password together.")
@@ -65,7 +65,7 @@ class OAuth2:
         """Empty if it uses a stored login."""
         self.flows = _FLOWS.get(self.grant or "refresh_token", ("clientCredentials",))
         self.identity = digest(client_id, client_secret, token_url, self.scope, form)
-        self.grants = Grants(self, client_secret or "", form, on_refresh)
+        self.tokens = TokenKeeper(self, client_secret or "", form, on_refresh)
 
     def __repr__(self) -> str:
         return f"OAuth2(client_id={self.client_id!r})"

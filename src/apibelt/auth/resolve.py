@@ -220,7 +220,7 @@ class Authenticator:
     async def _token(
         self, target: Target, deadline: float, rejected: Container[str], auth: OAuth2, scheme: str
     ) -> Issued:
-        return await auth.grants.issue(target, scheme, rejected, self.http, deadline)
+        return await auth.tokens.issue(target, scheme, rejected, self.http, deadline)
 
 
 @asynccontextmanager

@@ -63,7 +63,8 @@ def _from_library(outgoing: Any, original: Request) -> Request:
     if body is None and isinstance(original.body, Upload):
         body = original.body
     address, _, added = url.partition(original.url)
-    if not address and added[:1] in ("?", "&"):  # what the auth object put in the query is secret
+    # What the auth object has added to the query is secret.
+    if not address and added[:1] in ("?", "&"):
         return replace(
             original, method=outgoing.method, headers=headers, body=body, secret_query=added[1:]
         )

@@ -147,21 +147,21 @@ class Secrets:
 
 
 class SecretPool:
-    """The secrets of owners that come and go. Masking costs the same however many there are."""
+    """The secrets of services that come and go. Masking costs the same however many there are."""
 
     def __init__(self) -> None:
         self.index: _Index = {}
         self.secrets = Secrets()
         """Masks what the pool holds at the time of masking."""
         self.secrets._pools = frozenset([self])
-        self._by_owner: dict[str, list[str]] = {}
+        self._by_name: dict[str, list[str]] = {}
 
-    def put(self, owner: str, secrets: Secrets) -> None:
-        """Replaces an owner's secrets. A short word is left out, as it would mask others' data."""
-        old = self._by_owner.pop(owner, [])
+    def put(self, name: str, secrets: Secrets) -> None:
+        """Replaces a name's secrets. A short word is left out: it would mask others' data."""
+        old = self._by_name.pop(name, [])
         new = [each for each in secrets._own if len(each) >= _SHORT_CHARS or not _is_ordinary(each)]
         if new:
-            self._by_owner[owner] = new
+            self._by_name[name] = new
         for secret in new:
             _enter(self.index, secret)
         for secret in old:

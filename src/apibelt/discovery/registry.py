@@ -39,7 +39,8 @@ class Registry:
         before, after = self._commit({source: source.services for source in new}, leaving=old)
         for source in new:
             self.listeners.warn(source, source.errors)
-        if not (is_reload or self.listeners):  # telling what was added reads every operation
+        # Listing what was added reads every operation, so it is done only if someone will hear it.
+        if not (is_reload or self.listeners):
             return Changes()
         return await in_thread(self._announce, before, after)
 
@@ -95,7 +96,7 @@ class Registry:
             await source.scan()
             with self._lock():
                 before = self.snapshot
-                if source not in self._by_source:  # it was removed meanwhile
+                if source not in self._by_source:  # It was removed meanwhile.
                     return Changes()
                 errors = source.errors | self._commit_what_fits(source)
                 after = self.snapshot

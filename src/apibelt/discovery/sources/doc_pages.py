@@ -26,6 +26,10 @@ _POINTER = re.compile(
     r"""((?<=["'`])[^"'`<>\s][^"'`<>\n]{0,499}|[^"'`<>\s]{1,500})""",
     re.IGNORECASE,
 )
+# A script's comment counts only at the start of a line, since `//` and `/*` also occur in URLs.
+_COMMENT = re.compile(
+    r"<!--(?s:.*?)(?:-->|\Z)|^[ \t]*+(?://.*|/\*(?s:.*?)(?:\*/|\Z))", re.MULTILINE
+)
 _SCRIPT_ESCAPE = re.compile(r"\\u00([2-7][0-9a-fA-F])")
 _LINK_TAG = re.compile(r"<(?:link|a)\b[^<>]*\brel=[\"']?(?:service-desc|api-catalog)[^<>]*>", re.I)
 _BASE_TAG = re.compile(rb"""<base\s[^<>]*href=["']?([^"'\s>]+)""", re.IGNORECASE)
@@ -103,5 +107,7 @@ def _has_pointers(page: Fetched, text: str) -> bool:
 
 
 def _text_of(page: Fetched) -> str:
-    text = html.unescape(page.data[:1_000_000].decode(errors="replace")).replace("\\/", "/")
+    """A page's text with its escapes undone, and without comments, which may name an old URL."""
+    text = _COMMENT.sub("", page.data[:1_000_000].decode(errors="replace"))
+    text = html.unescape(text).replace("\\/", "/")
     return _SCRIPT_ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)

@@ -64,7 +64,7 @@ class DocumentLoader:
 
     @property
     def label(self) -> str:
-        return label_of(self.url) if self.url else "the document"
+        return label_of(self.url)
 
     async def read(self) -> Fetched:
         """What is at the address, or else what the address leads to."""
@@ -111,7 +111,9 @@ class DocumentLoader:
                 data = (await self.files.read(url)).data if url else _encode(overlay)
                 unmatched += await in_thread(overlays.apply, root, parse(data))
             except Error as error:
-                raise Error(f"in the overlay {label_of(url) or 'given'}, {error}") from None
+                raise Error(
+                    f"in the overlay {label_of(url) if url else 'given'}, {error}"
+                ) from None
         return root
 
     async def _gather_files(self, references: References, size: int) -> None:

@@ -116,7 +116,8 @@ class FileCache:
         known = old.headers if old else {}
         conditions = conditions_for(known)
         if "etag" in known or known.get("last-modified") == known.get("date"):
-            conditions.pop("If-Modified-Since", None)  # whole seconds can hide a quick second edit
+            # A date counts in seconds, so it can hide a quick second edit.
+            conditions.pop("If-Modified-Since", None)
         response = await self._fetch(replace(request, headers={"Accept": _ACCEPT, **conditions}))
         if old and response.status == HTTPStatus.NOT_MODIFIED:
             return old
@@ -175,7 +176,7 @@ class Fetcher:
 async def _get_file(url: str, old: Fetched | None) -> Fetched:
     path = path_of(url)
     status = path.stat()
-    if old and not path.is_file():  # a pipe gives its content only once
+    if old and not path.is_file():  # A pipe gives its content only once.
         return old
     for _ in range(_MAX_SETTLING_CHECKS if old or is_watching.get() else 0):
         if _has_settled(path, status, old):
@@ -189,14 +190,15 @@ async def _get_file(url: str, old: Fetched | None) -> Fetched:
     stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
     if old and old.stamp == stamp:
         return old
-    is_trusted = time.time() - status.st_ctime > 2  # some file systems count in whole seconds
+    # Some file systems count in seconds, so a fresh stamp may stay the same after another edit.
+    is_trusted = time.time() - status.st_ctime > 2
 
     def read() -> bytes:
         with path.open("rb") as file:
             return file.read(status.st_size + 1 if path.is_file() else MAX_DOCUMENT_BYTES + 1)
 
     data = read() if 0 < status.st_size < 1_000_000 else await in_thread(read)
-    if old and len(data) != status.st_size:  # a new write has begun meanwhile
+    if old and len(data) != status.st_size:  # A new write has begun meanwhile.
         return old
     return Fetched(as_utf8(data), url, stamp=stamp if is_trusted else None)
 

@@ -92,7 +92,8 @@ class _Search:
             return url
         self._tried[url] = _what_it_is(fetched, url)
         self._origins.add(origin_of(fetched.url))
-        if hops < _MAX_HOPS and hash(fetched.data) not in self._bodies:  # some apps answer anything
+        # Some sites answer every path with the same page, whose links need following only once.
+        if hops < _MAX_HOPS and hash(fetched.data) not in self._bodies:
             self._bodies.add(hash(fetched.data))
             # A browser reads the links in a script against the page that runs it.
             page = (
@@ -132,7 +133,7 @@ def _is_wanted(fetched: Fetched) -> bool:
     data = doc_pages.document_in(fetched.data)
     if not doc_pages.mentions_version(data):
         return looks_like_catalog(data)
-    if len(data) < 50_000:  # an index page may mention a version too; nothing large does
+    if len(data) < 50_000:  # An API's small index page may mention a version too.
         with suppress(Error):
             root = parse(data, skipped=[])
             return is_openapi(root) and not as_object(root).keys().isdisjoint(("paths", "info"))

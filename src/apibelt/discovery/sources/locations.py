@@ -42,5 +42,5 @@ def path_of(url: str) -> Path:
 
 
 def label_of(url: str) -> str:
-    """A location as a message names it."""
-    return str(path_of(url)) if url.startswith("file:") else shown(url)
+    """A location as a message names it. A document that was given as a dict has no URL."""
+    return str(path_of(url)) if url.startswith("file:") else shown(url) or "the document"

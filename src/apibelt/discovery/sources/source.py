@@ -77,7 +77,7 @@ class Source:
 
     @property
     def label(self) -> str:
-        return label_of(self._url) if self._url else "the document"
+        return label_of(self._url)
 
     @property
     def is_collection(self) -> bool:
@@ -124,6 +124,7 @@ class Source:
             self._take_stock()
 
     async def _first_scan(self, needed: set[str]) -> None:
+        """`needed` names the services that worked under the earlier options, and must load."""
         try:
             await self._tell_kind()
         except Error as error:
@@ -143,6 +144,7 @@ class Source:
             await in_thread(check_patterns, self.services, self._selection)
 
     async def _tell_kind(self) -> None:
+        """Finds out whether it is a folder, a catalog or one document."""
         if self._url.startswith("file:") and os.path.isdir(path_of(self._url)):
             self._kind = "folder"
             return
@@ -189,6 +191,10 @@ class Source:
             elif each.problem:
                 errors[name or self.label] = each.problem
                 skipped += [] if each.service else [Skipped("*", label, each.problem, name)]
+        if not (services or skipped):  # The user should learn why files in a folder gave nothing.
+            skipped = [
+                Skipped("*", each.loader.label, each.problem) for each in documents if each.problem
+            ]
         self.services, self.errors, self.skipped = list(services.values()), errors, skipped
 
     async def _follow_listing(self) -> None:
@@ -254,6 +260,7 @@ class Source:
         return value if not name or option == "base_url" else None
 
     def _check_keyed(self) -> None:
+        """A collection takes credentials and base URLs by the names of its services."""
         known = {each.connection.name for each in self._documents.values()}
         for option in ("auth", "headers", "base_url"):
             given = self._options.get(option)

@@ -47,8 +47,8 @@ class _Renewal:
             return self.latest
 
 
-class Grants:
-    """The tokens that one client has been given. `form` is what its token requests say."""
+class TokenKeeper:
+    """Keeps the tokens of one client. `form` is what its token requests say."""
 
     def __init__(
         self,
