@@ -137,6 +137,32 @@ def test_a_part_of_the_data_is_never_handed_over_as_all(load, server):
     assert "incomplete" in report(api, 'len(call("listRows", pages="all"))')["error"]
 
 
+def test_the_model_is_told_of_pages_that_a_script_left(load, server):
+    api = load(PAGED, code=True)
+    three_pages(server)
+    walk = 'sum(len(call("listRows", {{"page": n}}, pages=1)) for n in {})'
+    for code in ['len(call("listRows", pages=2))', walk.format([1, 2]), walk.format([1, 3])]:
+        assert "more_pages" in report(api, code)["notes"]["listRows"]
+    assert report(api, walk.format([3, 1, 2])) == 3
+    assert report(api, '[len(call("listRows", pages=n)) for n in (1, "all")]') == [1, 3]
+
+
+def test_the_model_is_told_of_failures_that_a_script_caught(load, server):
+    server.answer = lambda seen: {} if seen.path == "/notes/1" else Reply({}, 404)
+    reads = '*[call("getNote", {"id": n}) for n in "123"], read("a.txt")'
+    said = report(load(code=True), f"len(await asyncio.gather({reads}, return_exceptions=True))")
+    failed = {each["tool"]: each for each in said["failed_calls"]}
+    assert (said["answer"], failed["getNote"]["count"], failed["read"]["count"]) == (4, 2, 1)
+    assert "404" in failed["getNote"]["first_error"]
+
+
+def test_a_script_that_only_believes_it_wrote_is_told_so(load):
+    code = (
+        'async def drop(n):\n    await call("deleteNote", {"id": n})\nx = map(drop, "12")\n"gone"'
+    )
+    assert report(load(code=True, allow="all"), code) == {"writes": "none", "answer": "gone"}
+
+
 def test_a_cut_stream_is_not_handed_over(load, server):
     def events():
         yield b"data: 1\n\n"
@@ -334,6 +360,29 @@ got["file"]["size"]
     assert (tmp_path / "copy.zip").read_bytes() == data
     assert (tmp_path / "end.bin").read_bytes() == data[-2:]
     assert (tmp_path / "ids.csv").read_text(encoding="utf-8-sig").split() == ["id", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    "file",
+    ['read("a.bin")', '{"path": "a.bin"}', 'call("download")', 'read(call("download"))'],
+)
+def test_a_script_uploads_a_binary_file(load, server, tmp_path, file):
+    binary = {"type": "string", "format": "binary"}
+    upload = operation("upload", body=fields(file=binary), media="multipart/form-data")
+    spec = document({"GET /a": operation("download"), "POST /b": upload})
+    (tmp_path / "a.bin").write_bytes(data := bytes(range(256)))
+    server.answer = Reply(data, headers={"content-type": "application/zip"})
+    api = load(spec, code=True, allow="all", files=tmp_path)
+    assert not run(api, f'call("upload", body={{"file": {file}}})').is_error
+    assert server.last.parts[0].get_payload(decode=True) == data
+
+
+def test_base64_is_not_encoded_twice(load, server):
+    body = fields(content={"type": "string", "format": "byte"})
+    api = load(document({"PUT /a": operation("put", body=body)}), code=True, allow="all")
+    code = 'import base64\ncall("put", body={"content": base64.b64encode(b"hi")})'
+    assert ".decode()" in report(api, code)["error"]
+    assert not server.seen
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import dataclasses
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,9 +11,11 @@ from msgspec.structs import replace
 
 from apibelt.builtin_tools.toolset import BuiltIn, Offer, arguments_schema
 from apibelt.converters.responses.notes import masked
+from apibelt.core import json
 from apibelt.core.concurrency import call_back
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject
+from apibelt.core.text import clip
 from apibelt.core.types import ToolCall, cannot_pause
 from apibelt.executor.arguments.redact import passwords_in
 from apibelt.executor.calls import UNKNOWN_OUTCOME, Answer, Call, Content, PreparedCall, View
@@ -70,6 +73,7 @@ class _Run:
     def __init__(self, pipeline: Pipeline, prepared: PreparedCall) -> None:
         self._pipeline = pipeline
         self._prepared = prepared
+        self._code: str = prepared.arguments.sent["code"]
         caller = prepared.call.caller
         self._approver = caller.approve or pipeline.settings["approve"]
         self._caller = replace(caller, approve=self._approver and self._approve)
@@ -79,12 +83,14 @@ class _Run:
         self._last_write: set[asyncio.Task[Any]] = set()
         self._reads: set[asyncio.Task[Any]] = set()
         self._saves: list[asyncio.Task[JsonObject]] = []
+        self._failures: dict[str, JsonObject] = {}
         self._notes: dict[str, JsonObject] = {}
+        self._page_after: dict[tuple[str, str], tuple[str, str] | None] = {}
         self._call_directly: ToolCall | None = None
 
     async def content(self) -> Content:
         try:
-            ending = await self._script.run(self._prepared.arguments.sent["code"])
+            ending = await self._script.run(self._code)
             await _wait(self._lasting_tasks())
         except asyncio.CancelledError:
             await _wait([task for task in self._lasting_tasks() if task.cancel()])
@@ -113,13 +119,34 @@ class _Run:
             report["note"] = "The answer is None. It is the script's last expression."
         if call := self._call_directly:
             report["call_directly"] = {"name": call.name, "arguments": call.arguments}
-        if self._writes or ending.failure:
+        if self._writes or ending.failure or self._names_a_write():
             report["writes"] = _summary(self._writes, lists_done=ending.failure is not None)
+        if self._failures and not ending.failure:
+            report["failed_calls"] = list(self._failures.values())
+        # A script that walks the pages by itself is warned only if it stops early.
+        for name, _ in set(filter(None, self._page_after.values())) - self._page_after.keys():
+            self._notes.setdefault(name, {})["more_pages"] = "Some may not have been fetched."
         saved = [task.result()["file"]["filename"] for task in self._saves if not task.exception()]
         more = {"saved": saved, "notes": self._notes, "printed": ending.printed}
         return report | {key: value for key, value in more.items() if value}
 
+    def _names_a_write(self) -> bool:
+        """Such a script may believe that it wrote, as when it forgets to await a task."""
+        tools = self._caller.snapshot.tools
+        named = (tools.get(word) for word in re.findall(r"""["']([\w.-]+)["']""", self._code))
+        return any(tool and tool.risk != "read" for tool in named)
+
     async def _answer(self, function: str, arguments: JsonObject) -> Any:
+        """A failure is noted for the model, since the script may catch it and say nothing."""
+        try:
+            return await self._dispatch(function, arguments)
+        except Refusal as refusal:
+            name = clip(str(arguments["name"]), 64) if function == "call" else function
+            first = {"tool": name, "count": 0, "first_error": clip(str(refusal), 300)}
+            self._failures.setdefault(name, first)["count"] += 1
+            raise
+
+    async def _dispatch(self, function: str, arguments: JsonObject) -> Any:
         match function, arguments:
             case "call", {"name": str(), "select": str() | None}:
                 return await self._call(**arguments)
@@ -153,11 +180,17 @@ class _Run:
             raise Refusal("A script cannot run another one.")
         self._note_passwords(call.asked)
         answer = await (self._write(call) if self._pipeline.is_write(call) else self._read(call))
-        if answer.result.is_error or answer.content is None:
+        if answer.result.is_error or (content := answer.content) is None:
             raise Refusal(answer.result.content)
-        if answer.content.data is None and "location" in answer.result.headers:
+        if content.data is None and "location" in answer.result.headers:
             return {"location": answer.result.headers["location"]}
-        return self._whole(answer.content, name, pages)
+        data = self._whole(content, name, pages)
+        if pages is not None:
+            after = _page_key(name, content.page and content.page.arguments)
+            self._page_after[_page_key(name, arguments or {})] = (
+                after if _has_more(content) else None
+            )
+        return data
 
     def _note_passwords(self, asked: ToolCall) -> None:
         """The script's own audit record would otherwise show what the call's record hides."""
@@ -170,7 +203,7 @@ class _Run:
         notes = content.notes
         if "incomplete" in notes:
             raise Refusal(f"{name} ran, but its data is incomplete. {notes['incomplete']}")
-        if (content.page and content.page.has_more) or "more_pages" in notes:
+        if _has_more(content):
             if pages is None:
                 raise Refusal(f'{name} ran, but may have more pages. Pass pages="all" or pages=1.')
             if page_count(pages) == MAX_PAGES:
@@ -244,6 +277,14 @@ class _Run:
             said = await call_back(self._approver, pending)
         write.is_asking = False
         return said
+
+
+def _has_more(content: Content) -> bool:
+    return bool(content.page and content.page.has_more) or "more_pages" in content.notes
+
+
+def _page_key(name: str, arguments: Any) -> tuple[str, str]:
+    return name, json.dumps(sorted(arguments.items()) if isinstance(arguments, dict) else arguments)
 
 
 async def _wait(tasks: Iterable[asyncio.Task[Any]]) -> None:

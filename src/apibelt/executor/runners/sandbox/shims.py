@@ -24,9 +24,10 @@ url_parts: Any = None
 urllib_parse_quote_plus: Any = None
 
 unsent = [0]
+BASE64_DIGITS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_="
 
 
-def to_json(value: Any) -> str:
+def to_json(value: Any, takes_files: bool = False) -> str:
     marks: list[str] = []
 
     def plain(each: Any) -> Any:
@@ -39,7 +40,10 @@ def to_json(value: Any) -> str:
         if isinstance(each, (Exception, datetime.timedelta)):
             return str(each)
         if isinstance(each, bytes):
-            raise TypeError("bytes are not JSON: use .decode() or base64")
+            # Bytes that are base64 already only lack `.decode()`, and must not be encoded twice.
+            if takes_files and each.strip(BASE64_DIGITS):
+                return {"base64": base64.b64encode(each).decode()}
+            raise TypeError('bytes are not JSON: use .decode(), or {"base64": text} for a file')
         return dataclasses_asdict(each) if hasattr(each, "__dataclass_fields__") else list(each)
 
     text = json.dumps(value, default=plain, ensure_ascii=False, allow_nan=False)
@@ -63,7 +67,7 @@ def exact_number(text: str) -> Any:
 
 
 def request(function: str, **arguments: Any) -> Any:
-    text = to_json(arguments)
+    text = to_json(arguments, takes_files=function == "call")
     unsent[0] += 1
     return reply(function, text)
 
@@ -85,7 +89,7 @@ def answer(value: Any) -> str:
 
 
 def builtins_call(
-    name: str, arguments: Any = None, *, select: Any = None, pages: Any = None, **more: Any
+    name: str, /, arguments: Any = None, *, select: Any = None, pages: Any = None, **more: Any
 ) -> Any:
     arguments = {**(arguments or {}), **more} if more else arguments
     return request("call", name=name, arguments=arguments, select=select, pages=pages)
@@ -100,6 +104,8 @@ def builtins_describe(name: str) -> Any:
 
 
 def builtins_read(source: Any, **options: Any) -> Any:
+    if isinstance(source, dict):  # It is a file result, or the description inside one.
+        source = source.get("file", source).get("handle")
     return request("read", source=source, **options)
 
 
