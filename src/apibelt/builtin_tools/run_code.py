@@ -32,7 +32,7 @@ await call(name, arguments, select=None, pages=None) gives a tool's whole result
 lists, or raises. For a list, pass pages="all" (or 1 for just one page).
 Also: await search(query), describe(name), read(handle{}).
 asyncio.gather overlaps reads, throttled; writes keep their order. No variable outlives a script. \
-Common standard modules only; no yield or exception classes.
+Common standard modules only; no exception classes.
 Example: rows = await call("listOrders", {{"status": "open"}}, pages="all")
 [r["id"] for r in rows if r["total"] > 100]"""
 

@@ -2,30 +2,34 @@
 
 import re
 
-_MODULES = (
-    "asyncio base64 bisect collections copy csv dataclasses datetime decimal functools hashlib "
-    "itertools json math random re statistics time typing"
-)
+from apibelt.executor.runners.sandbox.library import MODULES
+
 _PLAIN = "The sandbox has only part of Python: if this exists in CPython, write it out by hand."
 
 # The first pattern that matches a failure's text gives the advice.
 _ADVICE = {
     r"coroutine": "An await is missing: write await before call(...) and async functions.",
-    r"yield": "Append to a list and return it instead.",
-    r"async (for|compre)|'(TaskGroup|as_completed|wait_for)'": (
-        "Use await asyncio.gather(...) instead; each call has its own time-out."
-    ),
+    r"'(TaskGroup|as_completed|Queue)'": "Use await asyncio.gather(...) instead.",
+    r"attribute 'timeout'|cancelling": "Use a loop that checks time.time() instead.",
+    r"name '(true|false|null)'": "Write True, False or None.",
+    r"'exit'": "Use return instead.",
+    r"'(pprint|logging|traceback)'": "Use print instead.",
     r"subclassing '\w*(Exception|Error)'": "Raise ValueError or RuntimeError instead.",
-    r"subclassing|method decorators|'(super|__dict__|vars)'": "Use dicts and functions instead.",
+    r"subclassing|method decorators|'(super|__dict__|vars|NamedTuple|TypedDict)'": (
+        "Use dicts and functions instead."
+    ),
     r"exceptions can only be called": "Give the exception one string.",
     r"cannot suspend": "Compute it in a for loop or list comprehension instead.",
+    r"timedelta' and 'float": "Multiply its total_seconds() instead.",
+    r"'(translate|maketrans)'": "Use re.sub instead.",
+    r"unknown encoding": "Decode as UTF-8, or use chr() on each byte.",
     r"cmp_to_key": "Sort with a key= that returns a tuple instead.",
     r"keys must be str": "Make the keys strings, or return list(d.items()).",
     r"unsupported operand.*Decimal": "Numbers with many digits are Decimal: use float(x).",
     r"'(requests|httpx|aiohttp|urllib\.request)'": "Use await call(name, arguments) instead.",
     r"PermissionError|in this environment": "Only call, read and save reach outside a script.",
     r"'zoneinfo'|'pytz'": "Use timezone(timedelta(hours=...)) instead.",
-    r"ModuleNotFoundError": f"Write it in plain Python, or with: {_MODULES}.",
+    r"ModuleNotFoundError": f"Write it in plain Python, or with: {' '.join(MODULES)}.",
     r"^(Attribute|Import|NotImplemented)Error(?!: '(NoneType|dict|list)')": _PLAIN,
     r"^AttributeError: 'dict'": 'Data is plain dicts: write x["name"].',
     r"^NameError": "Run tools with call(). No variable is kept from an earlier script.",

@@ -3,10 +3,11 @@
 import ast
 import calendar
 import html
+import string
 import textwrap
 import uuid
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import date, datetime, timedelta
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -15,6 +16,12 @@ from urllib import parse
 
 _URL_PARTS = "scheme netloc path params query fragment hostname port".split()
 _TYPES = (str, bytes, int, float, list, tuple, dict, set, Counter, defaultdict, deque)
+
+MODULES = (
+    "asyncio base64 bisect collections copy csv dataclasses datetime decimal functools hashlib "
+    "itertools json math random re statistics time typing unicodedata"
+).split()
+"""The modules that the sandbox has."""
 
 ATTRIBUTES = {kind.__name__: dir(kind) for kind in (*_TYPES, date, datetime, timedelta)}
 """What CPython's own types have, by the type's name."""
@@ -26,27 +33,57 @@ def _url_parts(url: str) -> dict[str, Any]:
 
 
 HOSTED: dict[str, Callable[..., Any]] = {
+    "calendar_isleap": calendar.isleap,
     "calendar_monthrange": calendar.monthrange,
     "html_escape": html.escape,
     "html_unescape": html.unescape,
+    "textwrap_dedent": textwrap.dedent,
     "textwrap_shorten": textwrap.shorten,
-    "urllib_parse_parse_qs": parse.parse_qs,
-    "urllib_parse_quote": parse.quote,
-    "urllib_parse_quote_plus": parse.quote_plus,
-    "urllib_parse_unquote": parse.unquote,
+    # These take no `encoding`, because a slow codec would hold up the host.
+    "urllib_parse_parse_qs": lambda qs, keep_blank_values=False: parse.parse_qs(
+        qs, keep_blank_values
+    ),
+    "urllib_parse_parse_qsl": lambda qs, keep_blank_values=False: parse.parse_qsl(
+        qs, keep_blank_values
+    ),
+    "urllib_parse_quote": lambda string, safe="/": parse.quote(string, safe),
+    "urllib_parse_quote_plus": lambda string, safe="": parse.quote_plus(string, safe),
+    "urllib_parse_unquote": lambda string: parse.unquote(string),
+    "urllib_parse_unquote_plus": lambda string: parse.unquote_plus(string),
     "urllib_parse_urljoin": parse.urljoin,
     "url_parts": _url_parts,
     "uuid_uuid4": lambda: str(uuid.uuid4()),
 }
 """Functions that the host computes for a script. None does I/O or gives much more than it got."""
 
+_OPERATORS = {
+    "+": "add",
+    "*": "mul",
+    "==": "eq",
+    "!=": "ne",
+    "<": "lt",
+    "<=": "le",
+    ">": "gt",
+    ">=": "ge",
+}
+
+
+def _generated_shims() -> Iterator[str]:
+    yield f"ATTRIBUTES = { ({name: ' '.join(has) for name, has in ATTRIBUTES.items()}) }"
+    for name in HOSTED:
+        yield f"{name} = hosted({name!r})"
+    for sign, name in _OPERATORS.items():
+        yield f"operator_{name} = lambda a, b: a {sign} b"
+    for name in "ascii_letters ascii_lowercase ascii_uppercase digits punctuation".split():
+        yield f"string_{name} = {getattr(string, name)!r}"
+    for name in "day_abbr day_name month_abbr month_name".split():
+        yield f"calendar_{name} = {list(getattr(calendar, name))}"
+
 
 @cache
 def shims() -> dict[str, tuple[str, set[str]]]:
     """The source of each name in `shims.py`, with the names that it uses."""
-    source = files(__package__).joinpath("shims.py").read_text()
-    source += f"ATTRIBUTES = { ({name: ' '.join(has) for name, has in ATTRIBUTES.items()}) }\n"
-    source += "".join(f"{name} = hosted({name!r})\n" for name in HOSTED)
+    source = files(__package__).joinpath("shims.py").read_text() + "\n".join(_generated_shims())
     found = {}
     for node in ast.parse(source).body:
         match node:

@@ -4,12 +4,14 @@ import ast
 from collections import Counter
 from typing import Any, NoReturn
 
-from apibelt.executor.runners.sandbox.library import ATTRIBUTES, HOSTED, shims
+from apibelt.executor.runners.sandbox import generators
+from apibelt.executor.runners.sandbox.library import ATTRIBUTES, HOSTED, MODULES, shims
 
-_MODULES = "asyncio collections datetime itertools json math re statistics time".split()
-_MISSING_MODULES = "calendar heapq html io operator textwrap urllib urllib.parse uuid".split()
-_ASYNC = {"call", "search", "describe", "read", "save", "gather"}
-_TAKES_AWAITABLES = {"gather", "create_task", "wait"}
+_MISSING_MODULES = (
+    "calendar heapq html io operator string textwrap urllib urllib.parse uuid".split()
+)
+_HOST_FUNCTIONS = {"call", "search", "describe", "read", "save"}
+_TAKES_AWAITABLES = {"gather", "create_task", "ensure_future", "wait", "wait_for"}
 _READS_ALL = set("sum list set tuple dict sorted min max join Counter".split())
 _SHIMMED_METHODS = {"union", "intersection", "isocalendar", "extend"}
 # The sandbox silently ignores some of the others, such as `__bool__`.
@@ -28,8 +30,8 @@ class Rewriter(ast.NodeTransformer):
         self.shims: dict[str, str] = {}
         """The shim that each name stands for."""
         self.forgotten_imports: set[str] = set()
-        self._imports = {module: module for module in _MODULES}
-        self._async = set(_ASYNC)
+        self._imports = {module: module for module in MODULES}
+        self._async = {*_HOST_FUNCTIONS, "gather"}
         self._awaited: set[ast.AST] = set()
         self._function_depth = 0
         self._used: Counter[str] = Counter()
@@ -73,7 +75,10 @@ class Rewriter(ast.NodeTransformer):
         self._function_depth += 1
         self.generic_visit(node)
         self._function_depth -= 1
-        return node
+        if not generators.is_generator(node):
+            return node
+        self.shims |= {f"_shim_{shim}": shim for shim in generators.SHIMS}
+        return generators.resumable(node)
 
     visit_AsyncFunctionDef = visit_FunctionDef
 
@@ -97,6 +102,12 @@ class Rewriter(ast.NodeTransformer):
             path = self._imports[name] = f"{node.module}.{each.name}"
             if (shim := path.replace(".", "_")) in shims():
                 self.shims[name] = shim
+            elif (
+                node.module in _MISSING_MODULES
+                and path not in _MISSING_MODULES
+                and self._used[name]
+            ):
+                _refuse(path, node.lineno)
             if shim in shims() or path in _MISSING_MODULES or name not in {*self._used, "*"}:
                 node.names.remove(each)
         return node if node.names else ast.copy_location(ast.Pass(), node)
@@ -104,7 +115,7 @@ class Rewriter(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.AST:
         if f"builtins_{node.id}" in shims():
             self.shims[node.id] = f"builtins_{node.id}"
-        elif node.id in _MODULES and self._imports.get(node.id) == node.id:
+        elif node.id in MODULES and self._imports.get(node.id) == node.id:
             self.forgotten_imports.add(node.id)
         return node
 
@@ -142,6 +153,10 @@ class Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        if isinstance(node.value, ast.YieldFrom):
+            step = ast.copy_location(ast.Expr(ast.Yield(ast.Name("_each", ast.Load()))), node)
+            loop = ast.For(ast.Name("_each", ast.Store()), self.visit(node.value.value), [step], [])
+            return ast.copy_location(loop, node)
         is_dropped = _callee(node.value) in {*self._async, "sleep"}
         self.generic_visit(node)
         if is_dropped:
@@ -153,6 +168,7 @@ class Rewriter(ast.NodeTransformer):
         waits = {*self._async, *_CALLS_HOST}
         parts = list(ast.walk(node))
         is_eager = any(isinstance(each, ast.Await) or _callee(each) in waits for each in parts)
+        is_eager = is_eager or any(each.is_async for each in node.generators)
         uses = Counter(x.id for x in parts if isinstance(x, ast.Name) and type(x.ctx) is ast.Load)
         for name in (each.target.id for each in parts if isinstance(each, ast.NamedExpr)):
             if self._used[name] > uses[name]:
@@ -166,8 +182,15 @@ class Rewriter(ast.NodeTransformer):
         step.body = ast.ListComp(node.elt, node.generators)
         return self._call("lazily", step, items)
 
+    def visit_AsyncFor(self, node: ast.AsyncFor) -> ast.AST:
+        return self.generic_visit(ast.For(**vars(node)))
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
+        node.is_async = 0
+        return self.generic_visit(node)
+
     def visit_AsyncWith(self, node: ast.AsyncWith) -> ast.AST:
-        return self.generic_visit(ast.copy_location(ast.With(node.items, node.body), node))
+        return self.generic_visit(ast.With(**vars(node)))
 
     def visit_Delete(self, node: ast.Delete) -> ast.AST:
         removals: list[ast.expr] = []
@@ -208,8 +231,10 @@ def _refuse(name: str, line: int) -> NoReturn:
 
 
 def _callee(node: ast.AST) -> str | None:
-    """The last word of what a call calls."""
+    """The last word of what a call calls. `re.search` must not pass for the host's `search`."""
     match node:
-        case ast.Call(ast.Name(name) | ast.Attribute(attr=name)):
+        case ast.Call(ast.Name(name)):
+            return name
+        case ast.Call(ast.Attribute(attr=name)) if name not in _HOST_FUNCTIONS:
             return name
     return None

@@ -1,5 +1,6 @@
 """One run of a script: its limits, what it asks of the host, and how it ends."""
 
+import ast
 import asyncio
 import base64
 import os
@@ -201,7 +202,7 @@ class Script:
         elif not hasattr(error, "traceback"):
             cause = f"Its process failed: {cause}"
         else:
-            cause += advice(cause)
+            cause = cause.replace("TypeError: builtins_", "TypeError: ") + advice(cause)
         frames = error.traceback() if hasattr(error, "traceback") else []
         lines = [frame.line for frame in frames if frame.filename != "<string>"]
         return program.place(lines[-1]) + cause if lines else cause
@@ -211,5 +212,5 @@ def _compute(name: str, text: str) -> str:
     """Runs a harmless function of CPython's library that the sandbox lacks."""
     if len(text) > _MAX_HOSTED_CHARS:
         raise ValueError(f"{name} takes at most {_MAX_HOSTED_CHARS:,} characters here")
-    arguments, keywords = json.decode(text)
-    return json.dumps(HOSTED[name](*arguments, **keywords))
+    arguments, keywords = ast.literal_eval(text)
+    return repr(HOSTED[name](*arguments, **keywords))

@@ -14,6 +14,7 @@ import itertools
 import json
 import random
 import re
+import time
 from typing import Any
 
 # The host supplies these.
@@ -116,7 +117,7 @@ def builtins_save(path: str, value: Any) -> Any:
 
 
 def hosted(name: str) -> Any:
-    return lambda *arguments, **keywords: json.loads(_compute(name, to_json([arguments, keywords])))
+    return lambda *arguments, **keywords: eval(_compute(name, repr((arguments, keywords))))
 
 
 def asyncio_run(value: Any) -> Any:
@@ -125,6 +126,28 @@ def asyncio_run(value: Any) -> Any:
 
 def asyncio_sleep(delay: Any) -> Any:
     return request("sleep", seconds=float(delay))
+
+
+async def asyncio_wait_for(awaitable: Any, timeout: Any) -> Any:
+    async def result() -> Any:
+        return await awaitable
+
+    task = asyncio.create_task(result())
+    if not (await asyncio.wait([task], timeout=timeout))[0]:
+        raise NotImplementedError(f"wait_for ran out of its {timeout} s, and cancelling is missing")
+    return await task
+
+
+class asyncio_get_event_loop:
+    """Scripts use the loop only as a clock."""
+
+    def time(self) -> float:
+        return time.monotonic()
+
+
+asyncio_get_running_loop = asyncio_get_event_loop
+asyncio_ensure_future = asyncio.create_task
+asyncio_TimeoutError = TimeoutError
 
 
 def time_sleep(seconds: Any) -> None:
@@ -167,9 +190,9 @@ def raise_if_unsupported(error: BaseException) -> None:
         has = ATTRIBUTES.get(words[1].split(".")[-1], "").split()
         if words[0] in ("module ", "type object ") or words[3] in has:
             raise error
-    signs = r"coroutine|given\)|keyword|isinstance|timedelta' and 'float"
+    signs = r"coroutine|given\)|keyword|isinstance|timedelta' and 'float|^'(re|io)[._]"
     is_gap = isinstance(error, (NotImplementedError, NameError, KeyboardInterrupt))
-    is_gap = is_gap or str(error).startswith("Internal error in monty")
+    is_gap = is_gap or str(error).startswith(("Internal error in monty", "unknown encoding"))
     if is_gap or (isinstance(error, (TypeError, AttributeError)) and re.search(signs, str(error))):
         raise error
 
@@ -231,6 +254,30 @@ def lazily(step: Any, items: Any) -> Any:
     return itertools.chain.from_iterable(map(step, items))
 
 
+class Generator:
+    """Runs the steps of a function that `generators.py` has rewritten."""
+
+    def __init__(self, step: Any) -> None:
+        self.step = step
+
+    def __iter__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        step, self.step = self.step, list  # It stays finished if the step raises.
+        if not (given := asyncio_run(step())):
+            raise StopIteration
+        self.step = step
+        return given[0]
+
+
+def take(items: Any) -> Any:
+    """Unlike `next`, a loop can wait for the host."""
+    for each in items:
+        return [each]
+    return None
+
+
 class Key:
     """Gives what stands between its brackets, so that a slice can be passed on."""
 
@@ -248,6 +295,10 @@ def delete(holder: Any, key: Any) -> None:
 
 def operator_itemgetter(*keys: Any) -> Any:
     return lambda value: value[keys[0]] if len(keys) == 1 else tuple([value[key] for key in keys])
+
+
+def operator_attrgetter(name: str) -> Any:
+    return lambda value: functools.reduce(getattr, name.split("."), value)
 
 
 def heapq_nlargest(count: int, items: Any, key: Any = None) -> Any:
@@ -275,6 +326,7 @@ def datetime_datetime_utcfromtimestamp(seconds: float) -> Any:
 def datetime_datetime_fromisoformat(text: Any) -> Any:
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)(?!\d)", r"\1-\2-\3", text)
     text = re.sub(r"T(\d\d)(\d\d)(\d\d)", r"T\1:\2:\3", text)
+    text = re.sub(r"(:\d\d[.\d]*[+-]\d\d)$", r"\1:00", text)
     return datetime.datetime.fromisoformat(re.sub(r"(\.\d{6})\d+", r"\1", text))
 
 
@@ -292,10 +344,9 @@ def datetime_timedelta(days: float = 0, seconds: float = 0, **parts: float) -> A
     return datetime.timedelta(0, *divmod(round(total), 10**6))
 
 
-class urllib_parse_urlparse:
-    def __init__(self, url: str) -> None:
-        for name, part in url_parts(url).items():
-            setattr(self, name, part)
+def urllib_parse_urlparse(url: str) -> Any:
+    parts = url_parts(url)
+    return collections.namedtuple("ParseResult", list(parts))(**parts)
 
 
 def urllib_parse_urlencode(query: Any) -> str:
@@ -308,6 +359,7 @@ class io_StringIO:
 
     def __init__(self, text: str = "", newline: Any = None) -> None:
         self.parts = [text]
+        self.seek(0)
 
     def write(self, text: str) -> int:
         self.parts.append(text)
@@ -316,8 +368,20 @@ class io_StringIO:
     def getvalue(self) -> str:
         return "".join(self.parts)
 
+    def seek(self, position: int) -> None:
+        self.lines = iter(re.findall(r"[^\n]*\n|[^\n]+", self.getvalue()[position:]))
+
+    def read(self) -> str:
+        return "".join(self)
+
     def __iter__(self) -> Any:
-        return iter(re.findall(r"[^\n]*\n|[^\n]+", self.getvalue()))
+        return self.lines
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        pass
 
 
 class re_compile:
@@ -333,23 +397,28 @@ class re_compile:
         self.native = re.compile(("(?x)" if flags & re_X else "") + pattern, flags & ~re_X)
 
     def on(self, text: str) -> Any:
-        """In CPython, `$` matches before a last line break, and a mark or accent is not `\\w`."""
+        """In CPython, `$` matches before a last line break, and `\\w` takes `²` but no accent."""
         source = self.native.pattern
         ends_early = text[-1:] == "\n" and not (self.flags & re.M or "(?m" in source)
-        letters = [] if text.isascii() else re.findall(r"[^\W\x00-\x7f]", text)
-        marks = "".join({each for each in letters if not each.isalnum()})
-        if not (marks or (ends_early and "$" in source)):
+        others = set() if text.isascii() else set(re.findall(r"[^\x00-\x7f]", text))
+        disputed = [each for each in others if each.isalnum() != bool(re.match(r"\w", each))]
+        if not (disputed or (ends_early and "$" in source)):
             return self.native
-        parts = re.findall(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]])*\]|.", source)
-        for index, part in enumerate(parts):
+
+        def corrected(part: str) -> str:
             if part == "$" and ends_early:
-                parts[index] = r"(?=\n?\Z)"
-            elif marks and r"\w" in part.lower():
-                takes_marks = (r"\W" in part) != part.startswith("[^")
-                parts[index] = (
-                    f"(?:{part}|[{marks}])" if takes_marks else f"(?:(?![{marks}]){part})"
-                )
-        return re.compile("".join(parts), self.flags & ~re_X)
+                return r"(?=\n?\Z)"
+            if part == r"\b" and disputed:
+                return "(?:(?<=W)(?!W)|(?<!W)(?=W))".replace("W", corrected(r"\w"))
+            if not (disputed and r"\w" in part.lower()):
+                return part
+            is_negated = (r"\W" in part) != part.startswith("[^")
+            taken = "".join([each for each in disputed if each.isalnum() != is_negated])
+            agreed = f"(?![{''.join(disputed)}]){part}"
+            return f"(?:{agreed}|[{taken}])" if taken else f"(?:{agreed})"
+
+        parts = re.findall(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]])*\]|.", source)
+        return re.compile("".join([corrected(part) for part in parts]), self.flags & ~re_X)
 
     def repeatedly_on(self, text: str) -> Any:
         native = self.on(text)
