@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from dataclasses import dataclass, field
 
 import pytest
@@ -340,3 +341,109 @@ def test_columns_stay_in_line_when_two_pages_have_the_same_values(size, load, se
     paging = (parameter(name, schema=INTEGER) for name in ("offset", "limit"))
     api = load(document({"GET /rows": operation("rows", *paging)}))
     assert api.call("rows", {"limit": size}, pages="all").data == columns
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        {"ok": False, "error": "ratelimited"},
+        {"errors": [{"message": "timeout"}], "data": None},
+        {"ok": True, "rows": [], "status": "INVALID_REQUEST"},
+        Reply(b""),
+        Reply('{"rows": [', headers={"Content-Type": "application/json"}),
+    ],
+)
+def test_a_later_page_that_fails_with_status_200_does_not_end_the_list(failure, get, server):
+    server.answer_in_turn({"ok": True, "rows": ROWS[:2], "next_cursor": "2"}, failure)
+    notes, data = get(parameter("cursor"), pages="all")
+    assert notes["incomplete"].startswith("A later page failed") and data["rows"] == ROWS[:2]
+    assert notes["next_page"]["arguments"] == {"cursor": "2"}
+
+
+@pytest.mark.parametrize("last", [{}, {"ok": True}, {"rows": [], "errors": []}, Reply(b"", 204)])
+def test_an_empty_last_page_is_no_failure(last, get, server):
+    server.answer_in_turn({"ok": True, "rows": ROWS[:2], "next_cursor": "2"}, last)
+    notes, data = get(parameter("cursor"), pages="all")
+    assert (notes, data["rows"]) == ({}, ROWS[:2])
+
+
+def only_if(value, key):
+    return {key: value} if value else {}
+
+
+# The arguments, with the position first, and the fields around the rows, given the next position.
+VENDORS = {
+    "zendesk": ("cursor", lambda at: {"after_cursor": at or "25", "end_of_stream": not at}),
+    "mediawiki": ("cmcontinue", lambda at: only_if(at and {"cmcontinue": at}, "continue")),
+    "solr": ("cursorMark", lambda at: {"nextCursorMark": at or "25"}),
+    "cloudwatch": ("nextToken", lambda at: {"nextForwardToken": at or "25"}),
+    "pipedrive": ("cursor", lambda at: {"additional_data": {"next_cursor": at}}),
+    "qdrant": ("offset", lambda at: {"next_page_offset": at}),
+    "hydra": ("at", lambda at: {"hydra:view": only_if(at and f"/rows?at={at}", "hydra:next")}),
+    "arcgis": ("resultOffset", lambda at: only_if(bool(at), "exceededTransferLimit")),
+    "bitbucket": ("start limit", lambda at: {"isLastPage": not at}),
+    "servicenow": ("sysparm_offset", lambda _: {}),
+    "keycloak": ("first max", lambda _: {}),
+}
+
+
+@pytest.mark.parametrize("vendor", VENDORS)
+def test_a_vendors_own_words_for_paging_are_understood(vendor, get, server):
+    names, around = VENDORS[vendor]
+    position = names.split()[0]
+    schema = STRING if re.search("cursor|continue|Token", position) else INTEGER
+
+    def answer(seen):
+        start = int(seen.params.get(position, 0))
+        return {"rows": ROWS[start : start + 7]} | around(str(start + 7) if start < 18 else None)
+
+    server.answer = answer
+    notes, data = get(*(parameter(name, schema=schema) for name in names.split()), pages="all")
+    assert (notes, data["rows"]) == ({}, ROWS)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {"chunk": ROWS[:3], "next_batch": "s72"},
+        {"tree": ROWS[:3], "truncated": True},
+        {"deployments": ROWS[:3], "pagination": {"next": 1700000000000}},
+        Reply(ROWS[:3], 206, {"Next-Range": "]3..; max=3"}),
+    ],
+)
+def test_a_next_page_that_cannot_be_asked_for_is_still_told(answer, get, server):
+    server.answer = answer
+    assert "incomplete" in get(LIMIT, pages="all")[0]
+
+
+def test_a_token_for_later_changes_is_no_next_page(get, server):
+    server.answer = {"items": ROWS[:3], "nextSyncToken": "s"}
+    assert get(parameter("pageToken"), pages="all")[0] == {}
+
+
+def test_a_write_with_a_next_link_says_that_there_is_more(load, server):
+    server.answer = Reply(ROWS[:3], headers={"Link": '</rows?at=3>; rel="next"'})
+    api = load(document({"POST /rows": operation("rows")}), allow="write")
+    assert "more_pages" in api.call("rows").content and len(server.seen) == 1
+
+
+@pytest.mark.parametrize("required", [False, True])
+@pytest.mark.parametrize("page", [1, 2, 4])
+def test_a_handle_covers_every_page_whichever_it_came_from(page, required, load, server):
+    # Pages of seven rows do not look full, so no note tells of more.
+    rows = [row | {"text": "word " * 40} for row in ROWS]
+    server.answer = lambda seen: rows[int(seen.params.get("page", 1)) * 7 - 7 :][:7]
+    paged = operation("rows", parameter("page", schema=INTEGER, required=required))
+    api = load(document({"GET /rows": paged}), max_result_chars=600)
+    handle = json.loads(api.call("rows", {"page": page}).content)["read_result"]["handle"]
+    assert api.call("read_result", {"handle": handle, "pages": "all"}).data == rows
+
+
+def test_some_pages_from_a_next_page_handle_begin_there(load, server):
+    server.answer = lambda seen: {
+        "rows": [at := int(seen.params.get("at", 0))],
+        "next": f"?at={at + 1}",
+    }
+    api = load(document({"GET /rows": operation("rows")}))
+    following = json.loads(api.call("rows").content)["next_page"]["arguments"]
+    assert api.call("read_result", following | {"pages": 2}).data["rows"] == [1, 2]

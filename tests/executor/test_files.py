@@ -272,3 +272,49 @@ def test_the_log_keeps_no_long_base64_even_of_a_refused_call(load):
     records = []
     load(FILES, audit=records.append).call("nope", {"x": base64.b64encode(BLOB).decode()})
     assert records[0]["arguments"]["x"]["sha256"] == DIGEST
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        (Reply(b"", 202, {"Location": "/jobs/1"}), "/jobs/1"),
+        (Reply({"status": "pending"}, 202), "pending"),
+        (Reply(b"", 204), "204"),
+    ],
+)
+def test_a_receipt_is_shown_and_not_saved_as_the_content(answer, said, api, server, folder):
+    server.answer = answer
+    shown = saving(api, "export.csv").content
+    assert "not_saved" in shown and said in shown and not (folder / "export.csv").exists()
+
+
+@pytest.mark.parametrize("start", [0, 999_990, 9_000_000])
+def test_a_large_download_is_saved_without_secrets(start, load, server, folder):
+    before, after = b" " * start, b" " + b"x" * (9_000_000 - start)
+    server.answer = download(before + b"sk-0123456789abcdef" + after, "text/plain")
+    assert not saving(load(FILES, files=folder, auth="sk-0123456789abcdef"), "log.txt").is_error
+    assert (folder / "log.txt").read_bytes() == before + b"***" + after
+
+
+def test_data_is_saved_in_the_format_that_the_name_asks_for(api, server, folder):
+    server.answer = download("<a><b>1</b></a>", "application/xml")
+    saving(api, "a.json")
+    assert json.loads((folder / "a.json").read_text()) == {"a": {"b": "1"}}
+    server.answer = download(f'{{"a": "{"x " * 5000}"}}\n' * 900, "application/x-ndjson")
+    assert json.loads(saving(api, "a.csv").content)["rows"] == 900
+
+
+def test_a_file_that_lacks_pages_says_why_whenever_it_is_read(api, server):
+    server.answer_in_turn({"rows": [1], "next": "/get?q=2"}, Reply("", 500))
+    saved = json.loads(saving(api, "rows.json", pages="all").content)
+    read = json.loads(api.call("read_result", {"handle": saved["file"]["handle"]}).content)
+    assert "HTTP 500" in saved["incomplete"] and read["incomplete"] == saved["incomplete"]
+
+
+@pytest.mark.parametrize("name", ["a" * 256, "é" * 128, "report\u202efdp.exe"])
+def test_a_name_that_cannot_be_saved_is_refused_before_the_call(name, api, server):
+    assert saving(api, name).content.startswith("Nothing was sent") and not server.seen
+
+
+def test_python_can_give_an_empty_file(api, server):
+    assert not api.call("raw", {"body": b""}).is_error and server.last.body == b""

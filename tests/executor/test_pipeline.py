@@ -167,3 +167,33 @@ def test_a_refusal_suggests_the_narrow_rule_first(load):
         'allow="write"'
     )
     assert "risk" not in api.call("add").content
+
+
+def test_a_write_whose_select_fails_holds_nothing_back(load, server):
+    first = {"name": "createNote", "arguments": {"body": {"text": "a"}}, "select": "abs(@)"}
+    load(allow="all").run(reply(("call_tool", first), ("deleteNote", {"id": "1"})))
+    assert [seen.method for seen in server.seen] == ["POST", "DELETE"]
+
+
+def test_an_unknown_outcome_is_told_even_in_a_turn_with_no_room_left(load, server):
+    server.answer = lambda seen: Reply(
+        {"text": "word " * 500}, 200 if seen.method == "GET" else 502
+    )
+    reads = [("getNote", {"id": str(number)}) for number in range(5)]
+    api = load(allow="write", max_result_chars=1000, max_turn_chars=1000)
+    last = api.run(reply(*reads, ("createNote", {"body": {"text": "a"}})))[-1]["content"]
+    assert "502" in last and "outcome is unknown" in last
+
+
+@pytest.mark.parametrize("pages", ["123456789x", "9" * 5000, "", "²", 0, 1.5])
+def test_a_wrong_page_count_is_refused(pages, load):
+    result = load().call("call_tool", {"name": "listNotes", "pages": pages})
+    assert result.is_error and "pages must be" in result.content
+
+
+def test_changing_the_data_of_a_result_changes_no_later_reading(load, server):
+    server.answer = list(range(5000))
+    api = load()
+    stored = {"handle": json.loads(api.call("listNotes").content)["read_result"]["handle"]}
+    api.call("read_result", stored).data.clear()
+    assert api.call("read_result", stored).data == server.answer

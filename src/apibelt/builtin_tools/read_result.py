@@ -71,13 +71,14 @@ async def _read_result(pipeline: Pipeline, prepared: PreparedCall) -> Content:
     handle, caller = arguments["handle"], prepared.call.caller
     stored = await pipeline.handles.recall(handle, caller)
     origin, pages = stored.origin, max(page_count(arguments.get("pages")), prepared.call.pages)
+    is_partial = origin.may_lack_pages or stored.next_page or "more_pages" in stored.notes
     if stored.next_page and pages < MAX_PAGES:
         content = await _fetch(pipeline, prepared, stored.next_page, pages)
-    elif pages > 1 and (origin.may_lack_pages or stored.next_page or "more_pages" in stored.notes):
+    elif pages > 1 and is_partial and not stored.file:
         content = await _fetch(pipeline, prepared, origin, pages)
         origin = replace(origin, may_lack_pages=bool(content.page and content.page.may_have_more))
     else:
-        content = await pipeline.files.read(handle, prepared)
+        content = await pipeline.files.content_behind(handle, stored, prepared.secrets)
     view = View(**{key: arguments[key] for key in arguments.keys() - {"handle", "pages"}})
     return await pipeline.results.viewed(replace(content, origin=origin), view, caller)
 

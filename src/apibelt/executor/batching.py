@@ -8,6 +8,8 @@ from functools import partial
 from itertools import groupby
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.errors import Error
 from apibelt.core.types import TurnState
@@ -64,7 +66,7 @@ class Step:
         # The outcome is kept too, so that its id cannot pass to another.
         self._done[id(outcome)] = outcome
         answer = await self._once(key, prepared, partial(render, prepared, outcome))
-        return Answer(copy(answer.result), answer.content)
+        return replace(answer, result=copy(answer.result))
 
     async def _once(
         self, key: object, prepared: PreparedCall, work: Callable[[], Awaitable[T]]
@@ -131,7 +133,7 @@ class Turn:
             # A tool that does not exist may be a misspelt write.
             is_unknown = found is None and not call.asked.refusal
             may_be_write = is_unknown or (_is_write((call, found)) and not step.held_back)
-            if answer.result.is_error and may_be_write:
+            if answer.result.is_error and may_be_write and not answer.has_succeeded:
                 self._failed.append(call.asked.name)
         return answers
 

@@ -48,7 +48,7 @@ class Slot:
         if age >= (self.prepared.tool.rule.cache or self.entry.lifetime):
             return None
         self.prepared.record.cache = "hit"
-        return Outcome(self.prepared.login.secrets, self.entry.response, age=age)
+        return Outcome(self.prepared.secrets, self.entry.response, age=age)
 
     async def keep(self, outcome: Outcome) -> None:
         by_rule, response = self.prepared.tool.rule.cache, outcome.response

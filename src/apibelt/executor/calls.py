@@ -206,6 +206,8 @@ class Answer(Struct, frozen=True):
 
     result: Result
     content: Content | None = None
+    has_succeeded: bool = False
+    """Whether the call did its work, although its answer could not be shown as asked."""
 
 
 Runner = Callable[[PreparedCall], Awaitable[Outcome]]

@@ -45,13 +45,16 @@ from apibelt.executor.calls import (
     ResolvedCall,
 )
 from apibelt.executor.folder import Folder, file_of
-from apibelt.executor.handles import HANDLE, Handles
+from apibelt.executor.handles import HANDLE, Handles, Stored
 from apibelt.executor.pages import read_pages
 from apibelt.net.body import MAX_RESPONSE_BYTES
 from apibelt.net.media_types import essence, kind_of
 
 # Data of unknown size counts as this large, so that it is written in a thread.
 _LARGE = 1_000_000
+# This many bytes are searched twice, in case a secret lies across two chunks of a file.
+_LONGEST_SECRET = 50_000
+_DATA_KINDS = ("json", "lines", "events", "xml")
 _BINARY_NAME = re.compile(r".*\.(xlsx?|docx?|pptx|pdf|zip|gz|tar|png|jpe?g|gif|webp|parquet)", re.I)
 
 
@@ -92,10 +95,13 @@ class Files:
             file = await in_thread(file_of, folder_of(caller).existing(name))
             return await content_of(file, prepared.secrets, None)
         stored = await self._handles.recall(name, caller)
+        return await self.content_behind(name, stored, prepared.secrets)
+
+    async def content_behind(self, handle: str, stored: Stored, secrets: Secrets) -> Content:
         if stored.file is None:
-            return stored.content(name)
-        file = await self._handles.open(name, stored)
-        return await content_of(file, prepared.secrets, stored.origin)
+            return stored.content(handle)
+        content = await content_of(await self._handles.open(handle, stored), secrets, stored.origin)
+        return structs.replace(content, notes=stored.notes | content.notes)
 
     async def save(self, name: str, value: Any, prepared: PreparedCall) -> JsonObject:
         """Saves data, bytes or a file result in the folder, and describes the new file."""
@@ -116,13 +122,12 @@ class Files:
             return file_of(folder.add(name, written), name, content_type), about
 
         file, about = await in_thread(save)
-        described = await self._handles.keep_file(file, content.origin)
-        if (content.page and content.page.has_more) or "more_pages" in content.notes:
-            about["incomplete"] = 'The file lacks the later pages. Save with pages="all".'
+        lasting = _incompleteness(content)
+        described = await self._handles.keep_file(file, content.origin, **lasting)
         return structs.replace(
             content,
             data={"file": described},
-            notes=content.notes | about,
+            notes=content.notes | about | lasting,
             readable=None,
             images=(),
             is_text=False,
@@ -174,12 +179,12 @@ class Files:
         return replace(file, **named)
 
     async def _of_handle(self, handle: str, caller: Caller) -> File:
-        if given := caller.attached.get(handle):
-            return await in_thread(file_of, given)
+        if handle in caller.attached:
+            return await in_thread(file_of, caller.attached[handle])
         stored = await self._handles.recall(handle, caller)
         if stored.file:
             return await self._handles.open(handle, stored)
-        if stored.next_page or not stored.notes.keys().isdisjoint(("more_pages", "incomplete")):
+        if stored.next_page or _incompleteness(stored.content(handle)):
             raise Refusal("that handle holds only a part of its data. Save all pages to a file.")
         written, content_type, _ = _as_file(stored.content(handle), "")
         return file_of(written, f"result{mimetypes.guess_extension(content_type)}", content_type)
@@ -198,14 +203,43 @@ async def read_outcome(prepared: PreparedCall, outcome: Outcome, run: Door) -> C
     if (response := outcome.response) is None:
         return await read_pages(prepared, outcome, run)
     content_type, path = essence(response.headers.get("content-type", "")), response.file
-    # JSON is read back, because only its content can tell whether there are more pages.
-    if path and kind_of(content_type) == "json" and path.stat().st_size <= MAX_RESPONSE_BYTES:
+    if path and _must_decode(content_type, prepared) and path.stat().st_size <= MAX_RESPONSE_BYTES:
         response = replace(response, body=await in_thread(path.read_bytes), file=None)
         outcome = structs.replace(outcome, response=response)
+    elif path and outcome.secrets:
+        await in_thread(_mask_in_place, path, outcome.secrets)
     content = await read_pages(prepared, outcome, run)
     if content.size != len(response.body):  # Further pages were joined to it.
         return content
     return structs.replace(content, raw=Raw(response.file or response.body, content_type))
+
+
+def _must_decode(content_type: str, prepared: PreparedCall) -> bool:
+    """JSON may tell of more pages, and other data may have to be converted to be saved."""
+    name = str(prepared.call.view and prepared.call.view.save_as).lower()
+    is_converted = name.endswith((".csv", ".json"))
+    return kind_of(content_type) in (_DATA_KINDS if is_converted else ("json",))
+
+
+def _mask_in_place(path: Path, secrets: Secrets) -> None:
+    """A mask is shorter than its secret, so the writing never overtakes the reading."""
+    with path.open("rb") as source, path.open("r+b") as target:
+        held = b""
+        while chunk := source.read(_LARGE):
+            text = masked(held + chunk, secrets)
+            target.write(text[:-_LONGEST_SECRET])
+            held = text[-_LONGEST_SECRET:]
+        target.write(held)
+        target.truncate()
+
+
+def _incompleteness(content: Content) -> JsonObject:
+    """The note for a file of this content, if it is known to lack something."""
+    if "incomplete" in content.notes:
+        return {"incomplete": content.notes["incomplete"]}
+    if (content.page and content.page.has_more) or "more_pages" in content.notes:
+        return {"incomplete": 'The file lacks the later pages, if any. Save with pages="all".'}
+    return {}
 
 
 def _destination(caller: Caller, save_as: str | Path) -> tuple[Folder, str]:
@@ -271,7 +305,9 @@ def _as_file(content: Content, name: str) -> tuple[bytes | Path, str, JsonObject
             f"the data is JSON, which {name} cannot hold. Save it as .json or .csv, "
             "or select the field that has the file."
         )
-    if (raw := content.raw) and not (is_csv and isinstance(data, list | dict)):
+    raw = content.raw
+    is_other_json = raw and name.lower().endswith(".json") and kind_of(raw.content_type) != "json"
+    if raw and not ((is_csv or is_other_json) and isinstance(data, list | dict)):
         if content.outcome and isinstance(raw.content, bytes):
             return masked(raw.content, content.outcome.secrets), raw.content_type, {}
         return raw.content, raw.content_type, {}

@@ -19,9 +19,13 @@ from apibelt.options import FilePath
 # A larger file stays on disk, and is streamed from there.
 _MAX_BYTES_IN_MEMORY = 8_000_000
 _MAX_PATH_CHARS = 1000
-# Besides control characters, these would name a drive, a stream or a folder on Windows.
-_FORBIDDEN = re.compile(r"[\x00-\x1f\x7f\\:\ud800-\udfff]")
-_ALLOWED = "Give a relative path such as out/report.csv, with no part that starts with a dot."
+_MAX_NAME_BYTES = 255
+# Control characters can disguise a name. On Windows, `:` and `\` name a drive, stream or folder.
+_FORBIDDEN = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\\:]")
+_ALLOWED = (
+    "Give a relative path such as out/report.csv, with no colon or backslash, "
+    "and no part that starts with a dot."
+)
 
 
 class Folder:
@@ -46,6 +50,8 @@ class Folder:
 
     def unused(self, name: str) -> Path:
         path = self._inside(name)
+        if any(len(os.fsencode(part)) > _MAX_NAME_BYTES for part in path.parts):
+            raise Refusal(f"a file's name has at most {_MAX_NAME_BYTES} bytes.")
         if os.path.lexists(self._root / name) or os.path.lexists(path):
             raise Refusal(f"{name!r} exists, and nothing is overwritten. Choose another name.")
         return path

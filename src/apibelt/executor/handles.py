@@ -52,8 +52,6 @@ class Handles:
         self._store = store
         self._auth = auth
         self._key = os.urandom(32)
-        self._latest: tuple[str, Stored] | None = None
-        """The last handle that was read, since a model often reads one several times."""
 
     async def keep(self, stored: Stored) -> str:
         def pack() -> tuple[str, bytes]:
@@ -66,23 +64,21 @@ class Handles:
         await self._store.put(handle, packed, HANDLE_SECONDS)
         return handle
 
-    async def keep_file(self, file: File, origin: Origin | None) -> JsonObject:
-        """The file's description, with its handle."""
+    async def keep_file(self, file: File, origin: Origin | None, **notes: Any) -> JsonObject:
+        """The file's description, with its handle. The notes go with each later reading."""
         assert origin is not None
         path = str(file.content) if isinstance(file.content, Path) else None
-        handle = await self.keep(Stored(origin, file=file.describe(), path=path))
+        handle = await self.keep(Stored(origin, notes=notes, file=file.describe(), path=path))
         if isinstance(file.content, bytes):
             await self._store.put(f"{handle} bytes", file.content, HANDLE_SECONDS)
         return {"handle": handle} | file.describe()
 
     async def recall(self, handle: str, caller: Caller) -> Stored:
         packed = await self._store.get(handle) if HANDLE.fullmatch(handle) else None
-        latest = self._latest
-        if packed and not (latest and latest[0] == handle):
-            latest = self._latest = handle, await off_loop(len(packed), lambda: _decode(packed))
-        if not (packed and latest and await self._may_read(latest[1].origin, caller)):
+        stored = await off_loop(len(packed), lambda: _decode(packed)) if packed else None
+        if not (stored and await self._may_read(stored.origin, caller)):
             raise Refusal(_UNKNOWN)
-        return latest[1]
+        return stored
 
     async def open(self, handle: str, stored: Stored) -> File:
         file = File(**(stored.file or {}), content=b"")

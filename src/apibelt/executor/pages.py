@@ -35,8 +35,10 @@ from apibelt.net.body import MAX_RESPONSE_BYTES
 from apibelt.net.models import Request, Response, status_text
 from apibelt.net.urls import origin_of, resolve_link
 
-_LIMITS = (
-    f"a call joins the pages of a read, up to {MAX_PAGES:,} or {MAX_RESPONSE_BYTES // 10**6} MB."
+_LIMITS = f"a call joins up to {MAX_PAGES:,} pages or {MAX_RESPONSE_BYTES // 10**6} MB."
+_NOT_A_READ = (
+    "Only a read's pages are joined. If this tool only looks something up, "
+    'tell the user to give it the rule {"risk": "read"}.'
 )
 _PAGING_ARGUMENT = re.compile("cursor|page|limit|offset", re.IGNORECASE)
 
@@ -199,8 +201,8 @@ async def _walk(prepared: PreparedCall, first: Content, page: Page, run: Door) -
         walk.page.url = walk.page.url and _own_url(walk.page.url, prepared, response)
         notes, size = content.notes | notes, size + content.size
     is_cut_short = walk.can_go_on and (walk.pages < limit or prepared.call.pages == MAX_PAGES)
-    stop = f"Stopped after {walk.pages:,} pages: {_LIMITS}" if is_cut_short else ""
-    if problem := failure or walk.problem() or stop:
+    stop = f"Stopped after {walk.pages:,} pages: {_LIMITS}" if prepared.is_read else _NOT_A_READ
+    if problem := failure or walk.problem() or (is_cut_short and stop):
         notes["incomplete"] = problem
     page = walk.as_one_page()
     if walk.pages == 1:

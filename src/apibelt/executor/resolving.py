@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import structs
 
+from apibelt.converters.pagination.signals import as_count
 from apibelt.converters.responses.select import compile_select
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.errors import Refusal
@@ -58,8 +59,8 @@ def page_count(pages: Any) -> int:
     """How many pages to fetch at most."""
     if pages is True or (isinstance(pages, str) and pages.lower() == "all"):
         return MAX_PAGES
-    count = int(pages) if isinstance(pages, str) and pages[:9].isdecimal() else pages
-    if count is not None and (type(count) is not int or count < 1):
+    count = as_count(pages) if isinstance(pages, str) else pages
+    if pages is not None and (type(count) is not int or count < 1):
         raise Refusal(f'pages must be a number above zero or "all", not {pages!r:.50}.')
     return min(count or 1, MAX_PAGES)
 

@@ -30,6 +30,10 @@ from apibelt.options import ToolboxOptions
 
 # A result needs this many characters to say that it was truncated, and how to read it.
 _LEAST_SHARE = 200
+# An error must also give its cause, and say if a write may have been carried out.
+_LEAST_ERROR_SHARE = 400
+# With these statuses, the body is at most a receipt: the content comes later or lies elsewhere.
+_RECEIPTS = (202, 204, 303, 304)
 # Selecting costs about this many times more than decoding.
 _SELECT_COST = 10
 # These notes would be wrong beside a later reading of the same data.
@@ -66,13 +70,19 @@ class Results:
             is_deep = isinstance(error, RecursionError)
             cause = "it is nested too deeply" if is_deep else type(error).__name__
             message = f"The call was made, but its answer could not be read ({cause})."
-        status = outcome.response.status if outcome.response else None
-        return Answer(self.failure(message, outcome.secrets, status))
+        response = outcome.response
+        result = self.failure(message, outcome.secrets, response.status if response else None)
+        return Answer(result, has_succeeded=not (response and response.is_error))
 
     async def viewed(self, content: Content, view: View, caller: Caller) -> Content:
         """The part of the data that a model asked for, or the file that it was saved in."""
         if content.is_error:
             return content
+        response = content.outcome and content.outcome.response
+        is_receipt = response and response.status in _RECEIPTS and type(content.data) is not bytes
+        if view.save_as and is_receipt and not view.select:
+            unsaved = {"not_saved": "The API answered without the content, so no file was made."}
+            return replace(content, notes=content.notes | unsaved)
         try:
             part = await _narrowed(content, view)
             if view.save_as and part.data is None and part.raw is None:
@@ -121,7 +131,8 @@ class Results:
         shortened: dict[int, str] = {}
         for position in sorted(range(len(results)), key=lambda each: len(results[each].content)):
             result, content = results[position], answers[position].content
-            share = max((room - state.chars_used) // max(state.calls_left, 1), _LEAST_SHARE)
+            least = _LEAST_ERROR_SHARE if result.is_error else _LEAST_SHARE
+            share = max((room - state.chars_used) // max(state.calls_left, 1), least)
             if len(result.content) > share and content:
                 if id(content) not in shortened:  # Equal reads have one content.
                     shortened[id(content)] = (await self.shown(content, share)).content

@@ -70,16 +70,9 @@ class Pager:
     ) -> Page:
         """`walked` says how a walk got here, and its `seen` already includes this page's rows."""
         path = walked.path if walked and walked.path is not None else find_rows(data)
-        has_list = path is not None or "link" in headers
-        if not (self.paging.by_name or (self._is_read and has_list)):
-            return Page()
-        is_shallow = len(path or ()) < 2 and len(fields := as_object(data)) < 200
-        is_plain = is_shallow and not may_tell_of_pages(tuple(fields), tuple(headers))
-        if is_plain and not (self.paging.by_name or walked):
-            return Page(path=path)
+        if not (self.paging.by_name or walked or self._tells_of_pages(data, path, headers)):
+            return Page(path=path if self._is_read else None)
         signals = Signals(data, path or (), headers)
-        if not (self.paging.by_name or walked or signals.speaks_of_pages or signals.total(0)):
-            return Page(path=path)
         finder = _Finder(self.paging, arguments, url, signals, rows_at(data, path), walked)
         page = finder.find(path)
         # A pointer to this very page usually marks the end, but a scroll id also stays the same.
@@ -87,6 +80,18 @@ class Pager:
             page.untried = page.arguments if page.count else None
             page.arguments, page.url, page.has_more = None, None, signals.has_more is True
         return page
+
+    def _tells_of_pages(self, data: Any, path: FieldPath | None, headers: dict[str, str]) -> bool:
+        """Whether the response is paged, although the tool has no argument for that."""
+        if path is None and "link" not in headers:
+            return False
+        is_shallow = len(path or ()) < 2 and len(fields := as_object(data)) < 200
+        if is_shallow and not may_tell_of_pages(tuple(fields), tuple(headers)):
+            return False
+        signals = Signals(data, path or (), headers)
+        if not self._is_read:  # The total in a write's answer is seldom one of rows.
+            return signals.promises_more
+        return signals.speaks_of_pages or bool(signals.total(0))
 
 
 @dataclass(slots=True)
