@@ -318,7 +318,16 @@ def test_a_wrong_password_is_tried_once(load, server):
 
 def test_the_suggested_command_stores_the_login_that_is_missing(log_in, load, server):
     api = load(secured(), auth=OAuth2("id", token_url=f"{server.url}/own", scopes=["a", "b"]))
-    words = shlex.split(api.call("read").content.partition("--client-id id")[2])
+    words = shlex.split(api.call("read").content.split("`")[1].partition("--client-id id")[2])
     assert words == ["--token-url", f"{server.url}/own", "--scope", "a b"]
     assert log_in(*words).exit_code == 0
     assert not api.call("read").is_error
+
+
+def test_a_document_that_needs_the_login_leads_to_a_command_that_works(load, server):
+    server.files["/o.json"], url = Reply("", 401), f"{server.url}/o.json"
+    with pytest.raises(apibelt.Error, match=f"apibelt login {url} --base-url") as raised:
+        load(url, auth=OAuth2("id"))
+    words = shlex.split(str(raised.value).split("`")[1])[1:]
+    assert words[-2:] == ["--client-id", "id"]
+    assert "--issuer" in CliRunner().invoke(command, words).output

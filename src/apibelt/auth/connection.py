@@ -97,8 +97,6 @@ class Connection:
             self.scope = main.partition("?")[0].rstrip("/")
             schemes = document.schemes.values()
             self.oauth_schemes = {each.name: each for each in schemes if each.is_oauth}
-        if (location := document.references.location).startswith(("file:", "http")):
-            self.source = without_login(location).partition("?")[0]
 
     def keep_pins_of(self, earlier: "Connection") -> None:
         """Only a new `base_url` says that the user wants the service elsewhere."""

@@ -110,7 +110,7 @@ class TokenKeeper:
 
     def _needs_login(self, target: Target, cause: str) -> Refusal:
         command = provider.login_command(target.connection, self._auth)
-        return Refusal(f"Nothing was sent: {cause}. Ask the user to run: {command}")
+        return Refusal(f"Nothing was sent: {cause}. Ask the user to run `{command}`.")
 
     def _renewal(self, *key: str) -> _Renewal:
         return self._renewals.get(key) or self._renewals.setdefault(key, _Renewal())

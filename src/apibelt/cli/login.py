@@ -95,12 +95,15 @@ def _apis(
     try:
         with open_toolbox() as api:
             services = services_of(api)
-    except Error:
-        if needs_document or not given["base_url"]:
+    except Error as error:  # The document may itself need the login, or be gone.
+        if given["config"]:
             raise
-        # The document may itself need the login, or be gone.
-        auth = OAuth2(given["client_id"])
-        return [(Connection("", base_url=given["base_url"]), [], auth)]
+        if needs_document or not given["base_url"]:
+            options = (
+                "--base-url, with --issuer or the endpoints" if needs_document else "--base-url"
+            )
+            raise Error(f"{error}\nTo do without the document, pass {options}.") from None
+        return [(Connection("", base_url=given["base_url"]), [], OAuth2(given["client_id"]))]
     apis = [
         (service.connection, [tool.operation for tool in service.tools.values()], auth)
         for service in services

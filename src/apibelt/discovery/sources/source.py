@@ -228,6 +228,8 @@ class Source:
         self._documents[url] = document
 
     def _loader(self, location: SourceLike, connection: Connection | None) -> DocumentLoader:
+        if connection and isinstance(location, str):
+            connection.source = label_of(location.partition("?")[0])
         own_folder = [self._url] if self._kind == "folder" else []
         return DocumentLoader(
             location,
