@@ -561,3 +561,43 @@ def test_a_tool_that_stays_strict_clears_nothing(tool, server):
     api = tool("PUT /", body=fields("note", note=NOTE), description="Pass null to remove a value.")
     api.call("a", {"body": {"note": {"title": "a", "text": None}}})
     assert is_strict(api) and server.last.json == {"note": {"title": "a"}}
+
+
+def test_a_rule_fixes_a_file_and_a_field_in_nested_lists(send):
+    node = {"body": fields(f=BINARY), "media": MULTIPART, "rule": {"fixed": {"f": {"text": "hi"}}}}
+    assert [part.get_content() for part in send({}, "POST /", **node).parts] == [b"hi"]
+    grid = fields(rows={"items": {"items": fields(unit=STRING)}})
+    rule = {"fixed": {"body.rows.unit": "kg"}}
+    seen = send({"body": {"rows": [[{"unit": "lb"}]]}}, "POST /", body=grid, rule=rule)
+    assert seen.json == {"rows": [[{"unit": "kg"}]]}
+
+
+@pytest.mark.parametrize(("kind", "sent"), [("note", {"text": "hi"}), ("blob", "aGk=")])
+def test_an_object_that_the_document_lists_is_not_taken_for_a_file(kind, sent, send):
+    blob = fields("kind", kind={"enum": ["blob"]}, data=STRING | {"format": "byte"})
+    note = fields("kind", kind={"enum": ["note"]}, data=fields(text=STRING))
+    given = {"body": {"kind": kind, "data": {"text": "hi"}}}
+    assert send(given, "POST /", body={"oneOf": [blob, note]}).json["data"] == sent
+
+
+def test_a_null_beside_a_file_is_named_where_the_file_makes_the_body_a_form(tool):
+    media = {"schema": fields(f=BINARY, note=MAYBE)}
+    api = tool("PATCH /", requestBody={"content": {"application/json": media, MULTIPART: media}})
+    assert api.call("a", {"body": {"note": None}}).content == "{}"
+    assert "for body.note," in api.call("a", {"body": {"note": None, "f": b"a"}}).content
+
+
+def test_a_binary_body_in_swagger_needs_no_media_type(send):
+    body = {"name": "file", "in": "body", "schema": BINARY}
+    assert send({"body": {"text": "hi"}}, "POST /", body, version="2.0").body == b"hi"
+
+
+@pytest.mark.parametrize(
+    ("name", "is_demanded"), [("Dispatch", 0), ("Edition", 0), ("NoteEdit", 1), ("PatchedNote", 1)]
+)
+@pytest.mark.parametrize("is_optional", [False, True])
+def test_only_a_whole_word_marks_a_schema_as_made_for_patches(name, is_demanded, is_optional, send):
+    body = {"anyOf": [ref(name), {"type": "null"}]} if is_optional else ref(name)
+    schemas = {name: fields("a", a=STRING, b=STRING)}
+    seen = send({"body": {"b": "x"}}, "PATCH /", body=body, schemas=schemas)
+    assert "body.a: is required" in seen if is_demanded else seen.json == {"b": "x"}

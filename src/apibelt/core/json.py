@@ -1,6 +1,7 @@
 """Reads, writes and repairs JSON, and finds values in it, without losing a number's digits."""
 
 import re
+from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -81,7 +82,7 @@ def _repair_token(token: re.Match[str]) -> str:
 
 
 def as_object(value: object) -> JsonObject:
-    """`value` if it is an object, else an empty one: real documents put anything anywhere."""
+    """`value` if it is an object, else an empty one, since a document may hold anything."""
     return value if isinstance(value, dict) else {}
 
 
@@ -116,22 +117,30 @@ def get_at(data: Any, path: tuple[str, ...]) -> Any:
 
 
 def replace_at(data: Any, path: JsonPath, value: Any) -> Any:
-    """A copy of `data` with `value` at `path`. It shares all that lies off that path."""
-    if not path:
-        return value
+    return replace_each(data, {path: value})
+
+
+def replace_each(data: Any, values: Mapping[JsonPath, Any]) -> Any:
+    """A copy of `data` with these values at their paths. It shares all that lies off the paths."""
+    if () in values:
+        return values[()]
+    by_step: dict[str | int, dict[JsonPath, Any]] = {}
+    for path, value in values.items():
+        by_step.setdefault(path[0], {})[path[1:]] = value
     changed = data.copy()
-    changed[path[0]] = replace_at(data[path[0]], path[1:], value)
+    for step, inner in by_step.items():
+        changed[step] = replace_each(data[step], inner)
     return changed
 
 
-def set_at(data: JsonObject, path: tuple[str, ...], value: Any) -> None:
+def set_at(data: Any, path: tuple[str, ...], value: Any) -> None:
     """Makes the objects on the way as needed, and goes into every item of a list on the way."""
-    key, *rest = path
-    if not rest:
-        data[key] = value
-        return
-    if not isinstance(data.get(key), dict | list):
-        data[key] = {}
-    for holder in data[key] if isinstance(data[key], list) else [data[key]]:
-        if isinstance(holder, dict):
-            set_at(holder, tuple(rest), value)
+    if isinstance(data, list):
+        for item in data:
+            set_at(item, path, value)
+    elif isinstance(data, dict) and len(path) == 1:
+        data[path[0]] = value
+    elif isinstance(data, dict):
+        if not isinstance(data.get(path[0]), dict | list):
+            data[path[0]] = {}
+        set_at(data[path[0]], path[1:], value)

@@ -3,7 +3,6 @@
 import mimetypes
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from email.message import Message
 from functools import partial
@@ -66,7 +65,7 @@ class Files:
 
     async def opened(self, resolved: ResolvedCall, arguments: Arguments) -> Arguments:
         """The arguments with the content of each file. A name to save under is checked too."""
-        call, sent = resolved.call, arguments.sent
+        call = resolved.call
         try:
             if call.view and call.view.save_as:
                 folder, name = _destination(call.caller, call.view.save_as)
@@ -75,18 +74,18 @@ class Files:
             raise Refusal(f"Nothing was sent: {refusal}") from None
         if not arguments.files:
             return arguments
-        size, files, record = arguments.size, [], resolved.record
+        size, described, contents = arguments.size, {}, dict[JsonPath, Any]()
         for each in arguments.files:
-            file = await self._argument(each.given, each.path, call.caller)
-            files.append(structs.replace(each, file=file))
-            content: File | bytes | str = file
+            file = contents[each.path] = await self._argument(each.given, each.path, call.caller)
             if each.alphabet or resolved.service.is_local:
-                content = await off_loop(file.size, partial(inline_content, file, each.alphabet))
-            sent = json.replace_at(sent, each.path, content)
+                read = partial(inline_content, file, each.alphabet)
+                contents[each.path] = await off_loop(file.size, read)
+            described[each.path] = file.describe()
             size += file.size
-            with suppress(LookupError):  # A file among the fixed arguments is not on record.
-                record.arguments = json.replace_at(record.arguments, each.path, file.describe())
-        return structs.replace(arguments, sent=sent, size=size, files=files)
+        own = {each.path: described[each.path] for each in arguments.files if not each.is_fixed}
+        resolved.record.arguments = json.replace_each(arguments.given, own)
+        sent = json.replace_each(arguments.sent, contents)
+        return structs.replace(arguments, sent=sent, size=size, described=described)
 
     async def read(self, name: str, prepared: PreparedCall) -> Content:
         """What a handle stands for, or what a file in the folder holds."""

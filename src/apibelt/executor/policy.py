@@ -101,9 +101,8 @@ def refusal(tool: Tool, allow: Allow) -> Refusal:
 def pending(prepared: PreparedCall) -> PendingCall:
     secrets, request = prepared.secrets, prepared.request
     sent, shown = prepared.arguments.sent, _masked(request, prepared) if request else None
-    for each in prepared.arguments.files:
-        sent = json.replace_at(sent, each.path, each.file and each.file.describe())
-        shown = replace(shown, body=None) if shown else None
+    if described := prepared.arguments.described:
+        sent, shown = json.replace_each(sent, described), shown and replace(shown, body=None)
     arguments = secrets.mask_data(json.copy(sent))
     return PendingCall(prepared.tool, arguments, shown, prepared.call.caller.context)
 

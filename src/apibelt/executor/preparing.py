@@ -11,6 +11,7 @@ from apibelt.core.errors import Refusal
 from apibelt.core.secrets import Secrets
 from apibelt.discovery.service import Service
 from apibelt.executor.arguments.checked import Arguments
+from apibelt.executor.arguments.files import has_parts
 from apibelt.executor.arguments.parse import json_text, read_arguments, with_decimals_quoted
 from apibelt.executor.calls import ResolvedCall
 from apibelt.executor.requests.build import Encoder
@@ -58,7 +59,7 @@ def build(resolved: ResolvedCall, arguments: Arguments, secrets: Secrets) -> Req
         resolved.service.check(arguments.sent)
     if resolved.service.is_local:
         return None
-    has_files = bool(arguments.files) and any(not each.alphabet for each in arguments.files)
+    has_files = bool(arguments.files) and has_parts(arguments.files)
     request = resolved.once(_encoder).encode(arguments.sent, has_files=has_files)
     request.public_only = resolved.service.connection.public_only
     if (header := resolved.tool.signature.idempotency_header) and not resolved.is_read:

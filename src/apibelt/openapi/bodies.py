@@ -103,7 +103,7 @@ def read_swagger_body(
     for node in parameters:
         if node["in"] == "body":
             media = {"schema": node.get("schema", {})}
-            content = dict.fromkeys(consumes or ["application/json"], media)
+            content = dict.fromkeys(consumes or ["*/*"], media)
             top = schemas.read(media["schema"])
             has_required_fields = any(
                 "readOnly" not in schemas.read(top.get("properties", {}).get(name))

@@ -33,7 +33,7 @@ TYPE_FIELDS = ("$type", "@type", "__type", "@odata.type")
 # A schema may contain itself, so a change follows only so many unions and lists in a row.
 _MAX_NESTING = 3
 _MERGE_PATCH = re.compile(r"merge[ -]?patch|patch semantics|rfc ?73[89]6", re.IGNORECASE)
-_MADE_FOR_PATCHES = re.compile(r"patch|update|(?<![a-z])edit|modif", re.IGNORECASE)
+_PATCH_WORD = re.compile(r"patch.*|update.*|edit(s|able)?|modif.*")
 # The last word of a name tells whether it picks what a write acts on, or only how to speak.
 _TARGET_WORDS = frozenset(
     {"id", "ids", "uuid", "guid", "sid", "arn", "sku", "key", "name", "slug", "number", "email"}
@@ -77,6 +77,7 @@ class Signature:
         if self.body:
             self.offered["body"] = self._describe_body(self.body)
             self.required += ["body"] * self.body.required
+        self._declared = self.offered
         if rule.fixed or rule.allowed:
             self._apply(rule)
 
@@ -89,6 +90,11 @@ class Signature:
         """All the arguments as one object."""
         root = AlreadyRead(type="object", properties=self.offered, required=self.required)
         return Shape([root], self.schemas)
+
+    @cached_property
+    def declared(self) -> Shape:
+        """The arguments as they were before a rule fixed or limited any."""
+        return Shape([AlreadyRead(properties=self._declared)], self.schemas)
 
     @property
     def security(self) -> list[tuple[Scheme, ...]] | None:
@@ -113,11 +119,8 @@ class Signature:
         for argument, parameter in self.parameters.items():
             if parameter.name == name:
                 return (argument,)
-        arguments = Shape([AlreadyRead(properties=self.offered)], self.schemas)
-        for path in (tuple(name.split(".")), ("body", name)):
-            if path in self.fixed or _listed_at(arguments, path):
-                return path
-        return None
+        paths = tuple(name.split(".")), ("body", name)
+        return next((path for path in paths if _listed_at(self.declared, path)), None)
 
     def clears(self, path: JsonPath) -> bool:
         """Whether a null clears this field of the body, even if its schema takes no null."""
@@ -213,17 +216,16 @@ class Signature:
         return schema
 
     def _apply(self, rule: Rule) -> None:
-        arguments = Shape([AlreadyRead(properties=self.offered)], self.schemas)
         for name, written in rule.allowed.items():
             if (path := self.path_to(name)) and path[0] in self.offered:
-                values = self.allowed[path] = _typed(written, _listed_at(arguments, path))
+                values = self.allowed[path] = _typed(written, _listed_at(self.declared, path))
                 self._change(path, lambda field, values=values: self._limit(field, values))
                 if path[0] in self.defaults and self.defaults[path[0]] not in values:
                     del self.defaults[path[0]]
                     self.required.append(path[0])
-        for path, value in [(self.path_to(name), value) for name, value in rule.fixed.items()]:
-            if path:
-                self.fixed[path] = _typed(value, _listed_at(arguments, path))
+        for name, value in rule.fixed.items():
+            if path := self.path_to(name):
+                self.fixed[path] = _typed(value, _listed_at(self.declared, path))
                 self._change(path, lambda _: None)
 
     def _limit(self, node: Any, values: list[Any]) -> JsonObject:
@@ -271,7 +273,8 @@ def is_body_field(path: JsonPath) -> bool:
 
 def is_shared(schema: JsonObject) -> bool:
     """Whether a schema is a named one that requests other than patches are likely to use too."""
-    return "identity" in schema and not _MADE_FOR_PATCHES.search(schema["identity"].name)
+    identity = schema.get("identity")
+    return identity is not None and not any(map(_PATCH_WORD.fullmatch, words(identity.name)))
 
 
 def _listed_at(shape: Shape, path: tuple[str, ...]) -> Shape | None:

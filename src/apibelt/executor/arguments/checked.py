@@ -1,11 +1,10 @@
 """What the checks make of a call's arguments."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
 from apibelt.core.json import JsonObject, JsonPath
-from apibelt.core.types import File
 
 
 class FileArgument(Struct, frozen=True):
@@ -15,8 +14,8 @@ class FileArgument(Struct, frozen=True):
     given: JsonObject
     alphabet: bytes | None
     """The last two digits of base64, if the file goes as such text."""
-    file: File | None = None
-    """Set once it has been opened."""
+    is_fixed: bool
+    """Whether a rule gives it, and not the model."""
 
 
 class Arguments(Struct, frozen=True):
@@ -31,3 +30,5 @@ class Arguments(Struct, frozen=True):
     size: int = 0
     """The bytes of JSON that they were read from."""
     files: Sequence[FileArgument] = ()
+    described: Mapping[JsonPath, JsonObject] = {}
+    """Once the files are opened, what may be shown in place of each."""

@@ -2,17 +2,17 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from apibelt.converters.responses.embedded import says_base64
 from apibelt.converters.tools.signature import Signature
 from apibelt.core.errors import Refusal
-from apibelt.core.json import JsonObject, JsonPath, dotted, replace_at
+from apibelt.core.json import JsonObject, JsonPath, dotted, replace_each
 from apibelt.core.types import File
 from apibelt.executor.arguments.checked import FileArgument
-from apibelt.openapi.schemas.navigate import FILE, Shape
+from apibelt.openapi.schemas.navigate import FILE, Shape, is_file
 
 MAX_INLINE_FILE_BYTES = 100_000_000
 
@@ -24,29 +24,36 @@ def files_in(arguments: JsonObject, signature: Signature) -> list[FileArgument]:
     """The objects among the arguments that stand for files."""
     files = []
     for path, given, holder in _like_files(arguments, ()):
-        shape = signature.shape.at(path)
+        shape = signature.declared.at(path)
         # A field such as `"encoding": "base64"` says what the text beside it holds.
-        is_labelled = path[0] == "body" and is_text(shape) and says_base64(holder)
-        if shape.takes_file or is_labelled or _is_undeclared_file(given, path, shape, signature):
+        is_labelled = path[0] == "body" and _is_text(shape) and says_base64(holder)
+        takes_file = shape.takes_file and not _is_listed_object(arguments, path, signature.declared)
+        if takes_file or is_labelled or _is_undeclared_file(given, path, shape, signature):
             alphabet = shape.base64_alphabet or (b"+/" if is_labelled else None)
-            files.append(FileArgument(path, given, alphabet))
+            names = tuple(step for step in path if isinstance(step, str))
+            is_fixed = any(names[: len(each)] == each for each in signature.fixed)
+            files.append(FileArgument(path, given, alphabet, is_fixed))
     return files
+
+
+def has_parts(files: Iterable[FileArgument]) -> bool:
+    """Whether any of the files goes as it is, and not as base64 text."""
+    return any(file.alphabet is None for file in files)
 
 
 def without_stray_handles(
     arguments: JsonObject, attached: Mapping[str, bytes | Path], signature: Signature
-) -> JsonObject:
+) -> Any:
     """Where no file is taken, Python's bytes are base64 and a function's `Path` is its text."""
-    files = {file.path for file in files_in(arguments, signature)}
+    files, texts = {file.path for file in files_in(arguments, signature)}, {}
     for path, given, _ in _like_files(arguments, ()):
         value = attached.get(given.get("handle", ""))
         if value is None or path in files:
             continue
         if isinstance(value, Path) and signature.method != "CALL":
             raise Refusal(f"Nothing was sent: {dotted(path)} does not take a file.")
-        text = str(value) if isinstance(value, Path) else base64.b64encode(value).decode()
-        arguments = replace_at(arguments, path, text)
-    return arguments
+        texts[path] = str(value) if isinstance(value, Path) else base64.b64encode(value).decode()
+    return replace_each(arguments, texts)
 
 
 def inline_content(file: File, alphabet: bytes | None) -> bytes | str:
@@ -84,7 +91,7 @@ def written_file(file: JsonObject, path: JsonPath) -> File:
     return File(filename, content_type, len(content), hashlib.sha256(content).hexdigest(), content)
 
 
-def is_text(shape: Shape) -> bool:
+def _is_text(shape: Shape) -> bool:
     return "string" in shape.types and "object" not in shape.types
 
 
@@ -101,6 +108,14 @@ def _has_only_text(fields: JsonObject) -> bool:
     return all(isinstance(each, str) for each in fields.values())
 
 
+def _is_listed_object(value: Any, path: JsonPath, shape: Shape) -> bool:
+    """Whether the alternative that is meant has an object of its own here, with these fields."""
+    for step in path:
+        shape, value = shape.fitting(value).at((step,)), value[step]
+    objects = (each for each in shape.choices if "properties" in each and not is_file(each))
+    return any(value.keys() <= each["properties"].keys() for each in objects)
+
+
 def _is_undeclared_file(
     given: JsonObject, path: JsonPath, shape: Shape, signature: Signature
 ) -> bool:
@@ -111,7 +126,9 @@ def _is_undeclared_file(
     if path == ("body",):
         is_stored = "handle" in given or "path" in given
         is_written = body.kind in ("text", "xml", "lines") and "multipart" not in body.media_type
-        return is_written and is_stored and is_text(shape)
+        return is_written and is_stored and _is_text(shape)
     is_part = body.kind == "multipart" and sum(isinstance(step, str) for step in path) == 2
     is_named = "filename" in given and not given.keys().isdisjoint(_SOURCES)
-    return is_part and (is_named or "handle" in given or ("path" in given and is_text(shape)))
+    return is_part and (
+        is_named or "handle" in given or ("path" in given and "object" not in shape.types)
+    )

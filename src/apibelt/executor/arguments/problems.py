@@ -97,7 +97,8 @@ class Explainer:
             return any(all(map(self._is_excused, branch)) for branch in error.kind.context)
         if error.kind.name != "required" or signature.method != "PATCH":
             return False
-        is_partial = signature.is_partial or is_shared(signature.shape.at(path).schema)
+        shape = signature.shape.at(path)
+        is_partial = signature.is_partial or any(map(is_shared, (shape.schema, *shape.choices)))
         return is_partial and is_body_field(path)
 
     def writable(self, path: JsonPath) -> list[str]:

@@ -30,6 +30,7 @@ class Repair:
         self.unknown: dict[JsonPath, None] = {}
         """The fields that are sent although the document does not take them."""
         self.filled: dict[JsonPath, Any] = {}
+        """The defaults that stand in for required fields, where a model would care."""
 
     def apply(self, arguments: JsonObject) -> JsonObject:
         signature, repaired = self._signature, {}
@@ -101,7 +102,9 @@ class Repair:
                 del repaired[name]
         for name in shape.required:
             if name not in value and (default := self._default(shape, name, path)) is not None:
-                repaired[name] = self.filled[*path, name] = json.copy(default)
+                repaired[name] = json.copy(default)
+                if name not in TYPE_FIELDS:
+                    self.filled[*path, name] = default
         # .NET's reader takes an object's type only from its first field.
         if not shape.tags and repaired.keys().isdisjoint(_LEADING):
             return repaired

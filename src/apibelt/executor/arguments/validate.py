@@ -6,19 +6,20 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from apibelt.converters.tools.signature import TYPE_FIELDS, Signature
+from apibelt.converters.tools.signature import Signature
 from apibelt.core import json
 from apibelt.core.errors import Refusal, did_you_mean
-from apibelt.core.json import JsonObject, JsonPath, dotted, scalar_text, set_at
+from apibelt.core.json import JsonObject, JsonPath, as_object, dotted, scalar_text, set_at
 from apibelt.core.secrets import Secrets
 from apibelt.core.text import clip
 from apibelt.executor.arguments.checked import Arguments
-from apibelt.executor.arguments.files import files_in, is_text, without_stray_handles
+from apibelt.executor.arguments.files import files_in, has_parts, without_stray_handles
 from apibelt.executor.arguments.parse import read_json
 from apibelt.executor.arguments.problems import Explainer, Invalid, Problem, wrong_value
 from apibelt.executor.arguments.redact import passwords_in
 from apibelt.executor.arguments.repair import Repair, apply_alias
 from apibelt.executor.arguments.schema import ValidationSchema
+from apibelt.openapi.schemas.navigate import Shape
 
 _MAX_PROBLEMS = 12
 
@@ -42,21 +43,26 @@ class Validator:
         with_aliases: bool,
     ) -> Arguments:
         """Raises `Refusal`. `size` is that of the JSON which the arguments were read from."""
-        repair, notes = Repair(self._signature), {}
+        signature = self._signature
+        repair = Repair(signature)
         given = repair.apply(arguments)
         if attached:
-            arguments = given = without_stray_handles(given, attached, self._signature)
+            arguments = given = without_stray_handles(given, attached, signature)
         translated = self._translate(given, repair) if self._aliases and with_aliases else given
         if problems := self._problems(translated):
             if self._aliases or arguments == translated or self._problems(arguments):
                 raise self._refusal(problems, translated)
             # The repairs guessed the wrong alternative, and the arguments fit as they were.
-            given = translated = arguments
-        elif repair.left_out or repair.unknown or repair.filled:
-            self._refuse_if_emptied(translated, repair)
-            notes = self._notes(repair)
+            given, translated, repair = arguments, arguments, Repair(signature)
         sent = self._completed(translated)
-        return Arguments(given, sent, notes, size, files_in(sent, self._signature))
+        files = files_in(sent, signature)
+        if files and signature.body and signature.body.upload and has_parts(files):
+            # The body goes as a multipart form, which has no null.
+            fields = as_object(sent.get("body")).items()
+            repair.left_out |= {("body", name): None for name, value in fields if value is None}
+        if repair.left_out:
+            self._refuse_if_emptied(translated, repair)
+        return Arguments(given, sent, self._notes(repair), size, files)
 
     def _translate(self, arguments: JsonObject, repair: Repair) -> JsonObject:
         for path, alias in self._aliases:
@@ -83,10 +89,10 @@ class Validator:
         if schema.is_valid(arguments):
             return []
         # The schema of some texts does not say that they take a file, so a text stands in for it.
-        for file in files_in(arguments, self._signature):
-            shape = self._signature.shape.at(file.path)
-            if is_text(shape) and not shape.takes_file:
-                arguments = json.replace_at(arguments, file.path, "AAAA")
+        shape_at = self._signature.shape.at
+        places = (file.path for file in files_in(arguments, self._signature))
+        texts = {path: "AAAA" for path in places if _is_any_text(shape_at(path))}
+        arguments = json.replace_each(arguments, texts)
         for part in (schema.failing_start(arguments), arguments):
             if schema.has_too_many_readings(part):
                 return [((), "fit none of the nested alternatives. Check the innermost values.")]
@@ -154,18 +160,24 @@ class Validator:
         if repair.left_out and self._signature.risk != "read":
             names = _listed(list(repair.left_out))
             notes["left_out"] = f"Null cannot be sent for {names}, so nothing was cleared."
-        if unknown := list(repair.unknown):
+        if repair.unknown:
+            unknown = list(repair.unknown)
             *holder, name = unknown[0]
             near = did_you_mean(str(name)[:80], self._explainer.writable(tuple(holder)))
             notes["unknown_fields"] = (
                 f"The API may have ignored {_listed(unknown)}, "
                 f"which its document does not list as writable.{near}"
             )
-        if filled := [path for path in repair.filled if path[-1] not in TYPE_FIELDS]:
+        if repair.filled:
+            filled = list(repair.filled)
             values = (f"{dotted(path)}={json.dumps(repair.filled[path])}" for path in filled[:10])
             listed = clip(", ".join(values), 400)
             notes["filled_in"] = f"Required, and sent as the default: {listed}"
         return notes
+
+
+def _is_any_text(shape: Shape) -> bool:
+    return "object" not in shape.types and "string" in shape.types and str in shape.plain_types
 
 
 def _levels_of(value: Any) -> int:

@@ -104,7 +104,7 @@ def _parts(name: str, value: Any, body: Body, shape: Shape) -> Iterator[Part]:
         return
     if kind_of(declared or "") == "json" and not is_file:
         items = [value]
-    elif not items and not is_file:
+    elif isinstance(value, list) and not is_file:
         styles.refuse_empty_lists(name, items)
     for item in items:
         if isinstance(item, File):

@@ -93,7 +93,7 @@ class Shape:
 
     @cached_property
     def takes_file(self) -> bool:
-        return bool(self.base64_alphabet) or any(map(_is_file, self.choices))
+        return bool(self.base64_alphabet) or any(map(is_file, self.choices))
 
     @cached_property
     def plain_types(self) -> set[type]:
@@ -232,7 +232,7 @@ def fields_of(schema: JsonObject, schemas: Schemas) -> dict[str, list[Any]]:
     return Shape([AlreadyRead(schema)], schemas).fields
 
 
-def _is_file(schema: JsonObject) -> bool:
+def is_file(schema: JsonObject) -> bool:
     """Whether this is the object in which a model gives a file."""
     return schema.get("properties", {}).get("base64") is FILE["properties"]["base64"]
 
