@@ -85,6 +85,7 @@ def tool_of(load):
         ("GET /a", "getAndDelete", "Get the letter", "destructive"),
         ("GET /a", "getOrCreateCart", "Get the cart", "write"),
         ("GET /key", "", "Generate an API key", "write"),
+        ("GET /a", "createToken", "Returns a token", "write"),
         ("GET /chart", "", "Generate a chart", "read"),
         ("GET /update", "", "List available updates", "read"),
         ("GET /a", "notifyGetThread", "Get a thread", "read"),

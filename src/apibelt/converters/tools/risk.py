@@ -136,7 +136,10 @@ def _kinds_of_get(operation: Operation, names: list[_Phrase]) -> set[str]:
     is_verb = text.verb not in lexicon.NOUNS_TOO or text.words[1:2] in (["a"], ["an"], ["the"])
     if is_verb and (text.kind in _HARMS or not says_read):
         kinds.add(text.kind)
-    if text.verb == "generate" and not lexicon.SECRETS.isdisjoint(text.words[:5]):
+    # Making a token is an act, even where the rest says that it only returns one.
+    makers = [name for name in names if name.verb == "create"]
+    makers += [each for each in (*names, text) if each.verb == "generate"]
+    if any(not lexicon.SECRETS.isdisjoint(each.words[:5]) for each in makers):
         kinds.add("writes")
     if not says_read and _offers_deletion(operation):
         kinds.add("destroys")
