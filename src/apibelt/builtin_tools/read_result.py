@@ -84,7 +84,7 @@ async def _read_result(pipeline: Pipeline, prepared: PreparedCall) -> Content:
 
 
 async def _fetch(pipeline: Pipeline, prepared: PreparedCall, start: Origin, pages: int) -> Content:
-    """Pages are fetched anew from their start, so that all of them are of one moment."""
+    """Pages are fetched anew from their start, so that they fit together."""
     caller, tool = prepared.call.caller, prepared.call.caller.snapshot.tools.get(start.tool)
     if tool is None or tool.risk != "read":
         raise Refusal(f"Only a read's pages are fetched here. Call {start.tool} for the next one.")

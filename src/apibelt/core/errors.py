@@ -1,4 +1,4 @@
-"""What apibelt raises."""
+"""The exceptions that apibelt raises, and helpers that word their messages."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -32,7 +32,7 @@ def nearest(name: str, known: Iterable[str], limit: int = 1) -> list[str]:
     folded = name[:80].lower()
     pool = list(by_folded)
     if len(pool) > 200:
-        # difflib takes seconds on a large catalogue, so shortlist by shared letter triples.
+        # difflib takes seconds on thousands of names, so it gets those that share most letters.
         triples = {folded[start : start + 3] for start in range(0, len(folded) - 2, 2)}
         pool.sort(key=lambda other: (-sum(map(other.__contains__, triples)), len(other)))
     return [by_folded[match] for match in get_close_matches(folded, pool[:200], limit, 0.5)]

@@ -1,4 +1,4 @@
-"""A tool as a model sees it, a call on its way in, and its result on the way out."""
+"""The plain values that every layer shares: a call, its result, and the files in them."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -89,7 +89,7 @@ class Result:
     status: int | None = None
     """The HTTP status, when a response arrived."""
     data: Any = field(default=None, repr=False)
-    """The parsed response, uncut."""
+    """The parsed response, never truncated."""
     images: tuple[Image, ...] = ()
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     """The response's headers, by lower-case name."""

@@ -90,7 +90,7 @@ class _LogFile:
 
     def append(self, record: JsonObject) -> None:
         line = json.encode(record) + b"\n"
-        file = self._open()  # each time, so that the log can be rotated
+        file = self._open()  # It is opened each time, so that the log can be rotated.
         try:
             if self._is_torn(file):
                 line = b"\n" + line

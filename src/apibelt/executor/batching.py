@@ -138,7 +138,7 @@ class Turn:
         return answers
 
     def _why_held_back(self, found: Found) -> str:
-        """More calls of the tool that failed are a batch, in which each stands by itself."""
+        """A failed write holds back other tools' writes. Calls of one tool are independent."""
         failed = next((name for name in self._failed if name != found[0].asked.name), None)
         if failed is None or not _is_write(found):
             return ""

@@ -57,9 +57,8 @@ class Slot:
         if entry and self.generation is not None:
             encoded = msgspec.msgpack.encode(entry)
             if not outcome.secrets.occur_in(encoded):
-                ttl = (by_rule or entry.lifetime) + _VALIDATOR_SECONDS * _has_validator(
-                    entry.response
-                )
+                extra = _VALIDATOR_SECONDS if _has_validator(entry.response) else 0
+                ttl = (by_rule or entry.lifetime) + extra
                 origin = self.prepared.once(target_of).origin
                 await self.store.keep(origin, self.key, self.generation, encoded, ttl)
 
@@ -123,7 +122,7 @@ def _wants_fresh(headers: dict[str, str]) -> bool:
 
 def _conditions(stored: Response, request: Request) -> dict[str, str]:
     if any(name.lower().startswith("if-") for name in request.headers):
-        return {}  # The caller asks its own question.
+        return {}  # The caller has set conditions of its own.
     return conditions_for(stored.headers)
 
 
@@ -151,7 +150,7 @@ def _storable(
     # Asking costs little where there is a validator, and a model that polls must see the change.
     if "no-cache" in directives or (_has_validator(response) and "immutable" not in directives):
         lifetime = 0
-    if not (by_rule or lifetime) and headers.keys().isdisjoint(CONDITIONS):
+    if not (by_rule or lifetime or _has_validator(response)):
         return None
     age = max(map(int, re.findall("[0-9]{1,10}", headers.get("age", ""))), default=0)
     kept = {name: value for name, value in headers.items() if name != "set-cookie"}

@@ -56,7 +56,7 @@ class View(Struct, frozen=True):
 
 
 class Call(Struct, frozen=True, eq=False):
-    """A call on its way in: what was asked for, by whom, and how it wants the answer."""
+    """A call that is yet to run: what was asked for, by whom, and how to give the answer."""
 
     asked: ToolCall
     caller: Caller
@@ -64,13 +64,13 @@ class Call(Struct, frozen=True, eq=False):
     """The application's JMESPath, in place of the rule's. An empty one selects everything."""
     pages: int = 1
     view: View | None = None
-    """Set if the call came through `call_tool`. It applies to what the other `select` leaves."""
+    """What `call_tool` or `save_as` asks for. It applies after the `select` above."""
     parent: str | None = None
     """The record id of the call that makes this one. Such a call's data is not written as text."""
     next_url: str | None = None
     """A next-page link, to fetch instead of the URL that the arguments give."""
     stands_in_for: Tool | None = None
-    """For a bulk read, the single tool. Its limits hold, and its aliases were applied already."""
+    """For a bulk read, the tool whose calls it replaces. That tool's limits apply to it."""
 
 
 @dataclass(slots=True)
@@ -84,7 +84,7 @@ class CallRecord:
     tool: Tool | None = None
     arguments: JsonObject | None = None
     passwords: list[str] = field(default_factory=list)
-    """Those in a script's text, which no schema points to."""
+    """The passwords in a script's text, which the audit log has no schema to find by."""
     size: int = 0
     """The bytes of JSON that the arguments were read from."""
     wrong_arguments: list[str] = field(default_factory=list)
@@ -93,7 +93,7 @@ class CallRecord:
     cache: Literal["hit", "revalidated", "miss", "shared", "merged"] | None = None
     retries: int = 0
     result: Result | None = None
-    """None until the call ends, and for good if it is cancelled."""
+    """None until the call ends. A cancelled call never gets one."""
     is_outcome_unknown: bool = False
     """Whether a write has left, and nothing has told what became of it."""
 
@@ -156,6 +156,7 @@ class Origin(Struct, frozen=True):
 
     tool: str
     owners: tuple[str, ...]
+    """The identities that may read the data. With none, anyone may."""
     arguments: JsonObject = {}
     url: str | None = None
     select: str | None = None
@@ -175,7 +176,7 @@ class Raw(Struct, frozen=True):
 
 
 class Content(Struct, frozen=True):
-    """An outcome as uncut data, with the notes that a model needs beside it."""
+    """An outcome as complete data, with the notes that a model needs beside it."""
 
     data: Any
     notes: JsonObject = {}
@@ -191,8 +192,8 @@ class Content(Struct, frozen=True):
     handle: str = ""
     """Set if the data was read from a handle."""
     window: Window | None = None
-    """Set if the data is only a part of `whole`, which is what a handle then stands for."""
-    whole: Any = None
+    """Set if the data is only a part of `all_data`, which is what a handle then stands for."""
+    all_data: Any = None
     is_text: bool = False
     """Whether `data` is bytes and `readable` is their text, not just a description."""
     raw: Raw | None = None

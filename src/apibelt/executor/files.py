@@ -36,7 +36,6 @@ from apibelt.executor.calls import (
     Call,
     Caller,
     Content,
-    Door,
     Origin,
     Outcome,
     PreparedCall,
@@ -45,7 +44,6 @@ from apibelt.executor.calls import (
 )
 from apibelt.executor.folder import Folder, file_of
 from apibelt.executor.handles import HANDLE, Handles, Stored
-from apibelt.executor.pages import read_pages
 from apibelt.net.body import MAX_RESPONSE_BYTES
 from apibelt.net.media_types import essence, kind_of
 
@@ -53,6 +51,7 @@ from apibelt.net.media_types import essence, kind_of
 _LARGE = 1_000_000
 # This many bytes are searched twice, in case a secret lies across two chunks of a file.
 _LONGEST_SECRET = 50_000
+_TOO_LARGE = f"It is over {MAX_RESPONSE_BYTES // 10**6} MB, so it can only be passed on."
 _DATA_KINDS = ("json", "lines", "events", "xml")
 _BINARY_NAME = re.compile(r".*\.(xlsx?|docx?|pptx|pdf|zip|gz|tar|png|jpe?g|gif|webp|parquet)", re.I)
 
@@ -91,15 +90,17 @@ class Files:
         """What a handle stands for, or what a file in the folder holds."""
         caller = prepared.call.caller
         if not HANDLE.fullmatch(name):
-            file = await in_thread(file_of, folder_of(caller).existing(name))
-            return await content_of(file, prepared.secrets, None)
+            file = await in_thread(file_of, _folder_of(caller).existing(name))
+            return await _content_of(file, prepared.secrets, None)
         stored = await self._handles.recall(name, caller)
         return await self.content_behind(name, stored, prepared.secrets)
 
     async def content_behind(self, handle: str, stored: Stored, secrets: Secrets) -> Content:
         if stored.file is None:
             return stored.content(handle)
-        content = await content_of(await self._handles.open(handle, stored), secrets, stored.origin)
+        content = await _content_of(
+            await self._handles.open(handle, stored), secrets, stored.origin
+        )
         return structs.replace(content, notes=stored.notes | content.notes)
 
     async def save(self, name: str, value: Any, prepared: PreparedCall) -> JsonObject:
@@ -113,7 +114,7 @@ class Files:
         return saved
 
     async def saved(self, content: Content, save_as: str | Path, caller: Caller) -> Content:
-        """Saves the content. What stands for it then keeps its notes, such as of further pages."""
+        """Saves the content, and gives the file's description with the content's notes."""
         folder, name = _destination(caller, save_as)
 
         def save() -> tuple[File, JsonObject]:
@@ -121,6 +122,8 @@ class Files:
             return file_of(folder.add(name, written), name, content_type), about
 
         file, about = await in_thread(save)
+        if content.notes.get("incomplete") == _TOO_LARGE:  # Only showing it was impossible.
+            content = structs.replace(content, notes={})
         lasting = _incompleteness(content)
         described = await self._handles.keep_file(file, content.origin, **lasting)
         return structs.replace(
@@ -133,13 +136,13 @@ class Files:
             file=described,
             raw=None,
             window=content.window or Window(),
-            whole=content.whole if content.window else content.readable or content.data,
+            all_data=content.all_data if content.window else content.readable or content.data,
         )
 
     async def with_file(self, content: Content) -> Content:
         """Gives a handle to content that is bytes."""
         raw = content.raw or Raw(content.data, "")
-        content_type = content.images[0].media_type if content.images else raw.content_type
+        content_type = content.images[0].media_type if content.images else essence(raw.content_type)
         name = raw.filename or _name_of(content.outcome, content_type)
         source = raw.content if isinstance(raw.content, Path) else content.data
         file = await off_loop(content.size, lambda: file_of(source, name, content_type))
@@ -169,7 +172,7 @@ class Files:
             return await off_loop(len(given[source]), lambda: written_file(given, path))
         try:
             if source == "path":
-                file = await in_thread(file_of, folder_of(caller).existing(given["path"]))
+                file = await in_thread(file_of, _folder_of(caller).existing(given["path"]))
             else:
                 file = await self._of_handle(given["handle"], caller)
         except Refusal as refusal:
@@ -197,27 +200,19 @@ def download_path(call: Call, tool: Tool) -> Path | None:
     return _destination(call.caller, view.save_as)[0].temporary() if call.pages == 1 else None
 
 
-async def read_outcome(prepared: PreparedCall, outcome: Outcome, run: Door) -> Content:
-    """An outcome's content, together with the bytes that it was read from."""
-    if (response := outcome.response) is None:
-        return await read_pages(prepared, outcome, run)
-    content_type, path = essence(response.headers.get("content-type", "")), response.file
-    if path and _must_decode(content_type, prepared) and path.stat().st_size <= MAX_RESPONSE_BYTES:
-        response = replace(response, body=await in_thread(path.read_bytes), file=None)
-        outcome = structs.replace(outcome, response=response)
-    elif path and outcome.secrets:
-        await in_thread(_mask_in_place, path, outcome.secrets)
-    content = await read_pages(prepared, outcome, run)
-    if content.size != len(response.body):  # Further pages were joined to it.
-        return content
-    return structs.replace(content, raw=Raw(response.file or response.body, content_type))
-
-
-def _must_decode(content_type: str, prepared: PreparedCall) -> bool:
-    """JSON may tell of more pages, and other data may have to be converted to be saved."""
-    name = str(prepared.call.view and prepared.call.view.save_as).lower()
-    is_converted = name.endswith((".csv", ".json"))
-    return kind_of(content_type) in (_DATA_KINDS if is_converted else ("json",))
+def after_download(outcome: Outcome, save_as: str | Path) -> Outcome:
+    """Reads a body that went to disk back if it must be decoded, and otherwise masks it there."""
+    response = outcome.response
+    assert response and response.file
+    # JSON may tell of more pages, and other data may have to be converted to be saved.
+    kinds = _DATA_KINDS if str(save_as).lower().endswith((".csv", ".json")) else ("json",)
+    is_data = kind_of(response.headers.get("content-type", "")) in kinds
+    if is_data and response.file.stat().st_size <= MAX_RESPONSE_BYTES:
+        in_memory = replace(response, body=response.file.read_bytes(), file=None)
+        return structs.replace(outcome, response=in_memory)
+    if outcome.secrets:
+        _mask_in_place(response.file, outcome.secrets)
+    return outcome
 
 
 def _mask_in_place(path: Path, secrets: Secrets) -> None:
@@ -244,30 +239,29 @@ def _incompleteness(content: Content) -> JsonObject:
 def _destination(caller: Caller, save_as: str | Path) -> tuple[Folder, str]:
     if isinstance(save_as, Path):
         return Folder(save_as.parent), save_as.name
-    return folder_of(caller), save_as
+    return _folder_of(caller), save_as
 
 
-def folder_of(caller: Caller) -> Folder:
+def _folder_of(caller: Caller) -> Folder:
     if caller.folder is None:
         raise Refusal("there is no folder for files. Tell the user that it needs files=.")
     return caller.folder
 
 
-async def content_of(file: File, secrets: Secrets, origin: Origin | None) -> Content:
+async def _content_of(file: File, secrets: Secrets, origin: Origin | None) -> Content:
     """A file as data or text, where it is either."""
 
     def read() -> Content:
         raw = Raw(file.content, file.content_type, file.filename)
-        whole = Content(b"", size=file.size, origin=origin, raw=raw)
+        unread = Content(b"", size=file.size, origin=origin, raw=raw)
         if file.size > MAX_RESPONSE_BYTES:
-            too_large = f"It is over {MAX_RESPONSE_BYTES // 10**6} MB, so it can only be passed on."
-            return structs.replace(whole, notes={"incomplete": too_large})
+            return structs.replace(unread, notes={"incomplete": _TOO_LARGE})
         body = file.content if isinstance(file.content, bytes) else file.content.read_bytes()
         decoded = decode(body, file.content_type, is_error=False, is_complete=True)
         data = decoded.readable if decoded.is_text else decoded.data
         readable = None if decoded.is_text else masked(decoded.readable, secrets)
         return structs.replace(
-            whole,
+            unread,
             data=masked(data, secrets),
             notes=decoded.notes,
             readable=readable,
@@ -279,7 +273,7 @@ async def content_of(file: File, secrets: Secrets, origin: Origin | None) -> Con
 
 def with_handles(value: Any, attached: dict[str, bytes | Path]) -> Any:
     """Python's bytes and paths become handles that only this call knows."""
-    if isinstance(value, str):
+    if isinstance(value, (str, int, float)):
         return value
     if isinstance(value, (list, tuple)):
         return [with_handles(item, attached) for item in value]
@@ -296,7 +290,7 @@ def _as_file(content: Content, name: str) -> tuple[bytes | Path, str, JsonObject
     """What to write, its media type, and what else to say about it."""
     data, is_csv = content.data, name.lower().endswith(".csv")
     if wraps_file(data, name):
-        inner = structs.replace(content, data=data["content"], whole=data, raw=None)
+        inner = structs.replace(content, data=data["content"], all_data=data, raw=None)
         written, content_type, about = _as_file(inner, name)
         return written, content_type, about | {"saved_field": "content"}
     if isinstance(data, list | dict) and _BINARY_NAME.fullmatch(name):
@@ -308,8 +302,8 @@ def _as_file(content: Content, name: str) -> tuple[bytes | Path, str, JsonObject
     is_other_json = raw and name.lower().endswith(".json") and kind_of(raw.content_type) != "json"
     if raw and not ((is_csv or is_other_json) and isinstance(data, list | dict)):
         if content.outcome and isinstance(raw.content, bytes):
-            return masked(raw.content, content.outcome.secrets), raw.content_type, {}
-        return raw.content, raw.content_type, {}
+            return masked(raw.content, content.outcome.secrets), essence(raw.content_type), {}
+        return raw.content, essence(raw.content_type), {}
     if isinstance(data, bytes):
         return data, "", {}
     if isinstance(data, str) and (decoded := from_base64(data, is_said=_is_content(content))):
@@ -324,7 +318,7 @@ def _as_file(content: Content, name: str) -> tuple[bytes | Path, str, JsonObject
 
 def _is_content(content: Content) -> bool:
     """Whether the selected text is the `content` of an object that says it is base64."""
-    return says_base64(content.whole) and content.whole.get("content") is content.data
+    return says_base64(content.all_data) and content.all_data.get("content") is content.data
 
 
 def _name_of(outcome: Outcome | None, content_type: str) -> str:

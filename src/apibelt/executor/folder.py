@@ -1,4 +1,4 @@
-"""The one folder that a model may read from and add to, and the reading of a file."""
+"""The one folder that a model may read from and add to, and the description of a file."""
 
 import hashlib
 import mimetypes
@@ -29,7 +29,7 @@ _ALLOWED = (
 
 
 class Folder:
-    """No path leaves it or names a dot file, and no file in it is ever replaced."""
+    """A folder that no path can leave, whose dot files are hidden and whose files never change."""
 
     def __init__(self, path: FilePath) -> None:
         self._path = path
@@ -104,7 +104,7 @@ class Folder:
 
 
 def file_of(content: bytes | Path, filename: str = "", content_type: str = "") -> File:
-    """Raises `Refusal` for a file that cannot be read, or is too large."""
+    """Describes bytes or a path. Raises `Refusal` if the file is unreadable or too large."""
     if isinstance(content, bytes):
         size, digest = len(content), hashlib.sha256(content)
     else:

@@ -65,7 +65,7 @@ class Handles:
         return handle
 
     async def keep_file(self, file: File, origin: Origin | None, **notes: Any) -> JsonObject:
-        """The file's description, with its handle. The notes go with each later reading."""
+        """The file's description, with its handle. The notes are shown whenever it is read."""
         assert origin is not None
         path = str(file.content) if isinstance(file.content, Path) else None
         handle = await self.keep(Stored(origin, notes=notes, file=file.describe(), path=path))
@@ -93,7 +93,7 @@ class Handles:
         return replace(file, content=now.content)
 
     async def _may_read(self, origin: Origin, caller: Caller) -> bool:
-        """What the application attached for nobody in particular has no owners."""
+        """Whether the caller has the credential that the data was fetched or attached with."""
         tool = caller.snapshot.tools.get(origin.tool)
         service = tool and caller.snapshot.services[tool.service]
         own = Own(caller.auth, caller.headers, bool(tool and tool.rule.own_credentials))

@@ -106,7 +106,7 @@ def _bulk_arguments(rest: JsonObject, values: list[Any], merge: Merge, bulk: Too
 
 
 def _hand_out(content: Content, values: list[Any], merge: Merge, bulk: Tool) -> Items:
-    """Leaves out the values that the response cannot speak for."""
+    """Each value's own outcome. A value that the response leaves in doubt gets no entry."""
     outcome = content.outcome
     if outcome is None or (response := outcome.response) is None:
         return {}

@@ -28,6 +28,7 @@ from apibelt.executor.calls import (
     Origin,
     Outcome,
     PreparedCall,
+    Raw,
 )
 from apibelt.executor.preparing import target_of
 from apibelt.executor.resolving import MAX_PAGES
@@ -44,7 +45,7 @@ _PAGING_ARGUMENT = re.compile("cursor|page|limit|offset", re.IGNORECASE)
 
 
 async def read_pages(prepared: PreparedCall, outcome: Outcome, run: Door) -> Content:
-    """`run` takes each further page through the whole pipeline, as a call of its own."""
+    """`run` takes each further page through every stage, as a call of its own."""
     size = len(outcome.response.body) if outcome.response else 0
     content = await off_loop(size, lambda: _read(prepared, outcome, size))
     if content.page and prepared.call.pages > 1:
@@ -75,7 +76,7 @@ def origin_for(prepared: PreparedCall, page: Page | None) -> Origin:
 
 
 def may_be_partial(content: Content, tool: Tool, count: int) -> bool:
-    """Whether an item that a list lacks may exist all the same."""
+    """Whether a list may be only one page, so that an item which it lacks may still exist."""
     response = content.outcome and content.outcome.response
     headers = response.headers if response else {}
     signals = Signals(content.data, find_rows(content.data) or (), headers)
@@ -85,8 +86,9 @@ def may_be_partial(content: Content, tool: Tool, count: int) -> bool:
 
 
 def _read(prepared: PreparedCall, outcome: Outcome, size: int) -> Content:
-    response, request, page = outcome.response, prepared.request, None
+    response, request, page, raw = outcome.response, prepared.request, None, None
     if response and request:
+        raw = Raw(response.file or response.body, response.headers.get("content-type", ""))
         decoded = read_response(response, request.method, outcome.secrets, prepared.tool.operation)
         if decoded.is_error:
             decoded.notes |= _hint(prepared, outcome, response)
@@ -108,6 +110,7 @@ def _read(prepared: PreparedCall, outcome: Outcome, size: int) -> Content:
         outcome,
         size,
         is_text=decoded.is_text,
+        raw=raw,
     )
 
 
@@ -146,7 +149,8 @@ def _page(prepared: PreparedCall, response: Response, decoded: Decoded) -> Page:
     page = pager.read(arguments, response.url, response.headers, decoded.data, walked)
     page.url = page.url and _own_url(page.url, prepared, response)
     # The notes about pages say what these headers do, if they could be understood.
-    if page.arguments or page.url or (page.path is not None and not page.has_more):
+    is_understood = page.arguments or page.url or (page.path is not None and not page.has_more)
+    if is_understood and "headers" in decoded.notes:
         _drop_headers(decoded.notes, is_paging_header)
     return page
 
@@ -209,4 +213,6 @@ async def _walk(prepared: PreparedCall, first: Content, page: Page, run: Door) -
         return structs.replace(first, notes=notes, page=page)
     _drop_headers(notes, "Content-Range".__eq__)
     data, readable = walk.joined.data, first.readable if walk.joined.has_left_out else None
-    return structs.replace(first, data=data, readable=readable, notes=notes, page=page, size=size)
+    return structs.replace(
+        first, data=data, readable=readable, notes=notes, page=page, size=size, raw=None
+    )

@@ -230,7 +230,7 @@ class Pipeline:
 
 
 def _is_cancellation(error: BaseException) -> bool:
-    """A user's callback that awaits something cancelled has only failed."""
+    """Whether this call was cancelled, and not just something that a user's callback awaited."""
     task = asyncio.current_task()
     return isinstance(error, asyncio.CancelledError) and bool(task and task.cancelling())
 

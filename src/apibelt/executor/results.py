@@ -8,7 +8,7 @@ from apibelt.converters.responses.embedded import MIN_BASE64_CHARS
 from apibelt.converters.responses.render import Window, render, render_truncated, take
 from apibelt.converters.responses.select import select
 from apibelt.core import json
-from apibelt.core.concurrency import off_loop
+from apibelt.core.concurrency import in_thread, off_loop
 from apibelt.core.errors import Refusal
 from apibelt.core.json import JsonObject
 from apibelt.core.secrets import Secrets
@@ -23,20 +23,18 @@ from apibelt.executor.calls import (
     PreparedCall,
     View,
 )
-from apibelt.executor.files import Files, read_outcome
+from apibelt.executor.files import Files, after_download
 from apibelt.executor.handles import Handles, Stored
-from apibelt.executor.pages import origin_for
+from apibelt.executor.pages import origin_for, read_pages
 from apibelt.options import ToolboxOptions
 
 # A result needs this many characters to say that it was truncated, and how to read it.
 _LEAST_SHARE = 200
 # An error must also give its cause, and say if a write may have been carried out.
 _LEAST_ERROR_SHARE = 400
-# With these statuses, the body is at most a receipt: the content comes later or lies elsewhere.
-_RECEIPTS = (202, 204, 303, 304)
 # Selecting costs about this many times more than decoding.
 _SELECT_COST = 10
-# These notes would be wrong beside a later reading of the same data.
+# These notes would be wrong when the same data is read again from its handle.
 _OF_THE_MOMENT = ("cached", "select_problem", "no_match", "shape")
 
 
@@ -78,9 +76,7 @@ class Results:
         """The part of the data that a model asked for, or the file that it was saved in."""
         if content.is_error:
             return content
-        response = content.outcome and content.outcome.response
-        is_receipt = response and response.status in _RECEIPTS and type(content.data) is not bytes
-        if view.save_as and is_receipt and not view.select:
+        if view.save_as and not view.select and _is_receipt(content):
             unsaved = {"not_saved": "The API answered without the content, so no file was made."}
             return replace(content, notes=content.notes | unsaved)
         try:
@@ -115,8 +111,8 @@ class Results:
                 return _result(clip(json.dumps(notes | about), limit), content)
         text = await off_loop(size, lambda: render(data, notes, limit, size))
         if window.offset is None and (text is None or len(text) > MIN_BASE64_CHARS):
-            data, whole = await self._files.without_base64(data, content), data
-            text = text if data is whole else render(data, notes, limit, size)
+            data, original = await self._files.without_base64(data, content), data
+            text = text if data is original else render(data, notes, limit, size)
         if text is None:
             handle = handle or await self._keep(content, lasting)
             text = await off_loop(
@@ -125,7 +121,7 @@ class Results:
         return _result(text, content)
 
     async def within_turn(self, answers: list[Answer], state: TurnState) -> list[Result]:
-        """Short results stay whole, and the long ones share what is left of the turn's room."""
+        """Short results stay as they are, and long ones share the rest of the turn's room."""
         room = max(self._settings["max_turn_chars"], self._settings["max_result_chars"])
         results = [answer.result for answer in answers]
         shortened: dict[int, str] = {}
@@ -146,8 +142,10 @@ class Results:
         call, tool, content = prepared.call, prepared.tool, outcome.value
         # A model cannot lift the rule's selection, which may be there to hide something.
         expression = tool.rule.select if call.select is None else call.select
-        if not isinstance(content, Content):
-            content = await read_outcome(prepared, outcome, self._run)
+        if call.view and outcome.response and outcome.response.file:
+            outcome = await in_thread(after_download, outcome, call.view.save_as)
+        if not isinstance(content, Content):  # Only a built-in tool gives `Content` itself.
+            content = await read_pages(prepared, outcome, self._run)
         if content.origin is None:
             content = replace(content, origin=origin_for(prepared, content.page))
         if prepared.arguments.notes:
@@ -155,14 +153,14 @@ class Results:
         if expression and not content.is_error and (content.readable is None or content.is_text):
             part = await _narrowed(content, View(expression))
             notes = {key: note for key, note in part.notes.items() if call.select or key != "shape"}
-            content = replace(part, notes=notes, handle="", window=None, whole=None)
+            content = replace(part, notes=notes, handle="", window=None, all_data=None)
         return content
 
     async def _keep(self, content: Content, notes: JsonObject) -> str:
         assert content.origin is not None
         lasting = {key: note for key, note in notes.items() if key not in _OF_THE_MOMENT}
-        whole = content.whole if content.window else _visible(content)
-        return await self._handles.keep(Stored(content.origin, whole, lasting, content.size))
+        data = content.all_data if content.window else _visible(content)
+        return await self._handles.keep(Stored(content.origin, data, lasting, content.size))
 
     async def _page_notes(self, content: Content) -> JsonObject:
         page, origin = content.page, content.origin
@@ -192,16 +190,16 @@ async def _narrowed(content: Content, view: View) -> Content:
     """The part that `view` names. A handle still stands for all of the data."""
     if not view.select and view.offset is None and view.limit is None:
         return content
-    whole = chosen = _visible(content)
+    all_data = chosen = _visible(content)
     notes: JsonObject = {}
     if content.data is None and content.readable:  # An empty success has nothing to select from.
         return content
     if isinstance(content.data, bytes) and not content.is_text:
         raise Refusal("the response is a file, so no part of it can be selected.")
     if view.select:
-        size = content.size or len(json.encode(whole))
+        size = content.size or len(json.encode(all_data))
         chosen, notes = await off_loop(
-            size * _SELECT_COST, lambda: select(whole, view.select, size)
+            size * _SELECT_COST, lambda: select(all_data, view.select, size)
         )
     total = len(chosen) if isinstance(chosen, list | dict | str) else None
     if total and (view.offset or 0) >= total:
@@ -214,7 +212,7 @@ async def _narrowed(content: Content, view: View) -> Content:
         raw=None,
         is_text=False,
         window=Window(view.select, view.offset, total),
-        whole=whole,
+        all_data=all_data,
         handle="" if content.window else content.handle,
     )
 
@@ -231,6 +229,14 @@ def _visible(content: Content) -> Any:
     return content.data if content.readable is None else content.readable
 
 
+def _is_receipt(content: Content) -> bool:
+    """Whether the API only said that the content comes later, lies elsewhere or does not exist."""
+    response = content.outcome and content.outcome.response
+    if not response or response.file or isinstance(content.data, bytes):
+        return False
+    return response.status in (202, 204, 303, 304)
+
+
 def _is_image(content: Content) -> bool:
     return bool(
         content.readable and content.file and content.file["content_type"].startswith("image/")
@@ -238,7 +244,7 @@ def _is_image(content: Content) -> bool:
 
 
 def _selecting(content: Content) -> JsonObject:
-    """A suggested call repeats the selection, unless that missed."""
+    """A suggested call repeats the selection, unless that found nothing."""
     select = content.window.select if content.window else ""
     return {"select": select} if select and "select_problem" not in content.notes else {}
 
