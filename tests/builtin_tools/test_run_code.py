@@ -306,6 +306,11 @@ def test_a_script_has_its_callers_credentials_and_never_sees_them(load, server):
     assert "unknown" in run(api, f'read("{handle}")').content
 
 
+def test_a_secret_that_a_script_puts_together_is_not_saved(load, tmp_path):
+    run(load(code=True, auth="token-of-ann", files=tmp_path), 'save("a.txt", "token-" + "of-ann")')
+    assert (tmp_path / "a.txt").read_text() == "***"
+
+
 def test_inner_reads_use_the_cache(load, server):
     server.answer = Reply({}, headers={"cache-control": "max-age=60"})
     run(load(code=True), '[call("listNotes") for _ in range(3)]')

@@ -168,7 +168,9 @@ class _Run:
         raise Refusal(f"The arguments of {function} are wrong. Names and select are strings.")
 
     async def _save(self, path: str, value: Any) -> JsonObject:
-        saving = self._pipeline.files.save(path, value, self._prepared)
+        saving = self._pipeline.files.save(
+            path, masked(value, self._prepared.secrets), self._prepared
+        )
         self._saves.append(asyncio.create_task(saving))
         return await asyncio.shield(self._saves[-1])
 

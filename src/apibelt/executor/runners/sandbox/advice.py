@@ -15,7 +15,7 @@ _ADVICE = {
     r"'exit'": "Use return instead.",
     r"'(pprint|logging|traceback)'": "Use print instead.",
     r"subclassing '\w*(Exception|Error)'": "Raise ValueError or RuntimeError instead.",
-    r"subclassing|method decorators|'(super|__dict__|vars|NamedTuple|TypedDict)'": (
+    r"subclassing|method decorators|'(super|__dict__|vars|NamedTuple)'": (
         "Use dicts and functions instead."
     ),
     r"exceptions can only be called": "Give the exception one string.",
@@ -31,6 +31,7 @@ _ADVICE = {
     r"'zoneinfo'|'pytz'": "Use timezone(timedelta(hours=...)) instead.",
     r"ModuleNotFoundError": f"Write it in plain Python, or with: {' '.join(MODULES)}.",
     r"^(Attribute|Import|NotImplemented)Error(?!: '(NoneType|dict|list)')": _PLAIN,
+    r"^TypeError: .*(given\)|isinstance)": _PLAIN,
     r"^AttributeError: 'dict'": 'Data is plain dicts: write x["name"].',
     r"^NameError": "Run tools with call(). No variable is kept from an earlier script.",
 }

@@ -14,7 +14,6 @@ from importlib.resources import files
 from typing import Any
 from urllib import parse
 
-_URL_PARTS = "scheme netloc path params query fragment hostname port".split()
 _TYPES = (str, bytes, int, float, list, tuple, dict, set, Counter, defaultdict, deque)
 
 MODULES = (
@@ -27,9 +26,9 @@ ATTRIBUTES = {kind.__name__: dir(kind) for kind in (*_TYPES, date, datetime, tim
 """What CPython's own types have, by the type's name."""
 
 
-def _url_parts(url: str) -> dict[str, Any]:
-    parsed = parse.urlparse(url)
-    return {name: getattr(parsed, name) for name in _URL_PARTS}
+def _url_parts(url: str, has_params: bool) -> dict[str, Any]:
+    parsed = parse.urlparse(url) if has_params else parse.urlsplit(url)
+    return parsed._asdict() | {"hostname": parsed.hostname, "port": parsed.port}
 
 
 HOSTED: dict[str, Callable[..., Any]] = {
@@ -52,7 +51,7 @@ HOSTED: dict[str, Callable[..., Any]] = {
     "urllib_parse_unquote_plus": lambda string: parse.unquote_plus(string),
     "urllib_parse_urljoin": parse.urljoin,
     "url_parts": _url_parts,
-    "uuid_uuid4": lambda: str(uuid.uuid4()),
+    "uuid_text": lambda: str(uuid.uuid4()),
 }
 """Functions that the host computes for a script. None does I/O or gives much more than it got."""
 
@@ -76,6 +75,9 @@ def _generated_shims() -> Iterator[str]:
         yield f"operator_{name} = lambda a, b: a {sign} b"
     for name in "ascii_letters ascii_lowercase ascii_uppercase digits punctuation".split():
         yield f"string_{name} = {getattr(string, name)!r}"
+    # Scripts use these only in annotations, which are never evaluated.
+    for name in "AsyncGenerator AsyncIterator Callable Generator Iterable Iterator".split():
+        yield f"collections_abc_{name} = None\ntyping_{name} = None"
     for name in "day_abbr day_name month_abbr month_name".split():
         yield f"calendar_{name} = {list(getattr(calendar, name))}"
 

@@ -82,6 +82,11 @@ class Rewriter(ast.NodeTransformer):
 
     visit_AsyncFunctionDef = visit_FunctionDef
 
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
+        if [self._path(base) for base in node.bases] == ["typing.TypedDict"]:
+            return ast.copy_location(ast.Assign([ast.Name(node.name)], ast.Name("dict")), node)
+        return self.generic_visit(node)
+
     def visit_Return(self, node: ast.Return) -> ast.AST:
         self.generic_visit(node)
         if not self._function_depth:

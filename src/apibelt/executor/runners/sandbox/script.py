@@ -197,7 +197,7 @@ class Script:
             cause = self._stop_reason
         elif cause.startswith("TimeoutError: feed time") or getattr(error, "timed_out", False):
             cause = self._too_slow
-        elif cause.startswith("MemoryError"):
+        elif cause.startswith(("MemoryError", "RuntimeError: request frame of")):
             cause = f"It passed its memory limit of {self._limits.memory_mb} MB. Hold less data."
         elif not hasattr(error, "traceback"):
             cause = f"Its process failed: {cause}"

@@ -22,6 +22,7 @@ _ask: Any = None
 _compute: Any = None
 ATTRIBUTES: dict[str, str] = {}
 url_parts: Any = None
+uuid_text: Any = None
 urllib_parse_quote_plus: Any = None
 
 unsent = [0]
@@ -38,7 +39,7 @@ def to_json(value: Any, takes_files: bool = False) -> str:
             return marks[0] + str(each)
         if isinstance(each, (datetime.date, datetime.time)):
             return each.isoformat()
-        if isinstance(each, (Exception, datetime.timedelta)):
+        if isinstance(each, (Exception, datetime.timedelta)) or type(each).__name__ == "uuid_uuid4":
             return str(each)
         if isinstance(each, bytes):
             # Bytes that are base64 already only lack `.decode()`, and must not be encoded twice.
@@ -310,6 +311,8 @@ def heapq_nsmallest(count: int, items: Any, key: Any = None) -> Any:
 
 
 collections_OrderedDict = dict
+collections_abc_Mapping = dict
+typing_TypedDict = dict
 datetime_UTC = datetime.timezone.utc  # noqa: UP017
 datetime_datetime_min = datetime.datetime(1, 1, 1)
 datetime_datetime_max = datetime.datetime(9999, 12, 31, 23, 59, 59, 999999)
@@ -344,14 +347,34 @@ def datetime_timedelta(days: float = 0, seconds: float = 0, **parts: float) -> A
     return datetime.timedelta(0, *divmod(round(total), 10**6))
 
 
-def urllib_parse_urlparse(url: str) -> Any:
-    parts = url_parts(url)
+def urllib_parse_urlparse(url: str, *, has_params: bool = True) -> Any:
+    parts = url_parts(url, has_params)
     return collections.namedtuple("ParseResult", list(parts))(**parts)
+
+
+urllib_parse_urlsplit = functools.partial(urllib_parse_urlparse, has_params=False)
 
 
 def urllib_parse_urlencode(query: Any) -> str:
     pairs = query.items() if isinstance(query, dict) else query
     return "&".join(["=".join([urllib_parse_quote_plus(str(x)) for x in pair]) for pair in pairs])
+
+
+class uuid_uuid4:
+    def __init__(self) -> None:
+        self.text: str = uuid_text()
+        self.hex = self.text.replace("-", "")
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def textwrap_indent(text: str, prefix: str) -> str:
+    return "".join([prefix + line if line.strip() else line for line in text.splitlines(True)])
+
+
+def functools_wraps(_: Any) -> Any:
+    return lambda function: function
 
 
 class io_StringIO:
