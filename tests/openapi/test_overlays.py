@@ -1,4 +1,5 @@
 import copy
+import json
 
 import pytest
 
@@ -26,6 +27,19 @@ def test_actions_update_append_remove_and_copy(load):
     assert schema_of(api, "listNotes")["properties"] == {"tag": STRING}
     assert "tag" in schema_of(api, "createNote")["properties"]
     assert before == NOTES
+
+
+@pytest.mark.parametrize("reference", ["item.json", "#/components/pathItems/item"])
+def test_a_target_reaches_into_a_path_item_behind_a_reference(reference, load, tmp_path):
+    item = {"get": {}, "put": {}, "delete": {}}
+    paths = {"/a": {"$ref": reference}, "/b": {"$ref": reference}}
+    root = {"openapi": "3.1.0", "paths": paths, "components": {"pathItems": {"item": item}}}
+    (tmp_path / "item.json").write_text(json.dumps(item))
+    (tmp_path / "api.json").write_text(json.dumps(root))
+    targets = ("$.paths['/a'].put", "$.paths.*.delete")
+    changes = overlay(*({"target": target, "remove": True} for target in targets))
+    api = load(tmp_path / "api.json", overlays=[changes])
+    assert [tool.name for tool in api] == ["get_a", "get_b", "put_b"]
 
 
 def test_overlays_apply_in_order_and_spare_a_yaml_twin(load, tmp_path):

@@ -1,6 +1,7 @@
 """Applies OpenAPI Overlay documents (1.0 to 1.2)."""
 
 import re
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
@@ -9,15 +10,16 @@ import jsonpath_rfc9535 as jsonpath
 from apibelt.core.errors import Error, did_you_mean
 from apibelt.core.json import JsonObject, as_object, as_text, get_at
 from apibelt.openapi.parse import as_bool, copied
+from apibelt.openapi.references import References
 
 _VERSIONS = re.compile(r"1(\.[012](\.\d+)?)?")
 _FIELDS = ("target", "description", "update", "copy", "remove")
 _REUSABLE = "#/components/actions/"
 
 
-def apply(root: JsonObject, overlay: object) -> list[str]:
-    """Changes `root` in place. Returns the targets that matched nothing."""
-    overlay = as_object(overlay)
+def apply(references: References, overlay: object) -> list[str]:
+    """Changes a document's root in place. Returns the targets that matched nothing."""
+    root, overlay = references.root, as_object(overlay)
     if not _VERSIONS.fullmatch(version := str(overlay.get("overlay", 1))):
         raise Error(f"version {version} is not supported; Overlay 1.0, 1.1 and 1.2 are")
     if not isinstance(actions := overlay.get("actions"), list):
@@ -26,6 +28,7 @@ def apply(root: JsonObject, overlay: object) -> list[str]:
     for number, written in enumerate(map(as_object, actions), start=1):
         action = _reused(written, overlay) if "$ref" in written else written
         _check(action, number)
+        _inline_path_items(action.get("target"), references)
         nodes = _find(action.get("target"), root)
         if not nodes:
             unmatched.append(action["target"])
@@ -40,6 +43,11 @@ def apply(root: JsonObject, overlay: object) -> list[str]:
                 if node.location:
                     _parent(node.location, root)[node.location[-1]] = merged
     return unmatched
+
+
+def needs_files(root: JsonObject) -> bool:
+    """Whether a path item may lie in another file, which must be read before `apply`."""
+    return any("$ref" in as_object(item) for item in as_object(root.get("paths")).values())
 
 
 def _reused(written: JsonObject, overlay: JsonObject) -> JsonObject:
@@ -62,6 +70,22 @@ def _check(action: JsonObject, number: int) -> None:
         raise Error(f"`remove` must be true or false in action {number}")
     if action.keys().isdisjoint(("update", "copy", "remove")):
         raise Error(f"action {number} has no `update`, `copy` or `remove`")
+
+
+def _inline_path_items(target: object, references: References) -> None:
+    """Copies in each path item behind a `$ref` that the target reaches into.
+
+    Otherwise removing `$.paths.*.delete` would miss every path that has a file of its own.
+    """
+    paths, items = as_object(references.root.get("paths")), {}
+    for path, item in paths.items():
+        if "$ref" in as_object(item):
+            with suppress(Error):  # The document reports the broken reference.
+                items[path] = references.follow(item)
+    references.forget_targets()
+    places = [node.location for node in _find(target, {"paths": items})] if items else []
+    for path in {str(place[1]) for place in places if len(place) > 2}:
+        paths[path] = copied(items[path])
 
 
 def _find(path: object, root: JsonObject) -> list[jsonpath.JSONPathNode]:

@@ -14,6 +14,7 @@ from apibelt.openapi.nodes import SCHEMA_MAPS, is_reference, links_of, objects_i
 from apibelt.openapi.parse import field_of, is_json
 
 MAX_CHAIN = 64
+EMPTY_REFERENCE = "a $ref is empty; in YAML, one that starts with # needs quotes"
 
 _FOREIGN_IN_JSON = re.compile(rb'\$ref"\s*:\s*"[^#"]')
 _FOREIGN_IN_YAML = re.compile(rb"""\$ref["']?\s*:\s*["']?[^#"'\s{]""")
@@ -38,8 +39,11 @@ class References:
         """The nodes that were repaired so far, by their id and what was done."""
         self.skipped: list[Skipped] = []
         """What was left out when the files were parsed."""
-        self.is_3_2 = str(root.get("openapi", "")) >= "3.2"
         self._targets: dict[str, Any] = {}
+
+    @property
+    def is_3_2(self) -> bool:
+        return str(self.root.get("openapi", "")) >= "3.2"
 
     def may_refer_to_files(self, text: bytes) -> bool:
         """A quick look at the root's text, which spares most documents a walk over every node."""
@@ -83,6 +87,11 @@ class References:
             self._targets[reference] = self._look_up(reference)
         return self._targets[reference]
 
+    def forget_targets(self) -> None:
+        """For when the document has been changed."""
+        self._targets.clear()
+        vars(self).pop("_named_schemas", None)
+
     def follow(self, node: Any) -> Any:
         """The end of a chain of references, overlaid with the keys written beside them."""
         if type(node) is not dict or "$ref" not in node:
@@ -98,6 +107,8 @@ class References:
             if len(node) > 1 and type(target) is dict:
                 target = target | {key: value for key, value in node.items() if key != "$ref"}
             node = target
+        if type(node) is dict and node.get("$ref", "") is None:
+            raise BrokenReference(EMPTY_REFERENCE)
         return node
 
     def lost_since(self, old: "References") -> str | None:

@@ -88,33 +88,33 @@ class DocumentLoader:
             skipped = [Skipped("*", label_of(url), _ALSO_LISTED) for url in self._also_listed]
             is_lazy = not self._overlays
             root = await off_loop(len(data), lambda: _parse_root(data, skipped, lazily=is_lazy))
-            unmatched: list[str] = []
-            references = References(await self._overlaid(root, unmatched), location)
+            # An overlay's change to a YAML alias must not reach its twin.
+            references = References(copied(root) if self._overlays else root, location)
             references.skipped = skipped
-            for target in unmatched:
-                references.note(references.root, f"the overlay target {target} matches nothing")
+            if self._overlays:
+                await self._apply_overlays(references, len(data))
             if self._overlays or references.may_refer_to_files(data):
                 await self._gather_files(references, len(data))
             return await off_loop(len(data), lambda: Document(references))
         finally:
             self.files.forget_unused()
 
-    async def _overlaid(self, root: Any, unmatched: list[str]) -> Any:
-        if not self._overlays:
-            return root
+    async def _apply_overlays(self, references: References, size: int) -> None:
         from apibelt.openapi import overlays
 
-        root = copied(root)  # A YAML alias must not carry a change to its twin.
+        if overlays.needs_files(references.root):
+            await self._gather_files(references, size)
         for overlay in self._overlays:
             url = "" if isinstance(overlay, Mapping) else url_of(overlay)
             try:
                 data = (await self.files.read(url)).data if url else _encode(overlay)
-                unmatched += await in_thread(overlays.apply, root, parse(data))
+                unmatched = await in_thread(overlays.apply, references, parse(data))
             except Error as error:
                 raise Error(
                     f"in the overlay {label_of(url) if url else 'given'}, {error}"
                 ) from None
-        return root
+            for target in unmatched:
+                references.note(references.root, f"the overlay target {target} matches nothing")
 
     async def _gather_files(self, references: References, size: int) -> None:
         home = references.location
