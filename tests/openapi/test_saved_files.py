@@ -109,10 +109,41 @@ def test_a_path_with_the_wrong_indentation_is_reported(indent, saved):
         (PETS + "    requestBody: {content: {}}", "requestBody is not directly under its method"),
         (PETS + "        requestBody: {content: {}}", "requestBody is not directly under"),
         ("openapi: 3.0.3\ninfo:\n  paths: {/a: {get: {}}}", "paths: it is written in info"),
+        (PETS.replace("paths", "Paths"), "Paths: it must be spelt paths"),
+        (PETS.replace("parameters", "params"), "it must be spelt parameters"),
+        (PETS.replace("- name", "  name"), "start each one with a dash"),
+        (PETS + "        parameters: [{name: q, in: query}]", "parameters is not directly under"),
+        (PETS + "      requestbody: {content: {}}", "it must be spelt requestBody"),
+        (PETS + "      requestBody: {schema: {}}", "write it as content, then a media type"),
+        (PETS + "      requestBody: {content: {a/json: , schema: {}}}", "under a media type"),
+        (PETS + "      requestBody:\n        $ref: #/components/x", "starts with # needs quotes"),
     ],
 )
 def test_other_misplaced_blocks_are_reported(text, reason, saved):
     assert reason in str(saved(text).skipped[0])
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"properties": {"name": {}}, "required": "name"},
+        {"properties": {"name": {}, "required": ["name"]}},
+    ],
+)
+def test_a_required_field_is_found_outside_its_usual_list(schema, load):
+    api = load(document({"POST /a": operation("a", body=schema)}))
+    body = schema_of(api, "a")["properties"]["body"]
+    assert (body["required"], body["properties"]) == (["name"], {"name": {}})
+
+
+def test_required_in_a_parameters_schema_counts(saved):
+    text = PETS.replace("in: query", "in: query\n          schema: {required: true}")
+    assert schema_of(saved(text), "listPets")["required"] == ["shop"]
+
+
+def test_a_merge_conflict_is_named(saved):
+    with pytest.raises(apibelt.Error, match="unresolved merge conflict"):
+        saved(PETS + "<<<<<<< HEAD\n      summary: A\n=======\n")
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
@@ -134,6 +165,8 @@ def test_utf_16_json_keeps_escaped_emoji(encoding, saved):
         ("#%RAML 1.0\ntitle: Pets\ntypes: !include types.raml", "RAML"),
         ("FORMAT: 1A\n\n# Pets\nText: more: text", "API Blueprint"),
         ('<definitions xmlns="http://schemas.xmlsoap.org/wsdl/"/>', "WSDL"),
+        (b"\x1f\x8b\x08\x00", "a compressed file"),
+        ("version https://git-lfs.github.com/spec/v1\nsize 3", "a Git LFS pointer"),
         ("type Query {\n  pets: [Pet]\n}", "a GraphQL schema"),
         ("overlay: 1.0.0\nactions: []", "an Overlay"),
         ("services:\n  a:\n    source: a.json", "a config file"),

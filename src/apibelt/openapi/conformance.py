@@ -42,7 +42,7 @@ def response_problems(operation: Operation, request: Request, response: Response
             ),
         )
         return list(islice((line for each in errors for line in _explain(each)), MAX_PROBLEMS))
-    except Exception as error:  # openapi-core raises all sorts on an invalid document
+    except Exception as error:  # openapi-core raises many kinds for an invalid document.
         return [_not_checked(error)]
 
 
@@ -66,12 +66,12 @@ def _bundle(references: References) -> JsonObject:
         if reference not in places:
             name = str(len(places))
             places[reference] = f"#/{_SECTION}/{name}"
-            with suppress(Error):  # a reference that leads nowhere still does
+            with suppress(Error):  # A broken reference stays broken in the copy.
                 section[name] = copied(references.resolve(reference))
                 pending.append(section[name])
         return places[reference]
 
-    for part in pending:  # it grows as it is walked
+    for part in pending:  # The list grows as it is walked.
         for node, _ in objects_in(part):
             for key in _OUTWARD:
                 if type(node.get(key)) is str:

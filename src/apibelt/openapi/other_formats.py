@@ -6,6 +6,9 @@ from typing import NamedTuple
 _CONVERT = "Convert it to OpenAPI first"
 _KEY = r"""(?:^|[{,]\s*)["']?%s["']?\s*:"""
 _FORMATS = [
+    (r"\A(?:\x1f|PK\x03\x04)", "a compressed file", "Give the JSON or YAML file inside it"),
+    (r"\A(?:%PDF-|\{\\rtf)", "a PDF or RTF file", "Give the document as plain JSON or YAML"),
+    (r"\Aversion https://git-lfs", "a Git LFS pointer", "Fetch the file with `git lfs pull`"),
     (r"_postman_variable_scope", "a Postman environment", "Give the API's OpenAPI document"),
     (r"_postman_id|schema\.(?:get)?postman\.com/", "a Postman collection", _CONVERT),
     (r"__export_format|^type: \w+\.insomnia\.rest/", "an Insomnia export", _CONVERT),

@@ -46,12 +46,14 @@ def read_parameter(node: JsonObject, references: References) -> Parameter:
         style.media_type = next(iter(content))
         media = as_object(references.follow(content[style.media_type]))
         schema, field_styles = media.get("schema", {}), read_field_styles(media)
-    target = as_object(references.follow(schema))  # raises if the reference leads nowhere
+    target = as_object(references.follow(schema))  # Raises if the reference leads nowhere.
     description = as_text(node.get("description"))
     if location == "path":
         style.keeps_escapes = bool(as_bool(node.get("allowReserved")))
         style.allow_reserved |= _is_resource_name(name, as_text(target.get("pattern")), description)
-    required = location == "path" or bool(as_bool(node.get("required")))
+    # A `required` that is indented too far lands in the parameter's schema.
+    flag = node.get("required", as_object(schema).get("required"))
+    required = location == "path" or bool(as_bool(flag))
     is_token = name in _TOKEN_NAMES and not required
     is_token |= name == "token" and description.lower().startswith(_TOKEN_DESCRIPTIONS)
     return Parameter(

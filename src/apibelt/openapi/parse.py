@@ -72,7 +72,7 @@ def is_json(data: bytes) -> bool:
 def as_utf8(data: bytes) -> bytes:
     """A text without its byte order mark. Windows PowerShell's `>` writes UTF-16."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        with suppress(UnicodeError):  # the parsers then say that it is not UTF-8
+        with suppress(UnicodeError):  # The parsers then say that it is not UTF-8.
             return data.decode("utf-16").encode()
     return data.removeprefix(codecs.BOM_UTF8)
 
@@ -98,7 +98,7 @@ def decoded(value: Any) -> Any:
         return value
     try:
         return _decode(value)
-    except json.NOT_JSON:  # it is well-formed, so a number or its nesting is too large
+    except json.NOT_JSON:  # It is well-formed, so a number or its nesting is too large.
         return {}
 
 
@@ -129,7 +129,7 @@ def _decode_at_once(data: bytes) -> tuple[Any, bool]:
 
 def _decode_in_pieces(data: bytes) -> tuple[JsonObject, bool]:
     """A document with its bulk put off, and whether a key in its top three levels was repeated."""
-    if not data.isascii():  # what is put off must not turn out to be unreadable later
+    if not data.isascii():  # What is decoded later must not turn out to be unreadable.
         chunks = (data[start : start + 65536] for start in range(0, len(data), 65536))
         deque(codecs.iterdecode(chunks, "utf-8"), maxlen=0)
     keys_read = 0

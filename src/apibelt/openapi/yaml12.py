@@ -35,6 +35,7 @@ _TOKEN_HINT = ", such as a tab for indenting, a Markdown fence, or an unquoted @
 _STAR_HINT = ". Text that starts with * needs quotes"
 _NO_BREAK_SPACE = re.compile(rb"(?:^ *-?|\w:)\xc2\xa0", re.MULTILINE)
 _SPACE_HINT = ". It has no-break spaces (U+00A0) where YAML needs plain ones"
+_CONFLICT_HINT = ". It has the markers of an unresolved merge conflict"
 _NO_KEY: Any = object()
 
 _Spelling = tuple[JsonObject, Any, Any, str]
@@ -53,6 +54,7 @@ def parse(data: bytes, skipped: list[Skipped] | None) -> Any:
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = _TOKEN_HINT if "cannot start any token" in str(error.problem) else ""
         hint = hint or (_STAR_HINT if "alias" in str(error.context) else "")
+        hint = hint or (_CONFLICT_HINT if b"\n<<<<<<< " in data else "")
         hint = hint or (_SPACE_HINT if _NO_BREAK_SPACE.search(data) else "")
         raise Error(f"YAML is malformed{line}: {error.problem}{hint}") from None
     except yaml.reader.ReaderError as error:

@@ -65,7 +65,7 @@ class Expansion(ABC):
         if "pattern" in written and not self.keeps_pattern(written["pattern"]):
             self.losses += 1
             del written["pattern"]
-        self.losses += "format" in written  # the validator does not check it
+        self.losses += "format" in written  # The validator does not check formats.
         if not NESTING.isdisjoint(schema):
             self._write_subschemas(schema, written, level, required)
         declared = written.get("type")

@@ -89,7 +89,7 @@ def read_keywords(node: JsonObject, note: Note) -> JsonObject:
 def _repair(node: JsonObject, schema: JsonObject, note: Note) -> None:
     """Settles the keywords whose meaning depends on others."""
     if "properties" in schema:
-        _lift_required(schema, note)
+        _lift_required(node, schema, note)
     if "pattern" in schema and (literal := _PATTERN_LITERAL.fullmatch(schema["pattern"])):
         note(node, "a pattern written as a /.../ literal was unwrapped")
         schema["pattern"] = ("(?i)" if "i" in literal[2] else "") + literal[1]
@@ -205,7 +205,7 @@ def _read_bound(key: str, value: Any, node: JsonObject, schema: JsonObject, note
     if type(value) is int and 0 <= value < _MAX_COUNT and key in _COUNT_KEYWORDS:
         schema[key] = value
         return
-    if _flag(value) is not None:  # before 3.1, `exclusiveMinimum: true` qualified `minimum`
+    if _flag(value) is not None:  # Before 3.1, `exclusiveMinimum: true` qualified `minimum`.
         value = node.get(key.removeprefix("exclusive").lower()) if _flag(value) else None
         if value is None:
             return
@@ -224,9 +224,16 @@ def _flag(value: object) -> bool | None:
     return None if type(value) is int or value in ("0", "1") else as_bool(value)
 
 
-def _lift_required(schema: JsonObject, note: Note) -> None:
-    lifted = []
-    for name, field in schema["properties"].items():
+def _lift_required(node: JsonObject, schema: JsonObject, note: Note) -> None:
+    """Gathers the required fields that are not written as a list beside `properties`."""
+    fields, lifted = schema["properties"], []
+    if type(name := node.get("required")) is str and name in fields:
+        lifted.append(name)
+    if type(fields.get("required")) is list:
+        note(node, "a `required` list among the properties was moved to their object")
+        lifted += _names(fields["required"])
+        schema["properties"] = {name: fields[name] for name in fields if name != "required"}
+    for name, field in fields.items():
         if type(field) is dict and "required" in field and as_bool(field["required"]):
             note(field, "`required: true` on a property was moved to its object")
             lifted.append(name)

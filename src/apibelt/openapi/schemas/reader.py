@@ -11,7 +11,7 @@ from apibelt.core import json
 from apibelt.core.json import JsonObject, as_list, as_object, as_text, get_at
 from apibelt.openapi.nodes import as_reference, mapping_of, pointer
 from apibelt.openapi.parse import field_of
-from apibelt.openapi.references import BrokenReference, References
+from apibelt.openapi.references import EMPTY_REFERENCE, BrokenReference, References
 from apibelt.openapi.schemas.keywords import convert, read_keywords, types_of
 
 MAX_INHERITANCE = 64
@@ -130,8 +130,10 @@ class Schemas:
                 parts = parts + _subtype_tag(node, parent["tagged_by"])
         parts.append(own)
         if "$ref" in node and (reference := as_text(node["$ref"])):
-            # Last, so that it wins over any keyword beside it that contradicts it.
+            # The target comes last, so that it wins over any keyword beside it that contradicts it.
             parts.append(self._inherit(self._read_target(reference, node, chain), node))
+        elif node.get("$ref", "") is None:
+            self.references.note(node, f"left open: {EMPTY_REFERENCE}")
         schema = self._merge_parts(parts, own)
         if "readOnly" in node and "readOnly" not in own:
             schema.pop("readOnly", None)
@@ -257,7 +259,7 @@ class Schemas:
             return
         tags = [(each, discriminator.values_of(self._target(each))) for each in branches]
         tagged = [self._tag(each, node, field, names) for each, names in tags]
-        if "anyOf" not in own:  # the parent itself remains a valid choice
+        if "anyOf" not in own:  # The parent itself remains a valid choice.
             taken = [name for each, names in tags for name in names or [name_in(each["$ref"])]]
             tagged.append({"properties": {field: {"not": {"enum": taken}}}})
         own["anyOf"] = tagged
@@ -269,7 +271,7 @@ class Schemas:
         *own, inherited = (self._scalar(get_at(each, ("properties", field))) for each in holders)
         if not reference or any("enum" in each for each in own):
             return branch
-        if not values:  # then the schema's name is only a hint: real APIs often spell it otherwise
+        if not values:  # The schema's name is only a hint, as real APIs often spell it otherwise.
             return {
                 **branch,
                 "properties": {field: {"description": f"Names the type, {name_in(reference)}."}},
