@@ -30,6 +30,9 @@ def shown(load):
         (fields(a=STRING) | {"title": "payment_terms"}, None),
         (STRING | {"title": "Deadline", "description": "In UTC."}, "In UTC."),
         (STRING | {"title": "Last day to pay", "description": "UTC."}, "Last day to pay. UTC."),
+        (STRING | {"title": "Delay (days)", "description": "At most 9"}, "Delay (days): At most 9"),
+        (STRING | {"title": "截止", "description": "本地时间"}, "截止: 本地时间"),
+        (STRING | {"title": "Due date", "description": "The date, in UTC."}, "The date, in UTC."),
     ],
 )
 def test_a_title_is_shown_where_it_says_something(schema, description, shown):

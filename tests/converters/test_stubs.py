@@ -1,6 +1,7 @@
 """The compact notation fits its size, shows what matters first and marks what it leaves out."""
 
 import random
+import re
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -145,6 +146,16 @@ def test_null_is_shown_only_where_it_differs_from_leaving_a_field_out(arguments)
 def test_a_nested_field_with_a_default_gives_way(arguments):
     inner = fields(operator={"enum": ["and", "or"], "default": "and"}, name=STRING)
     assert arguments(body=fields(filter=inner), size=40) == "{body?: {filter?: {name?, …}}}"
+
+
+def test_a_note_is_not_repeated_on_the_next_field_of_the_same_name(arguments):
+    cents = INTEGER | {"description": "Must be in cents, before any tax"}
+    other = INTEGER | {"description": "Must be in whole euros"}
+    body = fields(
+        a=fields(sum=cents), b=fields(sum=cents), c=fields(sum=other), d=fields(sum=cents)
+    )
+    notes = re.findall(r"\((.*?)\)", arguments(body=body))
+    assert notes == [cents["description"], "as above", other["description"], cents["description"]]
 
 
 def test_each_alternative_keeps_its_own_label(arguments):

@@ -28,6 +28,8 @@ _FIRST_HIT_CHARS, _LATER_HIT_CHARS = 1150, 450
 _SERVICES_CHARS = 300
 _NOUNS_CHARS = 900
 _ARGUMENTS_CHARS, _RETURNS_CHARS = 10_000, 3000
+# Long arguments take room from the result's shape, which a first call shows anyway.
+_USUAL_DESCRIBED_CHARS, _LEAST_RETURNS_CHARS = 6000, 1000
 _FOOTER = "… marks fields or rules left out; describe_tool has them."
 _WORDS_ONLY = "Search by meaning is unavailable, so this matched words only. Use the API's terms."
 
@@ -101,7 +103,8 @@ def describe_tool(snapshot: Snapshot, arguments: JsonObject) -> str:
     if tool is None or tool.problem:
         raise Refusal(snapshot.why_unknown(arguments["name"]))
     given = arguments_stub(tool.signature, _ARGUMENTS_CHARS, described=True)
-    returns = result_stub(tool.operation, _RETURNS_CHARS, described=True)
+    room = min(max(_USUAL_DESCRIBED_CHARS - len(given), _LEAST_RETURNS_CHARS), _RETURNS_CHARS)
+    returns = result_stub(tool.operation, room, described=True)
     return _entry(tool, snapshot, tool.describe(is_short=False), given, returns)
 
 

@@ -14,7 +14,7 @@ _INLINE_TAG = re.compile(r"</?(?:a|b|i|u|em|strong|code|tt|span)(?:\s[^<>]*)?>",
 _LINK = re.compile(r"\[([^\[\]]*)\]\([^()\s]*(?:\([^()]*\)[^()\s]*)?(?: \"[^\"]*\")?\)")
 _LINE_MARK = re.compile(r"\n[ \t]*(?:#{1,6} |> ?(?:\[![A-Z]+\])?|[-=|: ]{3,}(?=\n)|```\w*)")
 _EMPHASIS = re.compile(r"\*\*(?=\w)(.+?)(?<=[^\s/])\*\*")
-_INNER = itemgetter(1)  # as a replacement, several times faster than r"\1"
+_INNER = itemgetter(1)  # As a replacement, this is several times faster than r"\1".
 # A full stop after a single letter ("e.g.", "U.S.") or a common abbreviation ends no sentence.
 _FULL_STOP = re.compile(
     r"\. (?<!\.[A-Za-z]\. )(?<!\b(?:vs|cf|[eE]g|ie|[eE]x|No|Mr|Dr|St)\. )"
@@ -31,7 +31,7 @@ def plain(text: str) -> str:
         text = _HTML_TAG.sub(" ", _INLINE_TAG.sub("", text))
     if "&" in text:
         text = html.unescape(text)
-    if "]" in text and "](" in text:  # one character is far quicker to look for
+    if "]" in text and "](" in text:  # One character is far quicker to look for.
         text = _LINK.sub(_INNER, text.replace("![", "["))
     if "\n" in text or text.startswith(("#", ">")):
         text = _LINE_MARK.sub("\n", "\n" + text)

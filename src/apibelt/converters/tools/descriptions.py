@@ -52,7 +52,7 @@ def describe(operation: Operation, *, is_short: bool) -> str:
     write = _in_short if is_short else _in_full
     text = write(summary, operation.description) or _made_up(operation)
     if not operation.id.isascii() and (name := shorten(operation.id, 80)) not in text:
-        text = f"{name}: {text}"  # a tool's name cannot hold these letters
+        text = f"{name}: {text}"  # A tool's name cannot hold these letters.
     return f"{text} (Deprecated.)" if operation.deprecated else text
 
 
@@ -115,14 +115,19 @@ def explanation(schema: JsonObject, name: str) -> str:
     if "title" not in schema:
         return text
     title = schema["title"].strip()
-    if text:  # some generators put a comment's first line in the title, and the rest here
-        is_news = title.count(" ") > 2 and title.lower() not in text.lower()
-        return f"{_closed(title)} {text}" if is_news else text
-    is_type_name = (
-        title.isascii() and " " not in title and ("properties" in schema or len(title) < 3)
-    )
-    names = name + (schema["identity"].name if schema.get("identity") else "")
-    return "" if is_type_name or _title_restates(title, names) else title
+    is_one_word = title.isascii() and " " not in title
+    if text and (is_one_word or title.lower() in text.lower()):
+        return text
+    # Some generators put a comment's first line in the title, and the rest in the description.
+    if text and title.count(" ") > 2:
+        return f"{_closed(title)} {text}"
+    is_object = "properties" in schema
+    if (is_object and text) or (is_one_word and (is_object or len(title) < 3)):
+        return text  # The title only names a type.
+    known = name + (schema["identity"].name if schema.get("identity") else "")
+    if _title_restates(title, known + text[:_SHORT_CHARS]):
+        return text
+    return f"{title.rstrip('.:')}: {text}" if text else title
 
 
 @lru_cache(maxsize=1024)

@@ -21,7 +21,7 @@ def output_schema(operation: Operation) -> JsonObject | None:
         return None
     writer = _OutputWriter(schemas)
     written = writer.write(schema, 0, True)
-    for identity, inner in writer.referred:  # the list grows as definitions refer to others
+    for identity, inner in writer.referred:  # The list grows as definitions refer to others.
         writer.definitions[writer.name_of(identity)] = writer.inline(inner, 0)
     if writer.definitions:
         written["$defs"] = writer.definitions

@@ -16,7 +16,8 @@ from apibelt.openapi.schemas.expand import NESTING, Expansion, beside, or_null
 from apibelt.openapi.schemas.navigate import base64_alphabet, fields_of
 from apibelt.openapi.schemas.reader import SchemaId, Schemas
 
-_DESCRIPTION_CHARS = (300, 240, 160)  # for arguments, body fields, and anything deeper
+# The three lengths are for arguments, body fields, and anything deeper.
+_DESCRIPTION_CHARS = (300, 240, 160)
 _SHORT_CHARS = (140, 100, 90)
 _MAX_SAMPLE_CHARS = 80
 _MAX_STEPS_DOWN = 24

@@ -48,7 +48,9 @@ def result_note(name: str, schemas: list[JsonObject]) -> Note:
 
 
 def literal(value: object) -> str:
-    return clip(json.dumps(value), _SHORT_CHARS)
+    return clip(
+        json.scalar_text(value) if type(value) is float else json.dumps(value), _SHORT_CHARS
+    )
 
 
 def is_constant(schema: JsonObject) -> bool:

@@ -38,6 +38,7 @@ _SHORT_ENUM_CHARS = 40
 _TYPE_NAMES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
 _CONDITIONS = ("if", "then", "else", "not", "contains", "propertyNames")
 _ANY_KEY = "[key]"
+_REPEATED = "as above"
 _PLAIN_NAME = re.compile(r"\w+|\[key\]")
 # Where not all fields fit, those that identify an object go first, and links last.
 _TELLING = ("login", "name", "title", "id", "number", "key", "slug", "code", "state", "status")
@@ -127,6 +128,8 @@ class _Stub:
         self._ties = count()
         self._visited: list[JsonObject] = []
         """The schemas that the current field's type was made of."""
+        self._last_notes: dict[str, str] = {}
+        """The latest note on a field of each name in the text so far."""
 
     def write(self, node: Any) -> str:
         root = _Field("", 0)
@@ -147,9 +150,13 @@ class _Stub:
                 self._add_field(holder, name, steps, depth, level)
                 least_chars += len(name) + 2
         fitting = bisect_right(
-            range(steps + 1), self.max_chars, key=lambda n: len(self._type_text(root, n, 0))
+            range(steps + 1), self.max_chars, key=lambda n: len(self._text(root, n))
         )
-        return clip(self._type_text(root, max(fitting - 1, 0), 0), self.max_chars)
+        return clip(self._text(root, max(fitting - 1, 0)), self.max_chars)
+
+    def _text(self, root: _Field, steps: int) -> str:
+        self._last_notes.clear()
+        return self._type_text(root, steps, 0)
 
     def _enqueue_fields(self, owner: _Field, depth: int, level: int) -> None:
         """`depth` counts the optional fields on the way, and `level` all of them.
@@ -180,7 +187,7 @@ class _Stub:
     def _add_field(self, holder: _Object, name: str, step: int, depth: int, level: int) -> None:
         schema = self._read(holder.nodes[name])
         is_optional = name not in holder.required
-        if not self.is_input:  # many documents never say what a response requires
+        if not self.is_input:  # Many documents never say what a response requires.
             is_optional &= bool(holder.required)
             is_optional |= any(map(_may_be_null, [schema, *self._branches(schema)]))
         label = name if _PLAIN_NAME.fullmatch(name) else json.dumps(name)
@@ -334,7 +341,10 @@ class _Stub:
         if shown.label != _ANY_KEY and (hint == ": str" or hint.startswith(": str = ")):
             hint = hint.removeprefix(": str")
         if shown.note_step <= steps:
-            return f"{shown.label}{hint} ({shown.note.text})"
+            note, before = shown.note.text, self._last_notes.get(shown.label)
+            self._last_notes[shown.label] = note
+            is_repeat = note == before and len(note) > 2 * len(_REPEATED)
+            return f"{shown.label}{hint} ({_REPEATED if is_repeat else note})"
         return f"{shown.label}{hint}" + " (…)" * shown.note.may_hold_rule
 
 
