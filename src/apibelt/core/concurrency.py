@@ -178,7 +178,7 @@ class Portal:
             work.close()
         elif task.done() and not task.cancelled():
             return task.result()
-        raise Error("The toolbox was closed during this call.")
+        raise Error("The toolbox was closed during this call, which may or may not have run.")
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Starts `work` in the background, until it ends or the portal closes."""

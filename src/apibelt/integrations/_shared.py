@@ -116,7 +116,7 @@ class Bridge:
 class QueuedCall:
     """A call of a turn, for later calls to wait on."""
 
-    call: ToolCall
+    is_write: bool
     started: asyncio.Event = field(default_factory=asyncio.Event)
     ended: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -162,14 +162,14 @@ class _SharedRoom(TurnState):
 
 
 class Turn:
-    """Keeps the writes of one model reply in order, though the framework starts all at once.
+    """Keeps the writes of one reply in order, though the framework starts all its calls at once.
 
     The order is that of `calls`, for a framework that tells it, and else that of arrival.
     """
 
     def __init__(self, bridge: Bridge, calls: Iterable[ToolCall] = ()) -> None:
         self._bridge = bridge
-        self._queue = {call.id: QueuedCall(call) for call in calls}
+        self._queue = {call.id: QueuedCall(bridge.is_write(call)) for call in calls}
         self._state = _SharedRoom()
         self._asking = asyncio.Lock()
         self._ended = 0
@@ -191,21 +191,18 @@ class Turn:
         """`size` is how many calls the reply has, if some may not have arrived yet."""
         if call.id in self._held_back:
             call = replace(call, refusal=_OUT_OF_TURN)
-        queued = self._queue.setdefault(call.id, QueuedCall(call))
+        queued = self._queue.setdefault(call.id, QueuedCall(self._bridge.is_write(call)))
         queued.started.set()
         self._state.calls_left = max(size, len(self._queue)) - self._ended
         try:
             for earlier in list(takewhile(lambda each: each is not queued, self._queue.values())):
-                if not earlier.ended.is_set() and self._must_follow(earlier.call, call):
+                if (earlier.is_write or queued.is_write) and not earlier.ended.is_set():
                     await earlier.wait()
             with self._state.running():
                 return await self._bridge.run(call, options, approval, self._state)
         finally:
             queued.ended.set()
             self._ended += 1
-
-    def _must_follow(self, earlier: ToolCall, later: ToolCall) -> bool:
-        return self._bridge.is_write(earlier) or self._bridge.is_write(later)
 
 
 def _rounded(call: ToolCall) -> ToolCall:

@@ -20,7 +20,7 @@ from apibelt.net.models import Failure, Request, Upload, with_headers
 from apibelt.net.proxies import proxy_for
 
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
-# Shorter than the 5 s after which common servers hang up, so that no write meets a dying socket.
+# Common servers hang up after 5 s, and a write must not meet a socket that is closing.
 _KEEP_ALIVE_SECONDS = 4
 _MAX_HEADER_BYTES = 65536
 _ORIGIN_PATH_QUERY = re.compile(r"([^/]*/*[^/?#]*)([^?#]*)\??([^#]*)")
@@ -180,7 +180,7 @@ class _Pool:
             await self._connector.close()
 
     def retire_soon(self) -> None:
-        """For any thread. Only the loop may touch its sockets, and only in its own process."""
+        """Retires the pool from any thread. Only its own loop and process may touch its sockets."""
         is_ours = self._pid == os.getpid()
         if not (is_ours and self._loop.is_running()):
             self._session.detach()  # It would otherwise log that it was never closed.

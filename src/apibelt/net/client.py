@@ -1,4 +1,4 @@
-"""Every request leaves through here, with a deadline, a size limit and guarded redirects."""
+"""Sends every request, with a deadline, a size limit and guarded redirects."""
 
 import asyncio
 import time
@@ -42,7 +42,7 @@ class Http:
             if not client.headers.get("user-agent", "python-").startswith("python-"):
                 self.stock_headers = STOCK_HEADERS | {"User-Agent": client.headers["user-agent"]}
 
-    # What the user's own client is set up to send. It may change between calls.
+    # These read the user's own client each time, since its settings may change between calls.
 
     @property
     def client_headers(self) -> dict[str, str]:

@@ -14,7 +14,7 @@ from apibelt.net.body import Transfer
 from apibelt.net.models import Failure, Request, Upload, with_headers
 from apibelt.net.urls import host_of
 
-# What a client sends by default, as opposed to what its user configured.
+# A client sends these by default, so they are not its user's choice.
 _STOCK_HEADERS = ("accept", "accept-encoding", "connection")
 
 
@@ -83,7 +83,7 @@ class HttpxTransport:
                 await response.aclose()
 
     def _options(self, request: Request, transfer: Transfer) -> dict[str, Any]:
-        """Built by hand, since `build_request` would add cookies that another user's call set."""
+        """The arguments of `send`. `build_request` would add cookies from another user's call."""
         if not request.anonymous:
             query = "&".join(filter(None, (request.secret_query, str(self._client.params))))
             headers = with_headers(self.headers, request.headers)

@@ -11,7 +11,7 @@ from apibelt.net.models import Failure
 
 
 class FunctionRunner:
-    """Calls a tool's function within its rate limit and its time-out."""
+    """Calls a tool's function within its rate limit and its timeout."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits

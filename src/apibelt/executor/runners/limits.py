@@ -31,7 +31,11 @@ class _Durations:
 
 
 class Limits:
-    """Lets calls start. A waiting call holds no slot and no place, so cancelling it costs none."""
+    """Decides when a call may start.
+
+    A slot is one of a service's concurrent requests, and a place is one call under a rate limit.
+    A waiting call holds neither, so cancelling it uses nothing up.
+    """
 
     def __init__(self, store: Store, timeout: float) -> None:
         self._store = store
@@ -68,7 +72,10 @@ class Limits:
         durations.slowest = max(seconds, 0.9 * (durations.slowest or 0))
 
     def latest_start(self, prepared: PreparedCall) -> float:
-        """A write gets the wider margin, since one that times out has an unknown outcome."""
+        """The last moment at which a call can still be expected to finish in time.
+
+        A write gets the wider margin, since one that times out has an unknown outcome.
+        """
         timeout = prepared.tool.rule.timeout or self._timeout
         slowest = prepared.once(_Durations).slowest
         if prepared.is_read:
@@ -98,7 +105,7 @@ class Limits:
 
 
 def _rates_of(prepared: PreparedCall) -> dict[str, Rate]:
-    """By key in the store. A bulk read also counts against the tool that it stands in for."""
+    """A call's rate limits, by key. A bulk read also counts against the tool it stands in for."""
     connection, rates = prepared.service.connection, {}
     for tool in (prepared.call.stands_in_for, prepared.tool):
         if tool and tool.rule.rate_limit:

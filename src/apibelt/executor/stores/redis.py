@@ -1,4 +1,4 @@
-"""The store that replicas share, in Redis or Valkey. docs/replicas.md states its guarantees.
+"""The store that replicas share, in Redis or Valkey. docs/guides/replicas.md has its guarantees.
 
 A replica that cannot reach Redis cannot announce its writes. So each process keeps renewing a
 lease there, and while any lease is overdue no replica is served from the cache.

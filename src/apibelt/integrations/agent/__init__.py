@@ -1,4 +1,4 @@
-"""An agent loop on the openai SDK. docs/agent.md describes it."""
+"""An agent loop on the openai SDK. docs/guides/agent.md describes it."""
 
 from apibelt.integrations.agent.events import (
     Answer,

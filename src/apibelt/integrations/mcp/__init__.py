@@ -1,4 +1,4 @@
-"""Serves a toolbox over the Model Context Protocol. docs/mcp.md is the manual."""
+"""Serves a toolbox over the Model Context Protocol. docs/guides/mcp.md is the manual."""
 
 from apibelt.core.errors import needing_extra
 
