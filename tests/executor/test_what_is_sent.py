@@ -442,8 +442,8 @@ def test_parsing_gives_what_valid_json_says_and_refuses_every_beginning_of_it():
     for _ in range(300):
         arguments = {"body": value(3)}
         for text in (json.dumps(arguments), repr(arguments), json.dumps(arguments)[:-1] + ",}"):
-            assert parse_arguments(text)[0] == parse_arguments(f"```json\n{text}\n```")[0]
-            assert parse_arguments(text)[0] == arguments
+            assert parse_arguments(text) == parse_arguments(f"```json\n{text}\n```")
+            assert parse_arguments(text) == arguments
             with pytest.raises(Refusal):
                 parse_arguments(text[: chance.randrange(1, len(text))])
 
@@ -601,3 +601,13 @@ def test_only_a_whole_word_marks_a_schema_as_made_for_patches(name, is_demanded,
     schemas = {name: fields("a", a=STRING, b=STRING)}
     seen = send({"body": {"b": "x"}}, "PATCH /", body=body, schemas=schemas)
     assert "body.a: is required" in seen if is_demanded else seen.json == {"b": "x"}
+
+
+def test_a_patch_that_is_one_of_several_commands_keeps_their_required_fields(send):
+    body = {"oneOf": [fields("op", "a", op=STRING, a=STRING), fields("b", b=STRING)]}
+    assert "is required" in send({"body": {"op": "x"}}, "PATCH /", body=body)
+
+
+def test_a_bodys_field_at_the_top_level_is_explained(send):
+    assert "Did you mean title?" in send({"titel": "a"}, "POST /", body=NOTE)
+    assert "Give it once" in send({"title": "a", "body": {"title": "b"}}, "POST /", body=NOTE)

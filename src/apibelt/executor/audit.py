@@ -169,7 +169,7 @@ def _describe(
 def _arguments_of(record: CallRecord) -> JsonObject | None:
     """Arguments that failed their check are recorded as they came, if they can be read."""
     try:
-        arguments: JsonObject = record.arguments or parse_arguments(record.call.asked.arguments)[0]
+        arguments: JsonObject = record.arguments or parse_arguments(record.call.asked.arguments)
     except Refusal:
         return None
     for path, content in embedded_files(arguments):

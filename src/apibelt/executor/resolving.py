@@ -66,7 +66,7 @@ def page_count(pages: Any) -> int:
 
 
 def _inner_call(call: Call) -> Call:
-    given = parse_arguments(call.asked.arguments)[0]
+    given = parse_arguments(call.asked.arguments)
     name = given.pop("name", None)
     if not isinstance(name, str) or name == "call_tool":
         raise Refusal("Nothing was sent: call_tool needs the name of a tool from search_tools.")

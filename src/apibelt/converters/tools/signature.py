@@ -274,7 +274,9 @@ def is_body_field(path: JsonPath) -> bool:
 def is_shared(schema: JsonObject) -> bool:
     """Whether a schema is a named one that requests other than patches are likely to use too."""
     identity = schema.get("identity")
-    return identity is not None and not any(map(_PATCH_WORD.fullmatch, words(identity.name)))
+    if identity is None or (identity.name == "Schema" and "anyOf" in schema):
+        return False  # A union that is written in place has an identity too, but no name.
+    return not any(map(_PATCH_WORD.fullmatch, words(identity.name)))
 
 
 def _listed_at(shape: Shape, path: tuple[str, ...]) -> Shape | None:

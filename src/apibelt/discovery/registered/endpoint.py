@@ -37,7 +37,7 @@ def schema_of(parameters: Any) -> JsonObject:
     if not isinstance(parameters, Mapping | None):
         raise Error("parameters must be a pydantic model or a JSON Schema.")
     schema: JsonObject = json.copy(dict(parameters or {}))
-    if "$ref" in schema:  # a recursive model
+    if "$ref" in schema:  # pydantic writes a recursive model as a reference.
         schema |= as_object(References(schema, "").follow({"$ref": schema.pop("$ref")}))
     if schema and _SHAPES.isdisjoint(schema):
         raise Error('parameters must be a whole schema: {"type": "object", "properties": {...}}.')
@@ -54,7 +54,7 @@ def endpoint_document(
         raise Error('register needs a method and a full URL, as in ("GET", "https://host/a/{id}").')
     listed = [name for names in re.findall(r"\{[?&]([^{}]+)\}", url) for name in names.split(",")]
     parts, method = urlsplit(re.sub(r"\{[?&][^{}]+\}", "", url)), method.upper()
-    # A constant may be a key, so it goes with the base URL, which no model is shown.
+    # A constant in the query may be a secret, so it joins the base URL, which no model sees.
     constants: list[str] = []
     templated: list[str] = []
     for pair in filter(None, parts.query.split("&")):

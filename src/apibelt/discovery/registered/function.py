@@ -83,13 +83,13 @@ class Function:
             is_bound = each.name in getattr(self._function, "keywords", ())
             if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) or is_bound:
                 continue
-            # One by one, since the return annotation need not resolve.
+            # Each hint is resolved alone, so that a return hint that fails does no harm.
             written = SimpleNamespace(
                 __annotations__={"it": Any if each.annotation is each.empty else each.annotation}
             )
             hint = get_type_hints(written, scope, include_extras=True)["it"]
             named: Any = Annotated[hint, pydantic.Field(alias=each.name)]
-            # Numbered, since pydantic reserves names such as `json` and `model_config`.
+            # Fields are numbered, since pydantic reserves names such as `json` and `model_config`.
             fields[f"field_{place}"] = named, ... if each.default is each.empty else each.default
             self._keywords[f"field_{place}"] = each.name
         return pydantic.create_model("Arguments", **fields)

@@ -21,10 +21,9 @@ TOO_DEEP = "Nothing was sent: the arguments are nested too deeply."
 _MAX_DIGITS = 400
 
 
-def parse_arguments(given: object) -> tuple[JsonObject, bytes]:
-    """A private copy of the arguments, and the JSON it was read from."""
-    text = json_text(given)
-    return read_arguments(text, may_repeat=isinstance(given, str)), text
+def parse_arguments(given: object) -> JsonObject:
+    """A private copy of the arguments."""
+    return read_arguments(json_text(given), may_repeat=isinstance(given, str))
 
 
 def json_text(given: object) -> bytes:

@@ -10,6 +10,7 @@ from apibelt.core import json
 from apibelt.core.errors import Refusal, did_you_mean
 from apibelt.core.json import JsonPath, dotted
 from apibelt.core.text import clip
+from apibelt.openapi.schemas.navigate import Shape
 
 Problem = tuple[JsonPath, str]
 
@@ -97,9 +98,9 @@ class Explainer:
             return any(all(map(self._is_excused, branch)) for branch in error.kind.context)
         if error.kind.name != "required" or signature.method != "PATCH":
             return False
-        shape = signature.shape.at(path)
-        is_partial = signature.is_partial or any(map(is_shared, (shape.schema, *shape.choices)))
-        return is_partial and is_body_field(path)
+        return is_body_field(path) and (
+            signature.is_partial or _is_shared(signature.shape.at(path))
+        )
 
     def writable(self, path: JsonPath) -> list[str]:
         """The fields that a model may give in the object at `path`."""
@@ -109,14 +110,24 @@ class Explainer:
     def why_unknown(self, path: JsonPath, name: str) -> str:
         if "readOnly" in self._signature.shape.at((*path, name)).schema:
             return "is read-only; leave it out."
+        if not path and name in self._signature.shape.field("body").fields:
+            return "is not a known name here, but a field of body. Give it once, inside body."
         names = self.writable(path)
+        # A body's fields may be given at the top level too.
+        in_body = self.writable(("body",)) if not path and "body" in names else []
         listed = f" Known names: {clip(', '.join(names), 400) or 'none'}."
-        return f"is not a known name.{did_you_mean(name[:80], names) or listed}"
+        return f"is not a known name.{did_you_mean(name[:80], names + in_body) or listed}"
 
     def _needs(self, path: JsonPath, name: str) -> str:
         missing = self._signature.shape.at((*path, name))
         needed = [key for key in missing.required if "readOnly" not in missing.field(key).schema]
         return f" It needs {clip(', '.join(needed), 200)}." if needed else ""
+
+
+def _is_shared(shape: Shape) -> bool:
+    """A union that is written in place is shared if all its alternatives are, null aside."""
+    choices = (each for each in shape.choices if each.get("type") != "null")
+    return is_shared(shape.schema) or all(map(is_shared, choices))
 
 
 def _types_wanted(errors: list[Any], path: JsonPath) -> list[str]:

@@ -86,9 +86,10 @@ class ValidationSchema(Expansion):
         return self._validator.iter_errors(arguments)
 
     def failing_start(self, arguments: JsonObject) -> Any:
-        """Invalid arguments with long lists truncated soon after the first wrong item.
+        """Invalid arguments, with each long list truncated soon after the first wrong item.
 
-        The validator makes all its errors at once, and no other thread runs meanwhile.
+        The validator lists all its errors at once and blocks other threads meanwhile, so a
+        long list of wrong items would hold up every call.
         """
         start = partial(_truncated, arguments)
         lengths = range(_ITEMS_EXPLAINED, MAX_ARGUMENT_BYTES, _ITEMS_EXPLAINED)

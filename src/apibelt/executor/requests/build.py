@@ -1,6 +1,7 @@
 """Builds the request that checked arguments stand for, before credentials are added."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qs, quote, unquote
 
@@ -26,7 +27,7 @@ class Encoder:
     ) -> None:
         self._method = operation.method
         self._signature = signature
-        # The document's own schema, since XML also needs the hints of fields that a rule fixes.
+        # XML also needs the hints of fields that a rule fixes, so this is the document's schema.
         self._body_shape = Shape([signature.body and signature.body.schema], signature.schemas)
         self._media_types = operation.inputs.media_types
         self._headers = headers | {"Accept": self._media_types.get("accept") or operation.accept}
@@ -38,9 +39,8 @@ class Encoder:
         pairs = [_template(pair) for pair in f"{base_query}&{query}".split("&") if pair]
         # `?q={q}` has no variable of its own where `q` is also declared as a query parameter.
         self._query = [pair for pair in pairs if in_path.issuperset(pair[1::2])]
-        hidden = [
-            each for name, each in signature.parameters.items() if name not in signature.offered
-        ]
+        parameters = signature.parameters
+        hidden = [parameters[name] for name in parameters if name not in signature.offered]
         self._reserved = {
             place: signature.credential_names(place)
             | {each.name for each in hidden if each.location == place}
@@ -66,15 +66,7 @@ class Encoder:
             elif location == "querystring":
                 query += self._whole_query(parameter, value)
             else:
-                if (
-                    parameter.style.name == "deepObject"
-                ):  # Only in a form does `a[b]=` clear a list.
-                    styles.refuse_empty_lists(name, value)
-                write = styles.query_pairs if location == "query" else styles.cookie_pairs
-                pairs = write(parameter.name, value, parameter.style)
-                if isinstance(value, dict):
-                    self._guard(parameter, pairs)
-                (query if location == "query" else cookies).extend(map("=".join, pairs))
+                (query if location == "query" else cookies).extend(self._pairs(parameter, value))
         if cookies:
             headers = with_headers(headers, {"Cookie": "; ".join(cookies)})
         url = self._url(in_path, query)
@@ -97,6 +89,16 @@ class Encoder:
             query = [pair for pair in fixed if pair.partition("=")[0] not in given] + query
         return f"{self._base}{path}?{'&'.join(query)}" if query else self._base + path
 
+    def _pairs(self, parameter: Parameter, value: Any) -> Iterator[str]:
+        """A query or cookie parameter as `name=value` texts."""
+        if parameter.style.name == "deepObject":  # Only in a form does `a[b]=` clear a list.
+            styles.refuse_empty_lists(parameter.name, value)
+        write = styles.query_pairs if parameter.location == "query" else styles.cookie_pairs
+        pairs = write(parameter.name, value, parameter.style)
+        if isinstance(value, dict):
+            self._guard(parameter, pairs)
+        return map("=".join, pairs)
+
     def _whole_query(self, parameter: Parameter, value: Any) -> list[str]:
         if kind_of(parameter.style.media_type or "") != "form":
             return [text for _, text in styles.query_pairs("", value, parameter.style)]
@@ -114,7 +116,7 @@ class Encoder:
 
 
 def _template(text: str) -> list[str]:
-    """Escaped literal text at even places, variable names at odd ones."""
+    """Splits a path into its escaped text, at even places, and its variables, at odd ones."""
     pieces = PATH_VARIABLE.split(text)
     template = [""] * (len(pieces) // 2 + 1)
     template[::2] = [quote(literal, safe=_PATH_SAFE) for literal in pieces[::4]]

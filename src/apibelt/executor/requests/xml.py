@@ -26,7 +26,7 @@ def to_xml(value: Any, shape: Shape, charset: str, name: str = "root") -> str:
 
 
 def _branch(value: Any, shape: Shape) -> JsonObject:
-    """The alternative that fits. A parent that has hints or fields of its own names the element."""
+    """The alternative that fits, with its parent's hints, and its name if the parent has fields."""
     parent = shape.schema
     kept = {"xml"} if "anyOf" in parent and "properties" not in parent else {"xml", "identity"}
     return shape.fitting(value).choices[0] | {key: parent[key] for key in parent.keys() & kept}
@@ -71,13 +71,9 @@ def _content(value: Any, shape: Shape) -> JsonObject:
         return {"#text": scalar_text(value)}
     element: JsonObject = {}
     shape = shape.fitting(value)
-    fields = shape.fields
     # Fields go in the schema's order, since XML schemas usually demand a sequence.
-    for name in [
-        *(name for name in fields if name in value),
-        *(name for name in value if name not in fields),
-    ]:
-        if name.startswith(("@", "#")):
+    for name in filter(value.__contains__, shape.fields | value):
+        if name.startswith(("@", "#")) and value[name] is not None:
             element[name] = scalar_text(value[name])
         elif value[name] is not None:
             _put(element, name, value[name], shape.field(name))
