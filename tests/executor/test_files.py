@@ -318,3 +318,17 @@ def test_a_name_that_cannot_be_saved_is_refused_before_the_call(name, api, serve
 
 def test_python_can_give_an_empty_file(api, server):
     assert not api.call("raw", {"body": b""}).is_error and server.last.body == b""
+
+
+@pytest.mark.parametrize("name", [".state.json", "report 12:30.json"])
+def test_the_application_may_save_under_any_unused_name(name, api, tmp_path):
+    assert not api.call("get", save_as=tmp_path / name).is_error
+    assert (tmp_path / name).read_text() == "{}"
+    assert "nothing is overwritten" in api.call("get", save_as=tmp_path / name).content
+
+
+def test_a_subfolder_is_named_to_the_model_but_not_to_the_api(api, server):
+    handle = json.loads(saving(api, "out/a.json").content)["file"]["handle"]
+    assert "It holds: a.json" in api.call("raw", {"body": {"path": "out"}}).content
+    api.call("form", {"body": {"file": {"handle": handle}}})
+    assert server.last.parts[0].get_filename() == "a.json"

@@ -42,7 +42,7 @@ from apibelt.executor.calls import (
     Raw,
     ResolvedCall,
 )
-from apibelt.executor.folder import Folder, file_of
+from apibelt.executor.folder import ChosenFolder, Folder, file_of
 from apibelt.executor.handles import HANDLE, Handles, Stored
 from apibelt.net.body import MAX_RESPONSE_BYTES
 from apibelt.net.media_types import essence, kind_of
@@ -185,7 +185,8 @@ class Files:
             return await in_thread(file_of, caller.attached[handle])
         stored = await self._handles.recall(handle, caller)
         if stored.file:
-            return await self._handles.open(handle, stored)
+            file = await self._handles.open(handle, stored)
+            return replace(file, filename=file.filename.rpartition("/")[2])
         if stored.next_page or _incompleteness(stored.content(handle)):
             raise Refusal("that handle holds only a part of its data. Save all pages to a file.")
         written, content_type, _ = _as_file(stored.content(handle), "")
@@ -238,7 +239,7 @@ def _incompleteness(content: Content) -> JsonObject:
 
 def _destination(caller: Caller, save_as: str | Path) -> tuple[Folder, str]:
     if isinstance(save_as, Path):
-        return Folder(save_as.parent), save_as.name
+        return ChosenFolder(save_as.parent), save_as.name
     return _folder_of(caller), save_as
 
 

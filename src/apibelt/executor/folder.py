@@ -40,13 +40,15 @@ class Folder:
 
     def existing(self, name: str) -> Path:
         path = self._inside(name)
-        if not os.path.isfile(path):
-            visible = [each for each in self._listing(path.parent) if not each.startswith(".")]
-            there = f" There is: {clip(', '.join(sorted(visible)), 300) or 'nothing'}."
-            raise Refusal(
-                f"the folder has no file {name!r}.{did_you_mean(path.name, visible) or there}"
-            )
-        return path
+        if os.path.isfile(path):
+            return path
+        is_folder = os.path.isdir(path)
+        visible = _visible_names(path if is_folder else path.parent)
+        listing = clip(", ".join(visible), 300) or "nothing"
+        if is_folder:
+            raise Refusal(f"{name!r} is a folder. It holds: {listing}.")
+        advice = did_you_mean(path.name, visible) or f" There is: {listing}."
+        raise Refusal(f"the folder has no file {name!r}.{advice}")
 
     def unused(self, name: str) -> Path:
         path = self._inside(name)
@@ -96,11 +98,18 @@ class Folder:
             raise Refusal(f"{name!r} is a link that leads out of the folder, or to a dot file.")
         return path
 
-    @staticmethod
-    def _listing(folder: Path) -> list[str]:
-        with suppress(OSError):
-            return os.listdir(folder)[:1000]
-        return []
+
+class ChosenFolder(Folder):
+    """The folder of a path that the application chose, which may name any file in it."""
+
+    def _inside(self, name: str) -> Path:
+        return self._root / name
+
+
+def _visible_names(folder: Path) -> list[str]:
+    with suppress(OSError):
+        return sorted(name for name in os.listdir(folder)[:1000] if not name.startswith("."))
+    return []
 
 
 def file_of(content: bytes | Path, filename: str = "", content_type: str = "") -> File:
