@@ -124,6 +124,7 @@ PRIVATE = [
     ("hunter2", {"dsn": "postgres://ann:a#hunter2@db/x"}),
     ("hunter2", {"clone": "https://ghp_hunter2hunter2hunter2@example.com/a.git"}),
     ("hunter2", {"command": "mysql -h db --password hunter2 shop"}),
+    ("hunter2", {"command": "curl -u ann:hunter2 https://example.com"}),
     ("hunter2", {"command": ["mysql", "--password", "hunter2", "shop"]}),
     ("hunter", {"values": "db:\n  password: hunter\n  port: 1"}),
     ("hunter2", {"pem": "-----BEGIN EC PRIVATE KEY-----\nhunter2\n-----END EC PRIVATE KEY-----"}),

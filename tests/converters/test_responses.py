@@ -308,3 +308,16 @@ def test_a_write_succeeds_by_a_redirect_that_its_document_declares(
     answer = Reply(b"", status, {"Location": location})
     result = post(answer, status=declared, description=description)
     assert (result.is_error, len(server.seen)) == (is_error, 1) and location in result.content
+
+
+def test_json_that_breaks_off_says_so(get):
+    shown = json.loads(get(b'[{"id":1},{"id"', "application/json").content)
+    assert "may be cut off" in shown["incomplete"] and shown["data"] == '[{"id":1},{"id"'
+
+
+def test_a_large_range_that_is_saved_says_that_it_is_a_part(load, server, tmp_path):
+    headers = {"Content-Type": "application/zip", "Content-Range": "bytes 0-8999999/20000000"}
+    server.answer = Reply(bytes(9_000_000), 206, headers)
+    result = load(files=tmp_path).call("listNotes", save_as="part.zip")
+    assert "only the range" in json.loads(result.content)["incomplete"]
+    assert (tmp_path / "part.zip").stat().st_size == 9_000_000

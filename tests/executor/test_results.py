@@ -22,7 +22,6 @@ def typed(body, media_type, status=200):
         (typed("café".encode("latin-1"), "text/plain; charset=ISO-8859-1"), "café"),
         (typed("plain", "text/plain; charset=nonsense"), "plain"),
         (typed("plain", "text/plain; charset=base64"), "plain"),
-        (typed('{"cut": ', "application/json"), '{"cut": '),
         (
             typed('<a n="1"><b>x</b><b>y</b></a>', "application/xml"),
             '{"a":{"@n":"1","b":["x","y"]}}',

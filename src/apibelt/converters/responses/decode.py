@@ -102,8 +102,10 @@ def _parse(text: str, content_type: str, is_error: bool, is_complete: bool) -> D
         return Decoded(xml_as_data(text))
     if kind == "json":
         data = _json_or_text(text)
-        if data is not text or not ("}\n{" in text or "}\r\n{" in text):
+        if data is not text or is_error or not text.lstrip().startswith(("{", "[")):
             return Decoded(data)
+        if not ("}\n{" in text or "}\r\n{" in text):
+            return Decoded(text, notes={"incomplete": "It is not valid JSON, and may be cut off."})
         kind = "lines"  # Some servers label JSON Lines as JSON.
     if limit := MAX_RECORDS.get(kind):
         if text.count("\n" if kind == "lines" else "data:") > limit:

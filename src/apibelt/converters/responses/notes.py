@@ -40,7 +40,7 @@ def read_response(
     if declared is None:
         declared = responses.get("default") if is_error else operation.success
     shown = _answer_headers(response, method, as_object(declared), secrets)
-    if response.body:
+    if response.body or response.file:
         decoded = _read_body(response, is_error, secrets)
     elif is_error:
         decoded = Decoded(None)

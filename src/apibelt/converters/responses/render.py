@@ -46,7 +46,10 @@ def render_truncated(data: Any, notes: JsonObject, limit: int, handle: str, wind
         if len(text) <= limit:
             return text
         if budget <= 0:
-            return _text(None, {"truncated": "too large", "read_result": {"handle": handle}})
+            least = {key: notes[key] for key in ("error", "more_pages") if key in notes}
+            return _text(
+                None, least | {"truncated": "too large", "read_result": {"handle": handle}}
+            )
         budget -= len(text) - limit + budget // 100
 
 

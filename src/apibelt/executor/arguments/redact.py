@@ -28,6 +28,7 @@ _VALUE_FIELD = re.compile(r"(values?|^val|^content)$", re.IGNORECASE)
 # The second group of each is private. A URL's user name is a token if it is long and stands alone.
 _PRIVATE_TEXTS = (
     re.compile(r"""(://[^\s/:]{0,200}+:)((?!\d*/)[^\s"'<>?#,]{1,500}|[^\s/"'<>]{1,500})(?=@)"""),
+    re.compile(r"""((?<!\S)(?:-u|--user) ["']?[^\s:"']{1,200}+:)(?!\d+(?!\S))([^\s"']{1,500})"""),
     re.compile(r"(://)([\w-]{20,500}+)(?=@)"),
     re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)((?:[^-]|-(?!----))++)"),
 )
