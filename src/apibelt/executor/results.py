@@ -128,7 +128,7 @@ class Results:
         for position in sorted(range(len(results)), key=lambda each: len(results[each].content)):
             result, content = results[position], answers[position].content
             least = _LEAST_ERROR_SHARE if result.is_error else _LEAST_SHARE
-            share = max((room - state.chars_used) // max(state.calls_left, 1), least)
+            share = max(await state.share_of(room, len(result.content)), least)
             if len(result.content) > share and content:
                 if id(content) not in shortened:  # Equal reads have one content.
                     shortened[id(content)] = (await self.shown(content, share)).content
