@@ -1,10 +1,9 @@
 """The one form that every OpenAPI version is read into."""
 
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from apibelt.net.media_types import Kind
 
@@ -37,7 +36,7 @@ class Parameter(Struct, eq=False, gc=False):
     style: Style
     description: str = ""
     example: Any = None
-    field_styles: dict[str, Style] = field(default_factory=dict)
+    field_styles: dict[str, Style] = {}
     """For a `querystring` form whose fields declare their own encoding."""
     carries_token: bool = False
     """Whether it is one more way to send a bearer token."""
@@ -53,7 +52,7 @@ class Body(Struct, gc=False):
     required: bool
     schema: Any
     description: str = ""
-    styles: dict[str, Style] = field(default_factory=dict)
+    styles: dict[str, Style] = {}
     """For the fields of a form that declare their own encoding."""
     files: frozenset[str] = frozenset()
     """The fields of a multipart form that take files; `*` for all undeclared ones."""
@@ -70,9 +69,9 @@ class Inputs(Struct, gc=False):
 
     parameters: list[Parameter]
     body: Body | None
-    credentials: list["Scheme"] = field(default_factory=list)
+    credentials: list["Scheme"] = []
     """The schemes that stand behind required parameters."""
-    media_types: dict[str, str] = field(default_factory=dict)
+    media_types: dict[str, str] = {}
     """What a required `accept` or `content-type` parameter must be."""
 
 
@@ -86,7 +85,7 @@ class Flow:
     refresh_url: str = ""
     authorization_url: str = ""
     device_url: str = ""
-    scopes: tuple[str, ...] = dataclasses.field(default=(), compare=False)
+    scopes: tuple[str, ...] = field(default=(), compare=False)
     """All that the provider offers."""
 
 

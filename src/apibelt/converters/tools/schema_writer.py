@@ -1,7 +1,7 @@
 """Writes the JSON Schema that a model is shown for one argument, in a given amount of detail."""
 
 import re
-from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -34,8 +34,7 @@ _UNPORTABLE_PATTERN = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Detail:
+class Detail(Struct, eq=False):
     """How much of a schema is written. A level counts the objects that lie around a value."""
 
     described_levels: int = 99
@@ -66,15 +65,14 @@ class _Written(Struct, gc=False):
     identities: list[SchemaId]
 
 
-@dataclass
 class Memo:
     """The work that one document's writers share. It saves a fifth of the time on Stripe."""
 
-    schemas: Schemas
-    written: dict[tuple[object, ...], _Written] = field(default_factory=dict)
-    texts: dict[tuple[object, ...], str] = field(default_factory=dict)
-    patterns: dict[str, bool] = field(default_factory=dict)
-    _by_text: dict[bytes, JsonObject] = field(default_factory=dict)
+    def __init__(self, schemas: Schemas) -> None:
+        self.schemas = schemas
+        self.written: dict[tuple[object, ...], _Written] = {}
+        self.texts: dict[tuple[object, ...], str] = {}
+        self._by_text: dict[bytes, JsonObject] = {}
 
     def read(self, node: Any) -> JsonObject:
         """Reads a schema, and gives the same object for all nodes that are written alike."""
@@ -110,10 +108,7 @@ class SchemaWriter(Expansion):
         return self._prefix + super().name_of(identity)
 
     def keeps_pattern(self, pattern: str) -> bool:
-        known = self._memo.patterns
-        if pattern not in known:
-            known[pattern] = is_portable(pattern)
-        return known[pattern] and self._detail.has_patterns
+        return self._detail.has_patterns and is_portable(pattern)
 
     def fit_branch(self, branch: JsonObject, parent: JsonObject) -> JsonObject:
         fitted = _without_inherited(beside(parent, branch, self.schemas), parent)
@@ -165,7 +160,7 @@ class SchemaWriter(Expansion):
         return dict(written)
 
     def _write_once(self, schema: JsonObject, level: int, required: bool) -> JsonObject:
-        """Reuses what any writer wrote in the same position, unless recursion runs through it."""
+        """Reuses what any writer wrote in the same position, unless it has a recursive part."""
         position = level, required, len(self._open), self._detail, not self._prefix
         key = schema.get("identity") or id(schema), *position
         known = self._memo.written.get(key)
@@ -281,7 +276,9 @@ def example_helps(schema: JsonObject, level: int) -> bool:
     return is_spelled and _is_short(example) and not _PLACEHOLDER.fullmatch(str(example or ""))
 
 
+@lru_cache(maxsize=1024)
 def is_portable(pattern: str) -> bool:
+    """Whether every provider takes a pattern."""
     if len(pattern) > 200 or _UNPORTABLE_PATTERN.search(pattern):
         return False
     try:

@@ -10,9 +10,11 @@ import heapq
 import re
 from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
+
+from msgspec import Struct
 
 from apibelt.converters.tools.signature import Signature
 from apibelt.converters.tools.stub_notes import (
@@ -49,21 +51,19 @@ _TELLING_RANKS = 2
 _NEVER = 10**9
 
 
-@dataclass(eq=False)
-class _Field:
+class _Field(Struct, eq=False):
     """One field of an object. Its `step` and `note_step` say how soon each is shown."""
 
     label: str
     step: int
     is_in_body: bool = False
-    parts: list["str | _Object"] = field(default_factory=list)
+    parts: list["str | _Object"] = []
     """Its type, as text with the objects in their places."""
-    note: Note = field(default_factory=Note)
+    note: Note = Note()
     note_step: int = _NEVER
 
 
-@dataclass(eq=False)
-class _Object:
+class _Object(Struct, eq=False):
     """An object's fields, which are written out in one place and named in any other."""
 
     identity: SchemaId | None
@@ -72,7 +72,7 @@ class _Object:
     owner: _Field
     is_subtype: bool
     """Whether it adds to the fields of a parent, which are shown before its own."""
-    fields: dict[str, _Field] = field(default_factory=dict)
+    fields: dict[str, _Field] = {}
     reused_step: int = _NEVER
 
     @property

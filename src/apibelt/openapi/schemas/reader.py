@@ -1,7 +1,6 @@
 """Reads schemas one level at a time, so that a huge or endless one costs only what is looked at."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from msgspec import Struct
@@ -38,8 +37,7 @@ class SchemaId(Struct, eq=False, gc=False):
         return name_in(self.reference)
 
 
-@dataclass(eq=False, slots=True)
-class Discriminator:
+class Discriminator(Struct, eq=False):
     """The field that names an object's subtype, kept in a read schema as `tagged_by`."""
 
     field: str
