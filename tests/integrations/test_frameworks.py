@@ -3,6 +3,7 @@
 import base64
 import json
 import threading
+import time
 from decimal import Decimal
 from functools import partial
 
@@ -267,6 +268,19 @@ def test_the_results_of_a_turn_share_its_room(framework, mode, load, server):
     assert turn[0] == '{"id":0}'
     assert all("handle" in each for each in turn[1:])
     assert json.loads(alone) == rows
+
+
+def test_a_long_result_stays_whole_if_the_turn_has_room_for_it(framework, load, server):
+    rows = [{"id": number, "text": "word " * 20} for number in range(120)]
+
+    def answer(seen):
+        time.sleep(0 if seen.path == "/notes/0" else 0.3)  # The long one comes first.
+        return rows if seen.path == "/notes/0" else {}
+
+    server.answer = answer
+    script = Script([("getNote", {"id": str(id)}) for id in range(4)])
+    framework(load(), script).start()
+    assert json.loads(script.results[0]) == rows
 
 
 @pytest.mark.parametrize("number", ["99999999999999.99", "1.50"])

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import tempfile
 import threading
 import time
 import zlib
@@ -147,6 +146,8 @@ class Transfer:
             raise TooLarge(limit)
 
     def _write(self, chunks: Iterable[bytes]) -> None:
+        import tempfile
+
         assert self._save_to
         try:
             if self._file is None and self.is_compressed:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from apibelt.converters.formats.base import Format, signature
 from apibelt.converters.formats.fields import spoken_text
-from apibelt.converters.formats.text_calls import EXAMPLE, calls_in
 from apibelt.core import json
 from apibelt.core.json import JsonObject
 from apibelt.core.types import Result, ToolCall
@@ -33,9 +32,13 @@ class Prompt(Format):
         return signature(tool, "parameters", schema)
 
     def collect(self, tools: list[JsonObject]) -> str:
+        from apibelt.converters.formats.text_calls import EXAMPLE
+
         return _INSTRUCTIONS.format(tools="\n".join(map(json.dumps, tools)), example=EXAMPLE)
 
     def calls(self, items: Sequence[object]) -> list[ToolCall]:
+        from apibelt.converters.formats.text_calls import calls_in
+
         return calls_in(spoken_text(items))
 
     def answer(self, call: ToolCall, result: Result) -> JsonObject:

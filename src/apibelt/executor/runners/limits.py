@@ -3,7 +3,6 @@
 import asyncio
 import math
 import time
-from dataclasses import dataclass, field
 
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.concurrency import Gate
@@ -14,13 +13,13 @@ from apibelt.executor.stores import Store
 from apibelt.net.models import Failure
 
 
-@dataclass(slots=True)
 class _Queue:
     """The calls that wait for the same rate limits. Only the first one asks the store."""
 
-    first: Gate = field(default_factory=Gate)
-    calls: set[PreparedCall] = field(default_factory=set)
-    opens_at: float = 0
+    def __init__(self) -> None:
+        self.first = Gate()
+        self.calls: set[PreparedCall] = set()
+        self.opens_at = 0.0
 
 
 class _Durations:
