@@ -67,6 +67,7 @@ async def test_the_ways_a_model_writes_a_script(code):
         ("```py\ndef f():\n    del {}[1]\n\nf()\n```", "Line 3 (del {}[1]): KeyError"),
         ("def f():\n    yield 1\n    yield 1 / 0\n\nlist(f())", "Line 3 (yield 1 / 0): Zero"),
         ('call("a", {"n": null})', "Write True, False or None"),
+        (r're.sub("(a)", r"\2", "a")', "IndexError"),
         ("x = 1\nx +", "Line 2 (x +): SyntaxError"),
         ("(" * 5000, "SyntaxError"),
         ("1" + "+1" * 20_000, "cannot be read"),

@@ -9,7 +9,7 @@ _PLAIN = "The sandbox has only part of Python: if this exists in CPython, write 
 # The first pattern that matches a failure's text gives the advice.
 _ADVICE = {
     r"coroutine": "An await is missing: write await before call(...) and async functions.",
-    r"'(TaskGroup|as_completed|Queue)'": "Use await asyncio.gather(...) instead.",
+    r"'(TaskGroup|Queue)'": "Use await asyncio.gather(...) instead.",
     r"attribute 'timeout'|cancelling": "Use a loop that checks time.time() instead.",
     r"name '(true|false|null)'": "Write True, False or None.",
     r"'exit'": "Use return instead.",
@@ -22,7 +22,8 @@ _ADVICE = {
     r"cannot suspend": "Compute it in a for loop or list comprehension instead.",
     r"timedelta' and 'float": "Multiply its total_seconds() instead.",
     r"'(translate|maketrans)'": "Use re.sub instead.",
-    r"unknown encoding": "Decode as UTF-8, or use chr() on each byte.",
+    r"unknown encoding": "Use utf-8, utf-8-sig or latin-1.",
+    r"'__getitem__'": "Use a lambda instead.",
     r"cmp_to_key": "Sort with a key= that returns a tuple instead.",
     r"keys must be str": "Make the keys strings, or return list(d.items()).",
     r"unsupported operand.*Decimal": "Numbers with many digits are Decimal: use float(x).",

@@ -55,23 +55,14 @@ HOSTED: dict[str, Callable[..., Any]] = {
 }
 """Functions that the host computes for a script. None does I/O or gives much more than it got."""
 
-_OPERATORS = {
-    "+": "add",
-    "*": "mul",
-    "==": "eq",
-    "!=": "ne",
-    "<": "lt",
-    "<=": "le",
-    ">": "gt",
-    ">=": "ge",
-}
+_OPERATORS = "add:+ sub:- mul:* or_:| and_:& eq:== ne:!= lt:< le:<= gt:> ge:>=".split()
 
 
 def _generated_shims() -> Iterator[str]:
     yield f"ATTRIBUTES = { ({name: ' '.join(has) for name, has in ATTRIBUTES.items()}) }"
     for name in HOSTED:
         yield f"{name} = hosted({name!r})"
-    for sign, name in _OPERATORS.items():
+    for name, sign in (each.split(":") for each in _OPERATORS):
         yield f"operator_{name} = lambda a, b: a {sign} b"
     for name in "ascii_letters ascii_lowercase ascii_uppercase digits punctuation".split():
         yield f"string_{name} = {getattr(string, name)!r}"

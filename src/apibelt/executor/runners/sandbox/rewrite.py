@@ -11,9 +11,9 @@ _MISSING_MODULES = (
     "calendar heapq html io operator string textwrap urllib urllib.parse uuid".split()
 )
 _HOST_FUNCTIONS = {"call", "search", "describe", "read", "save"}
-_TAKES_AWAITABLES = {"gather", "create_task", "ensure_future", "wait", "wait_for"}
+_TAKES_AWAITABLES = {"gather", "create_task", "ensure_future", "wait", "wait_for", "as_completed"}
 _READS_ALL = set("sum list set tuple dict sorted min max join Counter".split())
-_SHIMMED_METHODS = {"union", "intersection", "isocalendar", "extend"}
+_SHIMMED_METHODS = {"union", "intersection", "isocalendar", "extend", "decode"}
 # The sandbox silently ignores some of the others, such as `__bool__`.
 _SPECIAL_METHODS = "init post_init repr str eq hash iter next getitem contains call".split()
 _METHODS = {name for names in ATTRIBUTES.values() for name in names if name[0] != "_"} | {
@@ -33,6 +33,7 @@ class Rewriter(ast.NodeTransformer):
         self._imports = {module: module for module in MODULES}
         self._async = {*_HOST_FUNCTIONS, "gather"}
         self._awaited: set[ast.AST] = set()
+        self._properties: set[str] = set()
         self._function_depth = 0
         self._used: Counter[str] = Counter()
         called, awaited = set(), set()
@@ -44,6 +45,9 @@ class Rewriter(ast.NodeTransformer):
                     self._used[name] += 1
                 case ast.AsyncFunctionDef(name=name):
                     self._async.add(name)
+                case ast.FunctionDef(name=name, decorator_list=[ast.Name("property")]):
+                    self._properties.add(name)
+                    node.name, node.decorator_list = f"_property_{name}", []
                 case ast.Await(value):
                     self._awaited.add(value)
                     awaited.add(_callee(value))
@@ -136,7 +140,9 @@ class Rewriter(ast.NodeTransformer):
         # The sandbox's built-in methods can only be called, and only on an instance.
         is_unbound = isinstance(node.value, ast.Name) and node.value.id in ATTRIBUTES
         is_plain_call = is_called and not is_unbound and node.attr not in _SHIMMED_METHODS
-        if is_plain_call or node.attr not in _METHODS or not isinstance(node.ctx, ast.Load):
+        is_method = node.attr in _METHODS and not is_plain_call
+        is_property = node.attr in self._properties and not path
+        if not ((is_method or is_property) and isinstance(node.ctx, ast.Load)):
             return node
         return self._call("builtins_getattr", node.value, ast.Constant(node.attr))
 

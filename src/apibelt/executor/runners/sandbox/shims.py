@@ -12,6 +12,7 @@ import decimal
 import functools
 import itertools
 import json
+import pathlib
 import random
 import re
 import time
@@ -129,14 +130,28 @@ def asyncio_sleep(delay: Any) -> Any:
     return request("sleep", seconds=float(delay))
 
 
-async def asyncio_wait_for(awaitable: Any, timeout: Any) -> Any:
+def asyncio_ensure_future(awaitable: Any) -> Any:
     async def result() -> Any:
         return await awaitable
 
-    task = asyncio.create_task(result())
+    return asyncio.create_task(result())
+
+
+async def asyncio_wait_for(awaitable: Any, timeout: Any) -> Any:
+    task = asyncio_ensure_future(awaitable)
     if not (await asyncio.wait([task], timeout=timeout))[0]:
         raise NotImplementedError(f"wait_for ran out of its {timeout} s, and cancelling is missing")
     return await task
+
+
+def asyncio_as_completed(awaitables: Any) -> Any:
+    async def first() -> Any:
+        task = (await asyncio.wait(tasks, return_when="FIRST_COMPLETED"))[0].pop()
+        tasks.remove(task)
+        return await task
+
+    tasks = [asyncio_ensure_future(each) for each in awaitables]
+    return iter([first() for _ in tasks])
 
 
 class asyncio_get_event_loop:
@@ -147,7 +162,6 @@ class asyncio_get_event_loop:
 
 
 asyncio_get_running_loop = asyncio_get_event_loop
-asyncio_ensure_future = asyncio.create_task
 asyncio_TimeoutError = TimeoutError
 
 
@@ -199,12 +213,17 @@ def raise_if_unsupported(error: BaseException) -> None:
 
 
 def builtins_hasattr(value: Any, name: str) -> bool:
-    return hasattr(value, name) or f" {name} " in f" {ATTRIBUTES.get(type(value).__name__, '')} "
+    is_own = hasattr(value, name) or hasattr(value, f"_property_{name}")
+    return is_own or f" {name} " in f" {ATTRIBUTES.get(type(value).__name__, '')} "
 
 
 def builtins_getattr(value: Any, name: str, *default: Any) -> Any:
     if hasattr(value, name):
         return getattr(value, name)
+    if hasattr(value, f"_property_{name}"):
+        return getattr(value, f"_property_{name}")()
+    if isinstance(value, bytes) and name == "decode":
+        return functools.partial(decode, value)
     if value in (str, list, dict, set) and name != "fromkeys":
         return lambda first, *rest, **named: builtins_getattr(first, name)(*rest, **named)
     if isinstance(value, set) and name in ("union", "intersection"):
@@ -224,6 +243,12 @@ def extend(target: list[Any], items: Any) -> None:
     """A generator may look at the list while it grows."""
     for each in items.copy() if items is target else items:
         target.append(each)
+
+
+def decode(data: bytes, encoding: str = "utf-8", errors: str = "strict") -> str:
+    if encoding == "utf-8-sig":
+        return data.decode("utf-8", errors).removeprefix("\ufeff")
+    return "".join(map(chr, data)) if encoding == "latin-1" else data.decode(encoding, errors)
 
 
 def builtins_callable(value: Any) -> bool:
@@ -313,6 +338,8 @@ def heapq_nsmallest(count: int, items: Any, key: Any = None) -> Any:
 collections_OrderedDict = dict
 collections_abc_Mapping = dict
 typing_TypedDict = dict
+pathlib_PurePath = pathlib.Path
+pathlib_PurePosixPath = pathlib.Path
 datetime_UTC = datetime.timezone.utc  # noqa: UP017
 datetime_datetime_min = datetime.datetime(1, 1, 1)
 datetime_datetime_max = datetime.datetime(9999, 12, 31, 23, 59, 59, 999999)
@@ -469,17 +496,28 @@ class re_compile:
         return self.repeatedly_on(string).split(string, maxsplit)
 
     def sub(self, repl: Any, string: str, count: int = 0) -> Any:
-        if isinstance(repl, str):
-            escapes = {r"\n": "\n", r"\t": "\t", r"\r": "\r"}
-            repl = "".join([escapes.get(part, part) for part in re.findall(r"(?s)\\?.", repl)])
-            return (self.repeatedly_on(string) if repl else self.on(string)).sub(
-                repl, string, count
-            )
+        if isinstance(repl, str) and "\\" not in repl:
+            native = self.repeatedly_on(string) if repl else self.on(string)
+            return native.sub(repl, string, count)
+        repl = template(repl) if isinstance(repl, str) else repl
         parts, end = [], 0
         for match in itertools.islice(self.finditer(string), count or None):
             parts += [string[end : match.start()], repl(match)]
             end = match.end()
         return "".join([*parts, string[end:]])
+
+
+def template(text: str) -> Any:
+    """The engine would read `\\1_` as one group's name, and put nothing for an unknown group."""
+    escapes = {r"\n": "\n", r"\t": "\t", r"\r": "\r", r"\0": "\0", "\\\\": "\\"}
+    parts = re.findall(r"(?s)\\g<(\w+)>|\\([1-9]\d?)|(\\.|[^\\]+)", text)
+
+    def filled(match: Any, group: str, literal: str) -> Any:
+        if literal:
+            return escapes.get(literal, literal)
+        return match.group(int(group) if group.isdigit() else group) or ""
+
+    return lambda match: "".join([filled(match, a or b, literal) for a, b, literal in parts])
 
 
 def regex_function(name: str, flags_position: int) -> Any:
