@@ -158,6 +158,12 @@ def test_a_note_is_not_repeated_on_the_next_field_of_the_same_name(arguments):
     assert notes == [cents["description"], "as above", other["description"], cents["description"]]
 
 
+def test_a_writes_optional_parameters_do_not_crowd_out_its_body(arguments):
+    options = [parameter(f"option{number}") for number in range(20)]
+    text = arguments(*options, body=fields(title=STRING, due=STRING), size=70)
+    assert "body?: {title?, due?}" in text and "option0?" in text
+
+
 def test_each_alternative_keeps_its_own_label(arguments):
     choices = [{"const": 0, "title": "Draft"}, {"const": 1, "title": "Sent"}, {"type": "null"}]
     text = arguments(parameter("state", schema={"oneOf": choices}))

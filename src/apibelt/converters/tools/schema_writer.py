@@ -231,7 +231,7 @@ class SchemaWriter(Expansion):
             if text:
                 written["description"] = text
         if ("enumLabels" in schema or "tag" in schema) and (meaning := meaning_of_values(schema)):
-            lead = written.get("description", "").removesuffix(".")
+            lead = written.get("description", "").removesuffix(".").removesuffix(":")
             written["description"] = f"{lead}. {meaning}" if lead else meaning
         if "deprecated" in schema:
             written["deprecated"] = True

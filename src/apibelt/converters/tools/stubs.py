@@ -56,6 +56,8 @@ class _Field(Struct, eq=False):
 
     label: str
     step: int
+    level: int = 0
+    """How many objects lie around it."""
     is_in_body: bool = False
     parts: list["str | _Object"] = []
     """Its type, as text with the objects in their places."""
@@ -138,16 +140,16 @@ class _Stub:
             if self.named is not None and holder.name:
                 self.named.add(identity)
                 holder.reused_step = 0
-        self._enqueue_fields(root, 0, 0)
+        self._enqueue_fields(root, 0)
         steps = least_chars = 0
         while self._queue and least_chars <= self.max_chars:
-            (depth, _, level, _), _, holder, name = heapq.heappop(self._queue)
+            (depth, *_), _, holder, name = heapq.heappop(self._queue)
             steps += 1
             if known := holder.fields.get(name):
                 known.note_step = steps
                 least_chars += len(known.note.text)
             else:
-                self._add_field(holder, name, steps, depth, level)
+                self._add_field(holder, name, steps, depth)
                 least_chars += len(name) + 2
         fitting = bisect_right(
             range(steps + 1), self.max_chars, key=lambda n: len(self._text(root, n))
@@ -158,11 +160,12 @@ class _Stub:
         self._last_notes.clear()
         return self._type_text(root, steps, 0)
 
-    def _enqueue_fields(self, owner: _Field, depth: int, level: int) -> None:
-        """`depth` counts the optional fields on the way, and `level` all of them.
+    def _enqueue_fields(self, owner: _Field, depth: int) -> None:
+        """`depth` counts the optional fields on the way to `owner`.
 
         The objects of one level take turns, so that each shows its most telling fields.
         """
+        level = owner.level
         for holder in dict.fromkeys(part for part in owner.parts if isinstance(part, _Object)):
             if holder.owner is not owner:
                 holder.reused_step = min(holder.reused_step, owner.step)
@@ -173,6 +176,8 @@ class _Stub:
                     order = own_depth, 0, level + 1, rank
                     if self.named is not None and _LINK.search(name):
                         order = own_depth + 1, 0, level + 2, _TELLING_RANKS
+                    elif self.is_write and level == 0 and not is_needed:
+                        order = own_depth, 0, 2, rank  # It takes turns with the body's fields.
                     self._enqueue(order, holder, name)
 
     def _by_importance(self, nodes: JsonObject, level: int) -> list[str]:
@@ -184,8 +189,8 @@ class _Stub:
     def _enqueue(self, order: tuple[int, ...], holder: _Object, name: str) -> None:
         heapq.heappush(self._queue, (order, next(self._ties), holder, name))
 
-    def _add_field(self, holder: _Object, name: str, step: int, depth: int, level: int) -> None:
-        schema = self._read(holder.nodes[name])
+    def _add_field(self, holder: _Object, name: str, step: int, depth: int) -> None:
+        schema, level = self._read(holder.nodes[name]), holder.owner.level + 1
         is_optional = name not in holder.required
         if not self.is_input:  # Many documents never say what a response requires.
             is_optional &= bool(holder.required)
@@ -193,16 +198,16 @@ class _Stub:
         label = name if _PLAIN_NAME.fullmatch(name) else json.dumps(name)
         label += "?" * (is_optional and name != _ANY_KEY)
         is_in_body = holder.owner.is_in_body or (self.is_input and (level, name) == (1, "body"))
-        added = holder.fields[name] = _Field(label, step, is_in_body)
+        added = holder.fields[name] = _Field(label, step, level, is_in_body)
         self._visited = []
         added.parts = self._type(schema, added)
         if self.is_input and "default" in schema and not is_constant(schema):
             added.parts.append(f" = {literal(schema['default'])}")
-        self._enqueue_fields(added, depth, level)
+        self._enqueue_fields(added, depth)
         if self.is_input or self.described:
-            self._add_note(holder, name, depth, level)
+            self._add_note(holder, name, depth)
 
-    def _add_note(self, holder: _Object, name: str, depth: int, level: int) -> None:
+    def _add_note(self, holder: _Object, name: str, depth: int) -> None:
         """Queues the note on the field whose type was just read, behind the fields of a depth."""
         noted, is_long = holder.fields[name], self.described and self.is_input and depth <= 1
         if self.is_input:
@@ -218,7 +223,7 @@ class _Stub:
             order = depth + 2, 2
         # An object's fields mostly say more than the description of the object does.
         if noted.note.text and (is_long or noted.note.may_hold_rule or not holds_fields):
-            self._enqueue((*order, level, noted.step), holder, name)
+            self._enqueue((*order, noted.level, noted.step), holder, name)
 
     def _branches(self, schema: JsonObject) -> list[JsonObject]:
         return list(map(self._read, schema.get("anyOf", [])[:_MAX_SCHEMAS_IN_A_TYPE]))
