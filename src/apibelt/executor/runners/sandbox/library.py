@@ -14,6 +14,7 @@ from importlib.resources import files
 from typing import Any
 from urllib import parse
 
+_SHIM_FILES = ("host", "language", "modules", "regex")
 _TYPES = (str, bytes, int, float, list, tuple, dict, set, Counter, defaultdict, deque)
 
 MODULES = (
@@ -75,8 +76,9 @@ def _generated_shims() -> Iterator[str]:
 
 @cache
 def shims() -> dict[str, tuple[str, set[str]]]:
-    """The source of each name in `shims.py`, with the names that it uses."""
-    source = files(__package__).joinpath("shims.py").read_text() + "\n".join(_generated_shims())
+    """The source of each name in the `shims` folder, with the names that it uses."""
+    paths = (files(__package__) / "shims" / f"{name}.py" for name in _SHIM_FILES)
+    source = "\n".join([*(path.read_text("utf-8") for path in paths), *_generated_shims()])
     found = {}
     for node in ast.parse(source).body:
         match node:

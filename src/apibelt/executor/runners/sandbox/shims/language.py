@@ -1,0 +1,137 @@
+"""Stand-ins for the built-in functions, methods and statements that the sandbox lacks."""
+
+import asyncio
+import collections
+import datetime
+import functools
+import itertools
+import re
+from typing import Any
+
+# The host supplies this.
+ATTRIBUTES: dict[str, str] = {}
+
+
+def asyncio_run(value: Any) -> Any:
+    return asyncio.run(value) if type(value).__name__ == "coroutine" else value
+
+
+def raise_if_unsupported(error: BaseException) -> None:
+    """An `except` must not turn what the sandbox lacks into another answer."""
+    words = str(error).split("'")
+    if isinstance(error, AttributeError) and len(words) == 5:
+        has = ATTRIBUTES.get(words[1].split(".")[-1], "").split()
+        if words[0] in ("module ", "type object ") or words[3] in has:
+            raise error
+    signs = r"coroutine|given\)|keyword|isinstance|timedelta' and 'float|^'(re|io)[._]"
+    is_gap = isinstance(error, (NotImplementedError, NameError, KeyboardInterrupt))
+    is_gap = is_gap or str(error).startswith(("Internal error in monty", "unknown encoding"))
+    if is_gap or (isinstance(error, (TypeError, AttributeError)) and re.search(signs, str(error))):
+        raise error
+
+
+def builtins_hasattr(value: Any, name: str) -> bool:
+    is_own = hasattr(value, name) or hasattr(value, f"_property_{name}")
+    return is_own or f" {name} " in f" {ATTRIBUTES.get(type(value).__name__, '')} "
+
+
+def builtins_getattr(value: Any, name: str, *default: Any) -> Any:
+    if hasattr(value, name):
+        return getattr(value, name)
+    if hasattr(value, f"_property_{name}"):
+        return getattr(value, f"_property_{name}")()
+    if isinstance(value, bytes) and name == "decode":
+        return functools.partial(decode, value)
+    if value in (str, list, dict, set) and name != "fromkeys":
+        return lambda first, *rest, **named: builtins_getattr(first, name)(*rest, **named)
+    if isinstance(value, set) and name in ("union", "intersection"):
+        join = (lambda a, b: a.union(b)) if name == "union" else lambda a, b: a.intersection(b)
+        return lambda *others: functools.reduce(join, others, value.copy())
+    if isinstance(value, list) and name == "extend":
+        return functools.partial(extend, value)
+    if isinstance(value, datetime.date) and name == "isocalendar":
+        week = collections.namedtuple("week", "year week weekday")
+        return lambda: week(*[int(each) for each in value.strftime("%G %V %u").split()])
+    if (default and not builtins_hasattr(value, name)) or not name.isidentifier():
+        return getattr(value, name, *default)
+    return eval(f"lambda *rest, **named: value.{name}(*rest, **named)", {"value": value})
+
+
+def extend(target: list[Any], items: Any) -> None:
+    """A generator may look at the list while it grows."""
+    for each in items.copy() if items is target else items:
+        target.append(each)
+
+
+def decode(data: bytes, encoding: str = "utf-8", errors: str = "strict") -> str:
+    if encoding == "utf-8-sig":
+        return data.decode("utf-8", errors).removeprefix("\ufeff")
+    return "".join(map(chr, data)) if encoding == "latin-1" else data.decode(encoding, errors)
+
+
+def builtins_callable(value: Any) -> bool:
+    return re.search("function|method|^type$|partial", type(value).__name__) is not None
+
+
+# The sandbox's own versions of these three make whole lists at once.
+def builtins_zip(*columns: Any, strict: bool = False) -> Any:
+    return (
+        iter(zip(*columns, strict=strict))
+        if strict or not columns
+        else map(lambda *row: row, *columns)
+    )
+
+
+def builtins_enumerate(items: Any, start: int = 0) -> Any:
+    return builtins_zip(itertools.count(start), items)
+
+
+def builtins_reversed(items: Any) -> Any:
+    return iter(reversed(items))
+
+
+once = iter
+type_of = type
+
+
+def lazily(step: Any, items: Any) -> Any:
+    return itertools.chain.from_iterable(map(step, items))
+
+
+class Generator:
+    """Runs the steps of a function that `generators.py` has rewritten."""
+
+    def __init__(self, step: Any) -> None:
+        self.step = step
+
+    def __iter__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        step, self.step = self.step, list  # It stays finished if the step raises.
+        if not (given := asyncio_run(step())):
+            raise StopIteration
+        self.step = step
+        return given[0]
+
+
+def take(items: Any) -> Any:
+    """Unlike `next`, a loop can wait for the host."""
+    for each in items:
+        return [each]
+    return None
+
+
+class Key:
+    """Gives what stands between its brackets, so that a slice can be passed on."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return key
+
+
+KEY = Key()
+
+
+def delete(holder: Any, key: Any) -> None:
+    for each in sorted(range(len(holder))[key])[::-1] if isinstance(key, slice) else [key]:
+        holder.pop(each)
