@@ -1,9 +1,10 @@
 """Makes tools of the built-in ones, so that they are listed and run like any other."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
+
+from msgspec import Struct
 
 from apibelt.auth.connection import Connection
 from apibelt.converters.tools.names import key_of
@@ -21,8 +22,7 @@ from apibelt.executor.pipeline import Pipeline
 from apibelt.net.client import Http
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(Struct, frozen=True):
     """What a built-in tool's definition may depend on."""
 
     snapshot: Snapshot
@@ -31,8 +31,7 @@ class Offer:
     """Whether `call_tool` is listed too."""
 
 
-@dataclass(frozen=True)
-class BuiltIn:
+class BuiltIn(Struct, frozen=True):
     """A tool that apibelt itself offers."""
 
     name: str

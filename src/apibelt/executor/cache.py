@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import msgspec
 
@@ -28,8 +28,7 @@ class _Entry(msgspec.Struct, array_like=True):
     lifetime: float
 
 
-@dataclass(slots=True)
-class Slot:
+class Slot(msgspec.Struct):
     """The place in the store for one call's response, and what it held when the call began."""
 
     store: Store

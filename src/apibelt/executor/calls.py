@@ -3,11 +3,10 @@
 import os
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from apibelt.auth.resolve import Login, Own
 from apibelt.converters.pagination.next_page import Page
@@ -73,8 +72,7 @@ class Call(Struct, frozen=True, eq=False):
     """For a bulk read, the tool whose calls it replaces. That tool's limits apply to it."""
 
 
-@dataclass(slots=True)
-class CallRecord:
+class CallRecord(Struct, eq=False):
     """What the stages note about one call, for the audit log."""
 
     call: Call

@@ -4,7 +4,6 @@ import mimetypes
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from email.message import Message
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -323,6 +322,8 @@ def _is_content(content: Content) -> bool:
 
 
 def _name_of(outcome: Outcome | None, content_type: str) -> str:
+    from email.message import Message
+
     header, response = Message(), outcome.response if outcome else None
     header["content-disposition"] = (
         response.headers.get("content-disposition", "") if response else ""

@@ -4,7 +4,6 @@ import hashlib
 import mimetypes
 import os
 import re
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -66,6 +65,8 @@ class Folder:
 
     def add(self, name: str, content: bytes | Path) -> Path:
         """The file appears complete or not at all."""
+        import shutil
+
         path, is_ours = self.unused(name), False
         is_download = isinstance(content, Path) and content.name.startswith(".apibelt-")
         draft = content if isinstance(content, Path) and is_download else self.temporary()

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from apibelt.converters.pagination.signals import FieldPath, as_count, plain_name
 from apibelt.converters.tools.signature import Signature
@@ -38,8 +40,7 @@ _FIRST_PAGE = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class PagingArgument:
+class PagingArgument(Struct, frozen=True):
     """An argument, or a field inside one, that chooses a page or its size."""
 
     role: str

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urljoin
+
+from msgspec import Struct, field
 
 from apibelt.converters.pagination.arguments import PagingArgument, PagingArguments
 from apibelt.converters.pagination.signals import (
@@ -24,8 +25,7 @@ from apibelt.core.json import JsonObject, as_object
 _MAX_OFFSET = 10**8
 
 
-@dataclass(slots=True)
-class Page:
+class Page(Struct):
     """Where one response stands among the pages of a list."""
 
     total: int | None = None
@@ -94,8 +94,7 @@ class Pager:
         return signals.speaks_of_pages or bool(signals.total(0))
 
 
-@dataclass(slots=True)
-class _Finder:
+class _Finder(Struct):
     """Finds the page after one response, by the first style of paging that fits."""
 
     paging: PagingArguments

@@ -1,8 +1,9 @@
 """Goes through a list page by page, and judges at the end whether every row came once."""
 
 import re
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from apibelt.converters.pagination.join import Joined
 from apibelt.converters.pagination.next_page import Page, Pager
