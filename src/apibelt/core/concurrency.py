@@ -11,7 +11,7 @@ import traceback
 from collections import defaultdict, deque
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from contextvars import Context, ContextVar, copy_context
 from itertools import dropwhile
 from queue import Empty, SimpleQueue
@@ -22,7 +22,6 @@ from apibelt.core.errors import Error
 
 # The one thread that has paused the collector holds this, and must resume it.
 _pausing = threading.Lock()
-importing = nullcontext()
 _IMPORT_TIMEOUT_SECONDS = 10
 
 T = TypeVar("T")

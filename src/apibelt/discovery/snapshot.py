@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from propcache.api import cached_property
 
 from apibelt.converters.tools.tool import Tool
-from apibelt.core.concurrency import collector_paused, fork_safe_lock, importing, in_thread
+from apibelt.core.concurrency import collector_paused, fork_safe_lock, in_thread
 from apibelt.core.errors import Error, did_you_mean
 from apibelt.discovery.service import Service
 
@@ -102,8 +102,7 @@ class Snapshot:
 
     @cached_property
     def index(self) -> "Index":
-        with importing:
-            from apibelt.discovery.search import Index
+        from apibelt.discovery.search import Index
 
         with self._lock(), collector_paused():
             # Another thread may have built it while this one waited for the lock.

@@ -52,6 +52,8 @@ class Handles:
         self._store = store
         self._auth = auth
         self._key = os.urandom(32)
+        self._latest: tuple[str, Stored] | None = None
+        """The last handle that was read, since a model often reads one several times."""
 
     async def keep(self, stored: Stored) -> str:
         def pack() -> tuple[str, bytes]:
@@ -75,10 +77,12 @@ class Handles:
 
     async def recall(self, handle: str, caller: Caller) -> Stored:
         packed = await self._store.get(handle) if HANDLE.fullmatch(handle) else None
-        stored = await off_loop(len(packed), lambda: _decode(packed)) if packed else None
-        if not (stored and await self._may_read(stored.origin, caller)):
+        latest = self._latest
+        if packed and not (latest and latest[0] == handle):
+            latest = self._latest = handle, await off_loop(len(packed), lambda: _decode(packed))
+        if not (packed and latest and await self._may_read(latest[1].origin, caller)):
             raise Refusal(_UNKNOWN)
-        return stored
+        return latest[1]
 
     async def open(self, handle: str, stored: Stored) -> File:
         file = File(**(stored.file or {}), content=b"")

@@ -249,7 +249,24 @@ def _selecting(content: Content) -> JsonObject:
     return {"select": select} if select and "select_problem" not in content.notes else {}
 
 
+class _StoredResult(Result):
+    """A reading of a handle. Its data is copied on first use, since later readings share it."""
+
+    def __init__(self, text: str, shared: Any) -> None:
+        super().__init__(text)
+        self._shared = shared
+        del self.data
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "data":
+            raise AttributeError(name)
+        self.data = json.copy(self._shared)
+        return self.data
+
+
 def _result(text: str, content: Content) -> Result:
+    if content.outcome is None and isinstance(content.data, list | dict):
+        return _StoredResult(text, content.data)
     result = Result(text, content.is_error, None, content.data, content.images)
     if content.outcome and (response := content.outcome.response):
         result.status = response.status

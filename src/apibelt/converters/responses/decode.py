@@ -6,10 +6,10 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from apibelt.converters.responses.markup import html_as_markdown, xml_as_data
 from apibelt.core import json
@@ -37,8 +37,7 @@ _HTML_PAGE = re.compile(r"\s*(<!doctype html|<html)", re.IGNORECASE)
 _LINE = re.compile(r"([^\r\n]*+)(\r\n?|\n|\Z)")
 
 
-@dataclass(slots=True)
-class Decoded:
+class Decoded(Struct):
     """What a response holds, and the notes that go to the model beside it."""
 
     data: Any
@@ -46,7 +45,7 @@ class Decoded:
     readable: str | None = None
     """What to show the model instead, where the data itself would be of no use to it."""
     images: tuple[Image, ...] = ()
-    notes: JsonObject = field(default_factory=dict)
+    notes: JsonObject = {}
     is_text: bool = False
     """Whether `data` is bytes and `readable` is their text, not just a description."""
     is_error: bool = False

@@ -3,10 +3,11 @@
 import random
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, islice
 from typing import Any
+
+from msgspec import Struct
 
 from apibelt.core import json
 from apibelt.core.json import JsonObject
@@ -24,8 +25,7 @@ _IDENTIFYING = {*_NAMES, "number", "uuid", "sha", "summary", "subject", "path", 
 _LINK = re.compile(r"https?://\S*")
 
 
-@dataclass(frozen=True, slots=True)
-class Overview:
+class Overview(Struct, frozen=True):
     """Rows in short form."""
 
     rows: list[JsonObject]

@@ -1,8 +1,10 @@
 """Writes data and its notes as the text of a result, within a size."""
 
-from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from apibelt.converters.pagination.signals import find_rows
 from apibelt.converters.responses.overview import overview_of
@@ -15,8 +17,7 @@ from apibelt.core.text import clip
 _LEAST_ROW_CHARS = 20
 
 
-@dataclass(frozen=True, slots=True)
-class Window:
+class Window(Struct, frozen=True):
     """Which part of a stored result is on show, so that a truncated one can say how to go on."""
 
     select: str = ""

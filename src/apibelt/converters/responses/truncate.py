@@ -1,9 +1,10 @@
 """Truncates data to a number of characters, keeping it well-formed and noting what went."""
 
 import re
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any
+
+from msgspec import Struct
 
 from apibelt.core import json
 from apibelt.core.json import JsonPath
@@ -15,8 +16,7 @@ _LEAST_SHARE = 40
 _FEW_PARTS = 20
 
 
-@dataclass(slots=True)
-class Omission:
+class Omission(Struct):
     """Where a list, object or text was truncated, and how much of it is shown."""
 
     path: JsonPath

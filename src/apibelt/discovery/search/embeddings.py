@@ -12,7 +12,7 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from apibelt.core.concurrency import Portal, fork_safe_lock, importing
+from apibelt.core.concurrency import Portal, fork_safe_lock
 from apibelt.core.errors import Error
 from apibelt.core.openai_client import client_for
 from apibelt.core.text import clip, printable
@@ -113,8 +113,7 @@ def embed_function(settings: ToolboxOptions) -> Callable[[list[str]], Any]:
 
     @cache
     def client(process: int) -> Any:  # A fork's child must not share its parent's connections.
-        with importing:
-            return client_for(url).with_options(max_retries=settings["retries"]).embeddings
+        return client_for(url).with_options(max_retries=settings["retries"]).embeddings
 
     def embed(texts: list[str]) -> list[list[float]]:
         answer = client(os.getpid()).create(model=model, input=texts, timeout=settings["timeout"])
