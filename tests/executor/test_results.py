@@ -206,3 +206,18 @@ def test_prose_in_xml_keeps_the_order_of_its_words(load, server):
     prose = "<dose><p>Do <b>not</b> take <i>two</i> pills</p></dose>"
     server.answer = typed(prose, "application/xml")
     assert load().call("listNotes").content == prose
+
+
+@pytest.mark.parametrize("secret", ["sk-absent-0123456789", "sk-present-0123456789"])
+def test_a_huge_list_is_complete_wherever_it_is_read(secret, load, server):
+    rows = [{"id": number, "text": "x" * 2000} for number in range(6000)]
+    rows[3000]["text"] = "sk-present-0123456789"
+    server.answer = {"items": rows, "total": 6000}
+    api = load(auth=secret)
+    result = api.call("listNotes")
+    if "present" in secret:
+        rows[3000]["text"] = "***"
+    assert result.data == {"items": rows, "total": 6000}
+    rest = json.loads(result.content)["read_result"] | {"offset": 3000, "limit": 1}
+    assert api.call("read_result", rest).data == [rows[3000]]
+    assert api.call("listNotes", select="sum(items[].id)").data == sum(range(6000))

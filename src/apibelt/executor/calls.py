@@ -196,6 +196,8 @@ class Content(Struct, frozen=True):
     """Whether `data` is bytes and `readable` is their text, not just a description."""
     raw: Raw | None = None
     """The bytes that `data` was read from, while it is still all of them and nothing else."""
+    needs_copy: bool = False
+    """Whether a program gets a copy, as `data` is a handle's or has rows that are still text."""
     file: JsonObject | None = None
     """The description of the file that it is, or was saved in."""
 

@@ -39,7 +39,14 @@ class Stored(msgspec.Struct, frozen=True):
     path: str | None = None
 
     def content(self, handle: str) -> Content:
-        return Content(self.data, self.notes, size=self.size, origin=self.origin, handle=handle)
+        return Content(
+            self.data,
+            self.notes,
+            size=self.size,
+            origin=self.origin,
+            handle=handle,
+            needs_copy=True,
+        )
 
 
 _decode = msgspec.json.Decoder(Stored, float_hook=json.exact_number).decode

@@ -29,6 +29,7 @@ from apibelt.executor.calls import (
     Outcome,
     PreparedCall,
     Raw,
+    View,
 )
 from apibelt.executor.preparing import target_of
 from apibelt.executor.resolving import MAX_PAGES
@@ -41,6 +42,7 @@ _NOT_A_READ = (
     "Only a read's pages are joined. If this tool only looks something up, "
     'tell the user to give it the rule {"risk": "read"}.'
 )
+_HUGE_BYTES = 10_000_000
 _PAGING_ARGUMENT = re.compile("cursor|page|limit|offset", re.IGNORECASE)
 
 
@@ -87,9 +89,11 @@ def may_be_partial(content: Content, tool: Tool, count: int) -> bool:
 
 def _read(prepared: PreparedCall, outcome: Outcome, size: int) -> Content:
     response, request, page, raw = outcome.response, prepared.request, None, None
+    is_sparse = size > _HUGE_BYTES and _is_only_shown(prepared)
     if response and request:
         raw = Raw(response.file or response.body, response.headers.get("content-type", ""))
-        decoded = read_response(response, request.method, outcome.secrets, prepared.tool.operation)
+        method, operation = request.method, prepared.tool.operation
+        decoded = read_response(response, method, outcome.secrets, operation, is_sparse=is_sparse)
         if decoded.is_error:
             decoded.notes |= _hint(prepared, outcome, response)
         else:
@@ -111,7 +115,15 @@ def _read(prepared: PreparedCall, outcome: Outcome, size: int) -> Content:
         size,
         is_text=decoded.is_text,
         raw=raw,
+        needs_copy=is_sparse,
     )
+
+
+def _is_only_shown(prepared: PreparedCall) -> bool:
+    """Whether nothing selects from the data, saves it, or joins it to other data."""
+    call = prepared.call
+    is_selected = call.select or prepared.tool.rule.select or call.view not in (None, View())
+    return not (is_selected or call.parent or call.pages > 1)
 
 
 def _hint(prepared: PreparedCall, outcome: Outcome, response: Response) -> JsonObject:

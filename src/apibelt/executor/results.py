@@ -249,28 +249,31 @@ def _selecting(content: Content) -> JsonObject:
     return {"select": select} if select and "select_problem" not in content.notes else {}
 
 
-class _StoredResult(Result):
-    """A reading of a handle. Its data is copied on first use, since later readings share it."""
+class _LazyResult(Result):
+    """A result whose data is copied from `source` only if a program asks for it."""
 
-    def __init__(self, text: str, shared: Any) -> None:
-        super().__init__(text)
-        self._shared = shared
+    def __init__(self, result: Result, source: Any) -> None:
+        rest = result.images, result.headers, result.decision
+        super().__init__(result.content, result.is_error, result.status, None, *rest)
+        self._source = source
         del self.data
 
     def __getattr__(self, name: str) -> Any:
         if name != "data":
             raise AttributeError(name)
-        self.data = json.copy(self._shared)
+        self.data = json.copy(self._source)
         return self.data
+
+    def __copy__(self) -> Result:
+        return _LazyResult(self, self._source)
 
 
 def _result(text: str, content: Content) -> Result:
-    if content.outcome is None and isinstance(content.data, list | dict):
-        return _StoredResult(text, content.data)
     result = Result(text, content.is_error, None, content.data, content.images)
     if content.outcome and (response := content.outcome.response):
         result.status = response.status
         secrets, headers = content.outcome.secrets, response.headers
         is_exposed = secrets and secrets.occur_in(json.encode(headers))
         result.headers = secrets.mask_data(headers) if is_exposed else dict(headers)
-    return result
+    is_lazy = content.needs_copy and isinstance(content.data, list | dict)
+    return _LazyResult(result, content.data) if is_lazy else result

@@ -25,6 +25,7 @@ MAX_RECORDS = {"lines": 1_000_000, "events": 200_000}
 
 # The JSON parser lets no other thread run, so it is given this many bytes at a time.
 _JSON_STEP = 5_000_000
+_SHOWN_ROWS = 1000
 _split_json = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw]).decode
 _OBJECT_OR_ROWS = re.compile(rb"\s*+(\{|\[\s*+[\[{])")
 
@@ -51,10 +52,13 @@ class Decoded(Struct):
     is_error: bool = False
 
 
-def decode(body: bytes, content_type: str, *, is_error: bool, is_complete: bool) -> Decoded:
+def decode(
+    body: bytes, content_type: str, *, is_error: bool, is_complete: bool, is_sparse: bool = False
+) -> Decoded:
+    """If `is_sparse`, rows that are too far down a list to be shown stay `msgspec.Raw`."""
     if is_utf8_json(content_type):
         with suppress(*json.NOT_JSON):
-            return Decoded(_json_in_steps(body))
+            return Decoded(_json_in_steps(body, is_sparse))
     kind = kind_of(content_type) if content_type else "text"
     if _IMAGE_TYPES.match(body) or body.startswith(b"%PDF-"):
         return _binary(body, content_type)
@@ -135,12 +139,15 @@ def _binary(body: bytes, content_type: str) -> Decoded:
     return Decoded(body, f"An image ({about}).", (image,))
 
 
-def _json_in_steps(source: bytes | msgspec.Raw, depth: int = 0) -> Any:
+def _json_in_steps(source: bytes | msgspec.Raw, is_sparse: bool = False, depth: int = 0) -> Any:
     if len(source) < _JSON_STEP or depth > 3 or not _OBJECT_OR_ROWS.match(source):
         return json.decode_exact(source)
     parts: Any = _split_json(source)
     for key in parts if isinstance(parts, dict) else range(len(parts)):
-        parts[key] = _json_in_steps(parts[key], depth + 1)
+        part = _json_in_steps(parts[key], is_sparse, depth + 1)
+        # A row is parsed even if it is then dropped, so that a mistake in it shows now.
+        if not (is_sparse and isinstance(key, int) and _SHOWN_ROWS < key < len(parts) - 1):
+            parts[key] = part
     return parts
 
 

@@ -30,7 +30,7 @@ _FAILED_REDIRECT = re.compile(r"log[-_ ]?in|sign[-_ ]?in|unauth|error|fail|inval
 
 
 def read_response(
-    response: Response, method: str, secrets: Secrets, operation: Operation
+    response: Response, method: str, secrets: Secrets, operation: Operation, *, is_sparse: bool
 ) -> Decoded:
     """Secrets are masked here, before a `select` could take one apart."""
     status, headers = response.status, response.headers
@@ -41,7 +41,7 @@ def read_response(
         declared = responses.get("default") if is_error else operation.success
     shown = _answer_headers(response, method, as_object(declared), secrets)
     if response.body or response.file:
-        decoded = _read_body(response, is_error, secrets)
+        decoded = _read_body(response, is_error, secrets, is_sparse and not is_error)
     elif is_error:
         decoded = Decoded(None)
     else:
@@ -98,12 +98,19 @@ def hint(status: int, operation: Operation, base_url: str | None, has_credential
     return ""
 
 
-def _read_body(response: Response, is_error: bool, secrets: Secrets) -> Decoded:
+def _read_body(response: Response, is_error: bool, secrets: Secrets, is_sparse: bool) -> Decoded:
     body, content_type = response.body, response.headers.get("content-type", "")
-    decoded = decode(body, content_type, is_error=is_error, is_complete=response.is_complete)
     # Searching the bytes saves a copy. Escapes or UTF-16 could hide a secret from that search.
     is_literal = is_utf8_json(content_type) and b"\\u00" not in body and b"\0" not in body
-    if secrets and (not is_literal or secrets.occur_in(body)):
+    may_be_exposed = secrets and (not is_literal or secrets.occur_in(body))
+    decoded = decode(
+        body,
+        content_type,
+        is_error=is_error,
+        is_complete=response.is_complete,
+        is_sparse=is_sparse and not may_be_exposed,
+    )
+    if may_be_exposed:
         decoded.data = masked(decoded.data, secrets)
         decoded.readable = decoded.readable and secrets.mask(decoded.readable)
     return decoded
