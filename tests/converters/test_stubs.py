@@ -164,6 +164,13 @@ def test_a_writes_optional_parameters_do_not_crowd_out_its_body(arguments):
     assert "body?: {title?, due?}" in text and "option0?" in text
 
 
+def test_a_hit_puts_an_operations_own_parameters_before_those_of_its_path(load):
+    root = document({"GET /files": operation("listFiles", parameter("q"))})
+    root["paths"]["/files"]["parameters"] = [parameter("alt"), parameter("callback")]
+    hit = load(root).call("search_tools", {"query": "list files"}).content
+    assert "arguments: {q?, alt?, callback?}" in hit
+
+
 def test_each_alternative_keeps_its_own_label(arguments):
     choices = [{"const": 0, "title": "Draft"}, {"const": 1, "title": "Sent"}, {"type": "null"}]
     text = arguments(parameter("state", schema={"oneOf": choices}))

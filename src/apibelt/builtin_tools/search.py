@@ -111,7 +111,8 @@ def describe_tool(snapshot: Snapshot, arguments: JsonObject) -> str:
 def _hit(tool: Tool, snapshot: Snapshot, size: int, named: set[SchemaId]) -> str:
     """Most of a read's room goes to its result, and most of a write's to its arguments."""
     more, less = int(size * 0.7), int(size * 0.42)
-    given = arguments_stub(tool.signature, less if tool.risk == "read" else more)
+    common = tool.operation.common_parameters
+    given = arguments_stub(tool.signature, less if tool.risk == "read" else more, common=common)
     room = min(size - len(given), more if tool.risk == "read" else less)
     returns = result_stub(tool.operation, room, named=named)
     shown = truncate_sentences(tool.description, 160)

@@ -219,6 +219,13 @@ class Operation:
         """Raises `Error` if the operation is too broken to call."""
         return self._inputs(self.document.input_reader, self._node, self._item)
 
+    @property
+    def common_parameters(self) -> set[str]:
+        """The names of the parameters that its path item gives to all of its operations."""
+        follow = self.document.references.follow
+        written = as_list(follow(decoded(self._item.get("parameters"))))
+        return {as_text(as_object(follow(each)).get("name")) for each in written}
+
     def own_inputs(self) -> Inputs:
         """Made from this operation's own nodes. `inputs` may share those of an equal one."""
         reader = InputReader(self.document.schemas, self.document.schemes)

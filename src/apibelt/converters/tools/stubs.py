@@ -9,7 +9,7 @@ hold its limits and description. `…` stands wherever something was left out.
 import heapq
 import re
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -104,9 +104,17 @@ def result_stub(
     return writer.write(node) if schemas.read(node) else ""
 
 
-def arguments_stub(signature: Signature, max_chars: int, *, described: bool = False) -> str:
-    """A tool's arguments: what is required first, then rules, then other descriptions."""
-    arguments = AlreadyRead(properties=signature.offered, required=signature.required)
+def arguments_stub(
+    signature: Signature, max_chars: int, *, described: bool = False, common: Collection[str] = ()
+) -> str:
+    """A tool's arguments: what is required first, then rules, then other descriptions.
+
+    Optional parameters that are `common` to many operations give way to the tool's own.
+    """
+    later = {name for name, each in signature.parameters.items() if each.name in common}
+    later.difference_update(signature.required)
+    offered = dict(sorted(signature.offered.items(), key=lambda pair: pair[0] in later))
+    arguments = AlreadyRead(properties=offered, required=signature.required)
     is_write = signature.risk != "read"
     writer = _Stub(signature.schemas, max_chars, True, is_write, described)
     return writer.write(arguments) if signature.offered else "{}"
