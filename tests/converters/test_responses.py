@@ -321,3 +321,47 @@ def test_a_large_range_that_is_saved_says_that_it_is_a_part(load, server, tmp_pa
     result = load(files=tmp_path).call("listNotes", save_as="part.zip")
     assert "only the range" in json.loads(result.content)["incomplete"]
     assert (tmp_path / "part.zip").stat().st_size == 9_000_000
+
+
+@pytest.mark.parametrize(
+    ("body", "is_error"),
+    [
+        ({"ok": False, "error": "not_in_channel"}, True),
+        ({"success": False, "errors": [{"code": 7003}], "result": None}, True),
+        ({"success": True, "errors": ["One row was skipped."]}, False),
+        ({"ok": False}, False),
+        ({"id": 7, "success": False, "error": "The build broke."}, False),
+    ],
+)
+def test_a_failure_with_status_200_is_an_error(body, is_error, get):
+    result = get(json.dumps(body), "application/json")
+    assert (result.is_error, result.data) == (is_error, body)
+
+
+@pytest.mark.parametrize(
+    ("inner", "expected"),
+    [
+        ("<Item><Key>a</Key></Item>", {"Item": [{"Key": "a"}]}),
+        ('<Item Key="a"/>', {"Item": [{"@Key": "a"}]}),
+        ("<Item><member><Key>a</Key></member></Item>", {"Item": {"member": [{"Key": "a"}]}}),
+        ("<Item><Tag>x</Tag></Item><Item/>", {"Item": [{"Tag": ["x"]}, None]}),
+        ('<Item count="0"/><Name>b</Name>', {"Item": {"@count": "0"}, "Name": "b"}),
+    ],
+)
+def test_a_lone_xml_element_is_a_list_where_the_schema_has_one(inner, expected, load, server):
+    item = {"properties": {"Key": {}, "Tag": {"type": "array", "items": {"type": "string"}}}}
+    schema = {"type": "object", "properties": {"Item": {"type": "array", "items": item}}}
+    responses = {"200": {"description": "", "content": {"text/xml": {"schema": schema}}}}
+    server.answer = Reply(f"<Root>{inner}</Root>", 200, {"Content-Type": "text/xml"})
+    api = load(document({"GET /x": operation("x", responses=responses)}))
+    assert api.call("x").data == {"Root": expected}
+
+
+def test_rows_in_short_form_name_the_fields_of_their_nested_objects(get):
+    rows = [
+        {"key": f"WEB-{n}", "fields": {"summary": f"Fix {n}", "points": n, "text": "word " * 200}}
+        for n in range(50)
+    ]
+    shown = json.loads(get(json.dumps(rows), "application/json").content)
+    assert shown["data"][49] == {"key": "WEB-49", "fields": {"summary": "Fix 49"}}
+    assert "points: int" in shown["item_shape"]

@@ -78,3 +78,55 @@ def test_a_refusal_names_what_to_write_instead(data, expression, said):
 )
 def test_a_csv_file_has_the_rows_however_the_api_lays_them_out(data, expected):
     assert list(csv.reader(io.StringIO(to_csv(data)[0].decode()))) == expected
+
+
+SIZES = [{"id": "a", "size": "9"}, {"id": "b", "size": "100"}, {"id": "c", "size": "20.5"}]
+TABLE = 'id;team;hours\r\n1;"a;b";9\r\n2;x;10\r\n3;x;\r\n'
+
+
+@pytest.mark.parametrize(
+    ("data", "expression", "expected"),
+    [
+        (SIZES, "max_by(@, &size).id", "b"),
+        (SIZES, "min([].size)", "9"),
+        (SIZES, "sort_by(@, &size)[].id", ["a", "c", "b"]),
+        (SIZES, "sum([].size)", 129.5),
+        (SIZES, "[?size>`10`].id", ["b", "c"]),
+        (SIZES, "[?size<='20.5'].id", ["a", "c"]),
+        (["9", "10", "x"], "max(@)", "x"),
+        (FILES, "[?day>'2026-01-06'].id", [2, 3]),
+        (TABLE, "count_by([].team)", {"x": 2, "a;b": 1}),
+        (TABLE, "sum([].hours)", 19),
+        (TABLE, "[max_by(@, &hours).id, min_by(@, &hours).id]", ["2", "1"]),
+        (TABLE, "sort_by(@, &hours)[].id", ["3", "1", "2"]),
+        (["0.1"], "[?@>=`0.1`]", ["0.1"]),
+        (TABLE, "[?hours>9].id", ["2"]),
+        (TABLE, r"length(split(@, '\n'))", 5),
+        ({"a": {"n": 0}, "b": {"n": 2}}, "items(@)[?[1].n==`0`][0]", ["a"]),
+        ({"Root": {"Items": SIZES}}, "length(Items)", 3),
+        ({"Root": {"Items": SIZES}}, "length(Root.Items)", 3),
+    ],
+)
+def test_data_that_is_not_plain_json_is_selected_as_meant(data, expression, expected):
+    assert select(data, expression, 1000) == (expected, {})
+
+
+def test_lines_with_stray_commas_are_no_table():
+    with pytest.raises(Refusal, match="text, not JSON"):
+        select("up, and well\ndown\nup, again", "[0]", 100)
+
+
+def test_an_index_into_flattened_rows_is_named():
+    _, notes = select([["a", "x"], ["b", "x"]], "count_by([][1])", 100)
+    assert "[*]" in notes["select_problem"]
+
+
+def test_rows_under_their_ids_are_saved_as_rows():
+    written, _ = to_csv({"a": {"count": 1}, "b": {"count": 2, "note": "x"}})
+    assert written.split() == [b"key,count,note", b"a,1,", b"b,2,x"]
+    assert to_csv({"user": {"login": "ann"}, "repo": {"id": 1}})[1]["rows"] == 1
+
+
+def test_a_function_that_fails_names_the_missing_field():
+    with pytest.raises(Refusal, match="the data has no rows at that place"):
+        select({"items": [], "total": 0}, "length(rows)", 100)

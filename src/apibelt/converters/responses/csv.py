@@ -1,4 +1,4 @@
-"""Writes data as CSV in which no text can act as a formula."""
+"""Reads CSV as rows, and writes data as CSV in which no text can act as a formula."""
 
 import csv
 import io
@@ -17,6 +17,18 @@ MAX_COLUMNS = 2000
 # Where a formula could begin. In many locales, a spreadsheet starts a new cell at a semicolon.
 _FORMULA = re.compile(r"^(?=[\t\r]|[\s\ufeff]*[-=+@－＝＋＠])|(?<=;)(?=[-=+@])")
 _NUMBER = re.compile(r"[-+]?[\d.]+")
+
+
+def from_csv(text: str) -> list[JsonObject]:
+    """The rows by column name, or nothing unless every line fits a header of distinct names."""
+    delimiter = max(",\t;", key=text.partition("\n")[0].count)
+    lines = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+    try:
+        names = next(lines, [])
+        is_header = len(set(names)) == len(names) > 1
+        return [dict(zip(names, row, strict=True)) for row in lines if row] if is_header else []
+    except (csv.Error, ValueError):
+        return []
 
 
 def to_csv(data: Any) -> tuple[bytes, JsonObject]:
@@ -39,6 +51,8 @@ def to_csv(data: Any) -> tuple[bytes, JsonObject]:
 
 
 def _rows(data: Any) -> list[Any]:
+    if _is_keyed_table(data):
+        return [{"key": key} | row for key, row in data.items()]
     path = find_rows(data)
     # An object with many fields is one row, even if one of those fields is a list.
     if path is None or (path and len(data) >= 10 and path[0] not in ROW_FIELDS):
@@ -54,6 +68,14 @@ def _rows(data: Any) -> list[Any]:
     if path[-1] in ROW_FIELDS and isinstance(rows[0], dict | list):
         return rows
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _is_keyed_table(data: Any) -> bool:
+    """Whether an object holds its rows under their ids, rather than in a list."""
+    rows = list(json.as_object(data).values())
+    if len(rows) < 2 or not all(isinstance(row, dict) and "key" not in row for row in rows):
+        return False
+    return bool(set(rows[0]).intersection(*rows))
 
 
 def _flattened(row: JsonObject, prefix: str = "") -> JsonObject:

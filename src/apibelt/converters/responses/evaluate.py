@@ -1,8 +1,11 @@
 """Runs JMESPath with a bound on its work, exact sums, and the functions that models expect."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from decimal import Decimal, localcontext
+from itertools import compress
+from operator import not_
 from typing import Any
 
 from jmespath import functions
@@ -22,6 +25,7 @@ _CONSTANTS = {"true": True, "false": False, "null": None}
 _TEXT_TESTS = ("contains", "starts_with", "ends_with")
 _KINDS = {str: "text", int: "a number", float: "a number", Decimal: "a number", bool: "a boolean"}
 _KINDS |= {list: "a list", dict: "an object"}
+_NUMBER = re.compile(r"-?\d{1,40}(\.\d{1,40})?")
 _IDENTITY = {"type": "identity", "children": []}
 
 
@@ -34,9 +38,17 @@ class _Functions(functions.Functions):
         if function_name in ("lower", "split") and resolved_args[:1] == [None]:
             return None
         match function_name, resolved_args:
-            case "max_by" | "min_by", [list(items), key] if hasattr(key, "expression"):
-                known = [item for item in items if key.visit(key.expression, item) is not None]
-                resolved_args = [known, key]
+            case "sum" | "avg", [list(items)]:
+                resolved_args = [_numbers([each for each in items if each != ""]) or items]
+            case "max" | "min" | "sort", [list(items)]:
+                if ordered := _by_number(function_name, items, items):
+                    return ordered if function_name == "sort" else ordered[0]
+            case "max_by" | "min_by" | "sort_by", [list(items), key] if hasattr(key, "expression"):
+                keys = [key.visit(key.expression, item) for item in items]
+                if ordered := _by_number(function_name, items, keys):
+                    return ordered if function_name == "sort_by" else ordered[0]
+                if function_name != "sort_by":
+                    resolved_args = [list(compress(items, (k is not None for k in keys))), key]
         return super().call_function(function_name, resolved_args)
 
     @functions.signature({"types": ["array"]})
@@ -62,6 +74,10 @@ class _Functions(functions.Functions):
     @functions.signature({"types": ["array"], "variadic": True})
     def _func_zip(self, *lists: list[Any]) -> list[list[Any]]:
         return list(map(list, zip(*lists, strict=True)))
+
+    @functions.signature({"types": ["object"]})
+    def _func_items(self, fields: JsonObject) -> list[list[Any]]:
+        return list(map(list, fields.items()))
 
     @functions.signature({"types": ["string"]})
     def _func_lower(self, text: str) -> str:
@@ -94,6 +110,31 @@ class _Functions(functions.Functions):
 
 
 _FUNCTIONS = _Functions()
+
+
+def _numbers(values: list[Any]) -> list[Any]:
+    """The values as numbers, or nothing if one is not. XML, CSV and large integers come as text."""
+    numbers = []
+    for value in values:
+        if isinstance(value, str) and _NUMBER.fullmatch(value):
+            value = json.exact_number(value) if "." in value else int(value)
+        if type(value) not in (int, float, Decimal):
+            return []
+        numbers.append(value)
+    return numbers
+
+
+def _by_number(function_name: str, items: list[Any], keys: list[Any]) -> list[Any]:
+    """The items in the function's order, or nothing if the keys are not numbers."""
+    is_filled = [key not in (None, "") for key in keys]
+    numbers = _numbers(list(compress(keys, is_filled)))
+    if not numbers:
+        return []
+    pairs = zip(numbers, compress(items, is_filled), strict=True)
+    ordered = sorted(pairs, key=lambda pair: pair[0], reverse=function_name.startswith("max"))
+    # A blank sorts lowest, so that the end of a sorted list holds the largest.
+    blanks = compress(items, map(not_, is_filled)) if "sort" in function_name else ()
+    return [*blanks, *(item for _, item in ordered)]
 
 
 def _as_key(value: Any) -> str:
@@ -141,7 +182,7 @@ class Evaluation(TreeInterpreter):
 
     @property
     def mismatches(self) -> list[str]:
-        """The comparisons that found no equal value, where the type or case may be why."""
+        """The comparisons and indexes that found nothing, where the type or case may be why."""
         return [said for key, said in self._compared.items() if key not in self._found]
 
     @property
@@ -173,11 +214,22 @@ class Evaluation(TreeInterpreter):
 
     def visit_comparator(self, node: Any, value: Any) -> Any:
         left, right = node["children"]
-        if right["type"] != "literal":
-            return super().visit_comparator(node, value)
-        found = self.visit(left, value)
-        self._note_comparison(id(node), found, right["value"])
-        return super().visit_comparator(node | {"children": [_IDENTITY, right]}, found)
+        found, wanted = self.visit(left, value), self.visit(right, value)
+        compare, is_order = self.COMPARATOR_FUNC[node["value"]], node["value"] not in ("eq", "ne")
+        if is_order and (numbers := _numbers([found, wanted])):
+            self._found.add(id(node))
+            return compare(*numbers)
+        if right["type"] == "literal":
+            self._note_comparison(id(node), found, wanted)
+        is_text = isinstance(found, str) and isinstance(wanted, str)
+        return compare(found, wanted) if is_text or not is_order else None
+
+    def visit_index(self, node: Any, value: Any) -> Any:
+        if isinstance(value, list):
+            self._found.add(id(node))
+        elif value is not None:
+            self._compared[id(node)] = f"[{node['value']}] met no list ([] flattens, [*] does not)"
+        return super().visit_index(node, value)
 
     def visit_slice(self, node: Any, value: Any) -> Any:
         return value[slice(*node["children"])] if isinstance(value, list | str) else None

@@ -5,6 +5,7 @@ from typing import Any
 from xml.parsers.expat import ExpatError
 
 from apibelt.core.json import as_object
+from apibelt.openapi.schemas.navigate import Shape
 
 # The converter lets no other thread run, so a longer page stays as it is.
 MAX_HTML_CHARS = 1_000_000
@@ -39,6 +40,25 @@ def xml_as_data(text: str) -> Any:
         return xmltodict.parse(text, postprocessor=check, strip_whitespace=False)
     except (ExpatError, ValueError):
         return text
+
+
+def with_lists(value: Any, shape: Shape) -> Any:
+    """XML data with a list wherever its schema has one. A lone element does not show that."""
+    if shape.types == ["array"]:
+        fields, children = shape.items.fields, [key for key in as_object(value) if key[0] != "@"]
+        is_text = isinstance(value, str) and value.strip() and not fields
+        if is_text or any(key.lstrip("@") in fields for key in as_object(value)):
+            return [with_lists(value, shape.items)]
+        if isinstance(value, list):
+            return [with_lists(item, shape.items) for item in value]
+        if len(children) == 1 and children != ["#text"]:  # An element wraps the list.
+            return value | {children[0]: with_lists(value[children[0]], shape)}
+    if not isinstance(value, dict):
+        return value
+    return {
+        name: with_lists(each, shape.field(name)) if name in shape.fields else each
+        for name, each in value.items()
+    }
 
 
 def html_as_markdown(page: str) -> str | None:

@@ -5,13 +5,15 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from apibelt.converters.responses.decode import Decoded, decode
+from apibelt.converters.responses.markup import with_lists
 from apibelt.core import json
 from apibelt.core.json import JsonObject, as_object, as_text
 from apibelt.core.secrets import Secrets
 from apibelt.core.text import clip, shorten
-from apibelt.net.media_types import is_utf8_json
+from apibelt.net.media_types import is_utf8_json, kind_of
 from apibelt.net.models import Response, retry_after, status_text
 from apibelt.openapi.document import Operation
+from apibelt.openapi.schemas.navigate import Shape
 
 _MAX_HEADERS = 12
 _MAX_HEADER_CHARS = 2000
@@ -50,6 +52,10 @@ def read_response(
     decoded.is_error, notes = is_error, decoded.notes
     if is_error:
         notes["error"] = status_text(status)
+    elif _reports_failure(decoded.data):
+        decoded.is_error, notes["error"] = True, "The API says that the call failed."
+    elif isinstance(decoded.data, dict) and kind_of(headers.get("content-type", "")) == "xml":
+        decoded.data = _with_declared_lists(decoded.data, operation)
     if (is_error or status == 202) and (wait := retry_after(response)) is not None:
         notes["retry_after_seconds"] = round(wait)
         shown.pop("Retry-After", None)
@@ -114,6 +120,22 @@ def _read_body(response: Response, is_error: bool, secrets: Secrets, is_sparse: 
         decoded.data = masked(decoded.data, secrets)
         decoded.readable = decoded.readable and secrets.mask(decoded.readable)
     return decoded
+
+
+def _reports_failure(data: Any) -> bool:
+    """Some APIs fail with status 200. A record of a job that failed is no failure of the call."""
+    fields = as_object(data)
+    is_false = fields.get("ok") is False or fields.get("success") is False
+    is_record = not fields.keys().isdisjoint(("id", "name", "state", "status"))
+    return is_false and not is_record and bool(fields.get("error") or fields.get("errors"))
+
+
+def _with_declared_lists(data: JsonObject, operation: Operation) -> JsonObject:
+    """The schema describes the root element, or else an object that has it as a field."""
+    shape = Shape([operation.success_schema], operation.document.schemas)
+    if data.keys() <= shape.fields.keys():
+        return as_object(with_lists(data, shape))
+    return {name: with_lists(root, shape) for name, root in data.items()}
 
 
 def _answer_headers(

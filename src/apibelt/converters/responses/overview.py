@@ -20,8 +20,9 @@ _MAX_FIELDS = 200
 _SAMPLED_ROWS = 30
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
 # What an object is known by, best first.
-_NAMES = ("login", "name", "username", "title", "displayname", "label", "slug", "key", "id")
-_IDENTIFYING = {*_NAMES, "number", "uuid", "sha", "summary", "subject", "path", "state", "status"}
+_PEOPLE = ("login", "name", "username")
+_NAMES = (*_PEOPLE, "title", "displayname", "label", "slug", "key", "id", "summary", "subject")
+_IDENTIFYING = {*_NAMES, "number", "uuid", "sha", "path", "state", "status"}
 _LINK = re.compile(r"https?://\S*")
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from apibelt.converters.pagination.signals import find_rows
 from apibelt.converters.responses.overview import overview_of
+from apibelt.converters.responses.select import shape_of
 from apibelt.converters.responses.truncate import Omission, as_select, size_of, truncate
 from apibelt.core import json
 from apibelt.core.json import JsonObject
@@ -15,6 +16,7 @@ from apibelt.core.text import clip
 
 # No row of an overview is shorter, so no more rows than this allows are looked at.
 _LEAST_ROW_CHARS = 20
+_ROOM_FOR_SHAPE = 6000
 
 
 class Window(Struct, frozen=True):
@@ -79,6 +81,10 @@ def _overview(data: Any, budget: int, handle: str, window: Window) -> tuple[Any,
     if path is None or len(sample) < 2 or not all(isinstance(row, dict) for row in sample):
         return None
     budget -= size_of(json.replace_at(data, path, []), budget) + min(budget // 4, 500)
+    # The short form hides most fields of nested objects, and a select needs their names.
+    is_nested = any(isinstance(value, dict) for value in sample[0].values())
+    about = {"item_shape": shape_of(*sample[:20])} if is_nested and budget > _ROOM_FOR_SHAPE else {}
+    budget -= len(json.dumps(about))
     overview = overview_of(sample, budget)
     shown = overview.rows
     if len(shown) <= len(truncate(rows, budget)[0]):
@@ -88,7 +94,7 @@ def _overview(data: Any, budget: int, handle: str, window: Window) -> tuple[Any,
     select = " | ".join(filter(None, (window.select, as_select(path))))
     rest = {"handle": handle, **({"select": select} if select else {}), "offset": 0}
     notes = {"truncated": f"{as_select(path)}: {said}" if path else said, "read_result": rest}
-    return json.replace_at(data, path, shown), notes
+    return json.replace_at(data, path, shown), notes | about
 
 
 def _omission_notes(omissions: list[Omission], handle: str, window: Window) -> JsonObject:

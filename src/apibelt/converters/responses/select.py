@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from apibelt.converters.responses.csv import from_csv
 from apibelt.converters.tools.stubs import stub
 from apibelt.core import json
 from apibelt.core.errors import Refusal
@@ -20,6 +21,8 @@ _SHAPE_CHARS = 600
 _SAMPLED_ITEMS = 20
 _EXAMPLE = "[?state=='open' && size>`5`].{id: id, by: user.login}"
 _FOR_TEXT = r"To search its lines, select split(@,'\n')[?contains(@,'word')]."
+_FOR_SIGNS = 'It has no arithmetic, and a name with signs needs quotes: labels."a.b/c"'
+_SPLITS_ALL = re.compile(r"^[\w\s(]*split\(\s*(@|data)\s*,")
 _TOKEN = re.compile(
     r"""  '(?:[^'\\]|\\.)*+'  |  "(?:[^"\\]|\\.)*+"  |  `[^`]*+`  |  [][(){}]
     | (?<=[=<>]) \s*+ (?P<number> -?\d++(?:\.\d++)? )
@@ -35,26 +38,33 @@ def select(data: Any, expression: str, size: int) -> tuple[Any, JsonObject]:
     try:  # A JSON file often comes as plain text.
         data = json.decode_exact(data) if isinstance(data, str) else data
     except json.NOT_JSON:
-        if "split(" not in expression:
+        if not _SPLITS_ALL.search(expression):
+            data = from_csv(data) or data
+        if isinstance(data, str) and "split(" not in expression:
             raise Refusal(
                 f"select cannot apply: the response is text, not JSON. {_FOR_TEXT}"
             ) from None
     tree, root = compile_select(expression), data
+    said: list[str] = []
     try:
         run = Evaluation(tree, root, size)
         if "data" in run.missing and re.search(r"(?<![\w.])data\b", expression):
             # Beside notes, a result shows its data under this key.
             wrapped = Evaluation(tree, {"data": data}, size)
             run, root = (run, data) if "data" in wrapped.missing else (wrapped, {"data": data})
+        if run.missing and run.missing[0] in (inner := _inside_root(data)):
+            unwrapped = Evaluation(tree, inner, size)
+            if data.keys().isdisjoint(unwrapped.missing):
+                run, root = unwrapped, inner
         texts = run.meant_as_text
         if texts:
             run = Evaluation(tree, root, size, texts)
+        said = [f"the data has no {name} at that place" for name in run.missing[:8]]
+        said += run.mismatches[:8]
         found = run.result()
     except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
-        cause = clip(str(error), 200)
-        raise Refusal(f"select failed: {cause} The data is {shape_of(data)}") from None
-    said = [f"the data has no {name} at that place" for name in run.missing[:8]]
-    said += run.mismatches[:8]
+        cause = "; ".join([*said, clip(str(error), 200)])
+        raise Refusal(f"select failed: {cause}. The data is {shape_of(data)}") from None
     has_missed = bool(said)
     said += [f"{name} was read as text" for name in texts if not _is_quoted(name, expression)]
     if data and not said and (found in ([], {}) or (found is None and not run.has_met_null)):
@@ -77,7 +87,8 @@ def compile_select(expression: str) -> Any:
         copies = copies_made_by(tree)
     except (ValueError, RecursionError) as error:
         cause = clip(str(error).partition("\n")[0], 200)
-        raise Refusal(f"select is not valid JMESPath ({cause}). An example: {_EXAMPLE}") from None
+        advice = _FOR_SIGNS if "Unknown token" in cause else f"An example: {_EXAMPLE}"
+        raise Refusal(f"select is not valid JMESPath ({cause}). {advice}") from None
     if copies > _MAX_COPIES:
         raise Refusal(f"select copies the data too many times: at most {_MAX_COPIES} are allowed.")
     return tree
@@ -95,8 +106,13 @@ def copies_made_by(node: Any) -> int:
     return max(sum(inner), 1) if is_side_by_side else math.prod(inner)
 
 
-def shape_of(data: Any) -> str:
-    return stub(_schema_of([data], 0), _SHAPE_CHARS)
+def shape_of(*samples: Any) -> str:
+    return stub(_schema_of(list(samples), 0), _SHAPE_CHARS)
+
+
+def _inside_root(data: Any) -> JsonObject:
+    """What the only field holds. XML data has such a root, which its schema does not show."""
+    return json.as_object(*data.values()) if isinstance(data, dict) and len(data) == 1 else {}
 
 
 def _is_quoted(name: str, expression: str) -> bool:
