@@ -126,6 +126,26 @@ def test_a_rule_that_does_not_fit_is_marked(rule, arguments):
     assert arguments(parameter("a", schema=STRING | rule), size=20) == "{a? (…)}"
 
 
+@pytest.mark.parametrize(
+    ("media_type", "schema", "text"),
+    [
+        ("image/png", {}, "{handle|path|text|base64, filename?, content_type?}"),
+        ("text/csv", STRING, "str|{handle}|{path}"),
+        ("application/json", STRING, None),
+        (
+            "application/json",
+            fields(content=STRING, encoding={"enum": ["base64"]}),
+            '{content?: str|{handle}|{path}, encoding?: "base64"}',
+        ),
+    ],
+)
+def test_an_argument_that_takes_a_file_shows_it(media_type, schema, text, load):
+    body = {"required": True, "content": {media_type: {"schema": schema}}}
+    api = load(document({"POST /": operation("post", requestBody=body)}))
+    written = arguments_stub(api.tool("post").signature, 200)
+    assert written == (f"{{body: {text}}}" if text else "{body}")
+
+
 def test_a_base64_string_in_a_body_also_takes_a_file(arguments):
     encoded = STRING | {"format": "byte"}
     text = arguments(parameter("key", schema=encoded), body=fields(data=array(encoded)))

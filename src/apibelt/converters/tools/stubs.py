@@ -31,7 +31,7 @@ from apibelt.openapi.document import Operation
 from apibelt.openapi.references import References
 from apibelt.openapi.schemas.expand import required_of
 from apibelt.openapi.schemas.keywords import types_of
-from apibelt.openapi.schemas.navigate import base64_alphabet, implied_type
+from apibelt.openapi.schemas.navigate import base64_alphabet, implied_type, is_file
 from apibelt.openapi.schemas.reader import AlreadyRead, SchemaId, Schemas
 
 _MAX_LEVELS = 8
@@ -41,6 +41,7 @@ _TYPE_NAMES = {"string": "str", "integer": "int", "number": "float", "boolean": 
 _CONDITIONS = ("if", "then", "else", "not", "contains", "propertyNames")
 _ANY_KEY = "[key]"
 _REPEATED = "as above"
+_FILE = "{handle|path|text|base64, filename?, content_type?}"
 _PLAIN_NAME = re.compile(r"\w+|\[key\]")
 # Where not all fields fit, those that identify an object go first, and links last.
 _TELLING = ("login", "name", "title", "id", "number", "key", "slug", "code", "state", "status")
@@ -117,6 +118,9 @@ def arguments_stub(
     arguments = AlreadyRead(properties=offered, required=signature.required)
     is_write = signature.risk != "read"
     writer = _Stub(signature.schemas, max_chars, True, is_write, described)
+    if body := signature.body:
+        writer.has_text_body = body.kind in ("text", "xml", "lines")
+        writer.has_text_body &= "multipart" not in body.media_type
     return writer.write(arguments) if signature.offered else "{}"
 
 
@@ -130,6 +134,7 @@ class _Stub:
     is_write: bool = False
     described: bool = False
     named: set[SchemaId] | None = None
+    has_text_body: bool = False
 
     def __post_init__(self) -> None:
         self._read = self.schemas.read
@@ -209,11 +214,22 @@ class _Stub:
         added = holder.fields[name] = _Field(label, step, level, is_in_body)
         self._visited = []
         added.parts = self._type(schema, added)
+        if is_in_body and added.parts == ["str"] and self._takes_file(holder, name):
+            added.parts.append("|{handle}|{path}")
         if self.is_input and "default" in schema and not is_constant(schema):
             added.parts.append(f" = {literal(schema['default'])}")
         self._enqueue_fields(added, depth)
         if self.is_input or self.described:
             self._add_note(holder, name, depth)
+
+    def _takes_file(self, holder: _Object, name: str) -> bool:
+        """Whether a string is a body of text, or the content that `encoding` can call base64."""
+        if not holder.owner.is_in_body:
+            return self.has_text_body
+        labels = (self._read(holder.nodes.get(each)) for each in ("encoding", "format"))
+        return name == "content" and any(
+            "base64" in f"{each.get('enum')} {each.get('description')}".lower() for each in labels
+        )
 
     def _add_note(self, holder: _Object, name: str, depth: int) -> None:
         """Queues the note on the field whose type was just read, behind the fields of a depth."""
@@ -281,7 +297,7 @@ class _Stub:
         self, name: str, schema: JsonObject, owner: _Field, inherited: JsonObject
     ) -> list[Any]:
         if name == "object":
-            return [self._object(schema, owner, inherited)]
+            return [_FILE if is_file(schema) else self._object(schema, owner, inherited)]
         if name == "array":
             nodes = schema.get("prefixItems", [])[:_MAX_SCHEMAS_IN_A_TYPE] or [schema.get("items")]
             items = [self._type(self._read(node), owner) for node in nodes]
