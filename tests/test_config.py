@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
@@ -144,7 +145,6 @@ def test_a_list_of_services_needs_no_names_and_code_overrides_the_file(config):
         ("services: {a: {source: notes.json, exclude: *Note}}", "starts with . needs quotes"),
         ("services: {a: {source: notes.json, exclude: * /notes}}", "starts with . needs quotes"),
         ("version: 2", "version"),
-        ("services: {a: {source: notes.json, auth: 0x1F2A}}", "put it in quotes"),
         ("services: {a: {source: notes.json, auth: Bearer $API_TOKEN}}", r"as \$\{API_TOKEN\}"),
         ("services: {a: {source: notes.json, allow: all}}", "allow, which belongs at the top"),
         ("auth: token", "auth belongs under a service"),
@@ -192,3 +192,15 @@ def test_a_server_that_answers_with_no_document_stops_no_other_service(answer, c
         server.files["/b.json"] = NOTES
         api.reload()
         assert api.services == ["a", "b"]
+
+
+@pytest.mark.parametrize("typed", ["1.10", "0x1F", "+44", "007"])
+def test_a_value_that_looks_like_a_number_is_sent_as_typed(typed, config, server):
+    config.write_text(
+        "timeout: 2.50\nservices:\n a:\n  source: notes.json\n  base_url: ${API_URL}\n"
+        f"  auth: 0x1F2A\n  rules: {{listNotes: {{fixed: {{q: {typed}}}}}}}"
+    )
+    with Toolbox.from_config(config) as api:
+        api.call("a_listNotes")
+    assert unquote(server.last.target) == f"/notes?q={typed}"
+    assert server.last.headers["authorization"] == "Bearer 0x1F2A"

@@ -5,6 +5,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -21,7 +22,7 @@ from apibelt.discovery.registry import Registry
 from apibelt.discovery.sources.fetch import Fetcher
 from apibelt.discovery.sources.locations import label_of, url_of
 from apibelt.discovery.sources.source import Source, Unreachable
-from apibelt.openapi.parse import as_bool, as_utf8, parse
+from apibelt.openapi.parse import as_bool, parse
 from apibelt.options import (
     ServiceOptions,
     ToolboxOptions,
@@ -167,7 +168,7 @@ class ConfigFile:
     def _read(self, text: bytes) -> tuple[ToolboxOptions, dict[str, JsonObject]]:
         """The file's options, and the entry of each service by a key that lasts through edits."""
         try:
-            data = _as_meant(parse(text), set(re.findall(rb"\d+", as_utf8(text))))
+            data = _as_meant(parse(text, as_typed=True))
         except Error as error:
             raise Error(f"Cannot read {self._path}: {error}.") from None
         except RecursionError:
@@ -223,17 +224,20 @@ def _auth(written: Any) -> Any:
     return str(written) if type(written) is int else written
 
 
-def _as_meant(data: Any, digit_runs: set[bytes]) -> Any:
+def _as_meant(data: Any, is_sent: bool = False) -> Any:
     """Fills in variables. That is done after parsing, so that no secret is ever read as YAML.
 
-    A whole number must be among the file's `digit_runs`, or a key such as 0x1F would be sent as 31.
+    A number that is sent keeps its digits, since version 1.10 is not version 1.1.
     """
     if isinstance(data, dict):
-        return {key: _as_meant(value, digit_runs) for key, value in data.items()}
+        return {
+            key: _as_meant(value, is_sent or key in ("fixed", "aliases"))
+            for key, value in data.items()
+        }
     if isinstance(data, list):
-        return [_as_meant(item, digit_runs) for item in data]
-    if type(data) is int and b"%d" % abs(data) not in digit_runs:
-        raise Error("a value that starts with 0x or 0o is read as a number; put it in quotes")
+        return [_as_meant(item, is_sent) for item in data]
+    if isinstance(data, Decimal) and not is_sent:
+        return float(data)
     if not isinstance(data, str):
         return data
     if (bare := _BARE_VARIABLE.search(data)) and bare[1] in os.environ:

@@ -34,7 +34,13 @@ _NoObject = list[Any] | str | int | float | bool | None
 _ThreeLevels = dict[object, dict[object, dict[object, msgspec.Raw] | _NoObject] | _NoObject]
 
 
-def parse(data: bytes, *, lazily: bool = False, skipped: list[Skipped] | None = None) -> Any:
+def parse(
+    data: bytes,
+    *,
+    lazily: bool = False,
+    skipped: list[Skipped] | None = None,
+    as_typed: bool = False,
+) -> Any:
     """The data in a JSON or YAML text.
 
     A key that is written twice is refused. Given `skipped`, the two values are joined instead
@@ -43,6 +49,8 @@ def parse(data: bytes, *, lazily: bool = False, skipped: list[Skipped] | None = 
     With `lazily`, the components of a large JSON document, and its operations' inputs and
     responses, stay `msgspec.Raw` until asked for. Most are repeats, or of no use to a tool, and
     the garbage collector would go over all of them again and again.
+
+    With `as_typed`, YAML's 1.10 becomes a `Decimal`, and 0x1F and +44 stay text.
     """
     check_size(len(data))
     data = as_utf8(data)
@@ -61,7 +69,7 @@ def parse(data: bytes, *, lazily: bool = False, skipped: list[Skipped] | None = 
         data = _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", data.decode()).encode()
     from apibelt.openapi import yaml12
 
-    return yaml12.parse(data, skipped)
+    return yaml12.parse(data, skipped, as_typed)
 
 
 def is_json(data: bytes) -> bool:

@@ -6,6 +6,7 @@ whose 1.1 rules would also turn `on`, `12:30` and dates into things other than s
 
 import json
 import re
+from decimal import Decimal
 from typing import Any
 
 import yaml
@@ -42,15 +43,15 @@ _Spelling = tuple[JsonObject, Any, Any, str]
 """A schema, where in it a number stands, and how that was written."""
 
 
-def parse(data: bytes, skipped: list[Skipped] | None) -> Any:
-    """The data in a UTF-8 text. `openapi.parse.parse` says what `skipped` does."""
+def parse(data: bytes, skipped: list[Skipped] | None, as_typed: bool) -> Any:
+    """The data in a UTF-8 text. `openapi.parse.parse` says what the options do."""
     already_skipped = len(skipped or ())
     try:
-        return _build(yaml.CBaseLoader(data), RepeatedKeys(skipped))
+        return _build(yaml.CBaseLoader(data), RepeatedKeys(skipped), as_typed)
     except yaml.MarkedYAMLError as error:
         if (rewritten := _for_libyaml(data)) != data:
             del (skipped or [])[already_skipped:]
-            return parse(rewritten, skipped)
+            return parse(rewritten, skipped, as_typed)
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = _TOKEN_HINT if "cannot start any token" in str(error.problem) else ""
         hint = hint or (_STAR_HINT if "alias" in str(error.context) else "")
@@ -73,7 +74,7 @@ def _for_libyaml(data: bytes) -> bytes:
     return _TAB_OPENING_A_BLOCK.sub(rb"\1", data)
 
 
-def _build(parser: Any, repeats: RepeatedKeys) -> Any:
+def _build(parser: Any, repeats: RepeatedKeys, as_typed: bool) -> Any:
     # This loop runs for every node, so its state is kept in locals rather than in an object.
     documents: list[Any] = []
     container: Any = documents
@@ -90,6 +91,8 @@ def _build(parser: Any, repeats: RepeatedKeys) -> Any:
                 value = _scalar(value)
                 if type(value) in (int, float) and str(value) != event.value:
                     spellings += _spelling(event.value, container, key, parents[-1:])
+                    if as_typed:
+                        value = Decimal(event.value) if type(value) is float else event.value
             if event.anchor:
                 anchors.values[event.anchor] = value
         elif kind is events.MappingStartEvent or kind is events.SequenceStartEvent:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from propcache.api import cached_property
@@ -297,6 +298,8 @@ def _typed(value: Any, shape: Shape | None) -> Any:
         shape = shape.items
     if isinstance(value, dict):
         return {name: _typed(each, shape.field(name)) for name, each in value.items()}
+    if isinstance(value, Decimal) and "number" not in shape.types and "string" in shape.types:
+        return str(value)
     is_flag = "boolean" in shape.types and not has_type(value, shape.types)
     return as_bool(value) if is_flag and as_bool(value) is not None else value
 
