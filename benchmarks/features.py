@@ -33,7 +33,7 @@ def cpu_seconds(work, least=0.3):
     return (spent() - started) / runs
 
 
-def catalogue(size, version=0):
+def generated_document(size, version=0):
     nouns = "invoice order customer ticket device shipment report payment label team".split()
     operations = {}
     for number in range(size):
@@ -64,7 +64,8 @@ def call_works(base_url, folder, scale):
 
     rows = "get_rows", {"id": 28_000 * scale}
     rest = json.loads(api.call(*rows).content)["read_result"]
-    yield "`read_result` on that", lambda: api.call("read_result", rest)
+    yield "`read_result` on that, after its first", lambda: api.call("read_result", rest)
+    yield "Selecting one field from that", lambda: api.call(*rows, select="[].id")
     yield "20 equal reads of that in a turn", lambda: api.run(reply(*[rows] * 20))
 
     log = folder / f"audit{scale}.jsonl"
@@ -78,7 +79,7 @@ def call_works(base_url, folder, scale):
 
 def document_works(folder, scale):
     file, versions = folder / "api.json", iter(range(10**6))
-    texts = [json.dumps(catalogue(200 * scale, version)) for version in (0, 1)]
+    texts = [json.dumps(generated_document(200 * scale, version)) for version in (0, 1)]
     file.write_text(texts[0])
     yield "Load and list, 200 operations", lambda: apibelt.load(file).tools(mode="all")
     api = apibelt.load(file)

@@ -11,25 +11,25 @@ def names(definitions):
     return [each["function"]["name"] for each in definitions]
 
 
-def catalogue(count, **more):
+def many_tools(count, **more):
     return document({f"GET /things{n}": operation(f"thing{n}", **more) for n in range(count)})
 
 
 def test_auto_lists_all_while_they_fit(load):
-    assert len(load(catalogue(127)).tools()) == 128
-    assert names(load(catalogue(128)).tools()) == SEARCH_TOOLS
+    assert len(load(many_tools(127)).tools()) == 128
+    assert names(load(many_tools(128)).tools()) == SEARCH_TOOLS
     assert (
-        len(load(catalogue(128)).tools("anthropic"))
-        == len(load(catalogue(128)).tools(mode="all"))
+        len(load(many_tools(128)).tools("anthropic"))
+        == len(load(many_tools(128)).tools(mode="all"))
         == 129
     )
     wide = fields(**{f"field_{n}": STRING for n in range(200)})
-    assert names(load(catalogue(30, body=wide)).tools()) == SEARCH_TOOLS
+    assert names(load(many_tools(30, body=wide)).tools()) == SEARCH_TOOLS
 
 
 @pytest.mark.parametrize("format", ["openai", "anthropic", "gemini", "bedrock", "mcp", "prompt"])
 def test_the_search_tools_are_small_and_do_not_change_with_a_services_tools(format, load):
-    few, many = (load(catalogue(count)).tools(format, mode="search") for count in (1, 300))
+    few, many = (load(many_tools(count)).tools(format, mode="search") for count in (1, 300))
     assert few == many
     assert len(json.dumps(few)) < 4000
 

@@ -1,4 +1,4 @@
-"""Arguments are mended where there is one reading, and refused with reasons otherwise."""
+"""Arguments are repaired where there is one reading, and refused with reasons otherwise."""
 
 import pytest
 

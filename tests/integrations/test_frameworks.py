@@ -169,7 +169,7 @@ def test_schemas_are_offered_unchanged_and_not_strict(framework, load):
     assert script.offers[0]["listNotes"] == (schema_of(api, "listNotes"), False)
 
 
-def test_a_large_catalogue_is_searched(framework, load, server):
+def test_a_large_api_is_searched(framework, load, server):
     many = {f"GET /things{number}": operation(f"listThings{number}") for number in range(200)}
     script = Script(
         [("search_tools", {"query": "listThings42"})], [in_mode("search", "listThings42", {})]

@@ -121,7 +121,7 @@ async def test_results_errors_and_images(load, server, era):
     assert len(server.seen) == 2
 
 
-async def test_a_large_catalogue_is_searched_or_listed_in_pages(load, monkeypatch):
+async def test_a_large_api_is_searched_or_listed_in_pages(load, monkeypatch):
     monkeypatch.setattr(listing, "PAGE_TOOLS", 500)
     api = load(document({f"GET /thing{n}": operation(f"getThing{n}") for n in range(1200)}))
     async with Client(ToolServer(api)) as client:

@@ -55,7 +55,7 @@ class OverlayWriter:
         node = operation.item[key] if key else extra.get(operation.method)
         if places := self._places_of(node, operation.path):
             return self._act(places, update, note)
-        # An overlay reaches only the root file, so the new words go beside a reference from there.
+        # The operation is in another file, so the new words go beside a reference in the root file.
         item = as_object(as_object(self._document.root.get("paths")).get(operation.path))
         if not (key and (reference := self._relative(as_text(item.get("$ref"))))):
             return False
