@@ -262,3 +262,24 @@ def test_packed_sums_agree_with_plain_ones():
     assert next(iter(best)) == 1_500
     assert best == pytest.approx({position: plain[position] for position in best}, abs=0.15)
     assert min(best.values()) > sorted(plain)[-20] - 0.15
+
+
+def test_a_path_that_is_just_the_query_beats_longer_ones_that_repeat_it():
+    routes = {
+        f"DELETE /projects/{{id}}/part{number}": {
+            "operationId": f"deleteProjectPart{number}",
+            "summary": "Delete project data",
+            "tags": ["projects"],
+        }
+        for number in range(60)
+    }
+    routes["DELETE /projects/{id}"] = {"operationId": "wipe", "summary": "Gets rid of it for good"}
+    assert found(Index(tools_of(routes)), "delete project")[0] == "wipe"
+
+
+def test_a_name_is_found_when_it_is_written_as_words():
+    routes = {
+        "PUT /{bucket}/{key}": {"operationId": "PutObject", "summary": "Adds to a bucket"},
+        "PUT /{bucket}/object-lock": {"operationId": "PutObjectLock", "summary": "Put object lock"},
+    }
+    assert found(Index(tools_of(routes)), "put object")[0] == "PutObject"

@@ -21,6 +21,8 @@ _COVERAGE_BONUS = 0.2
 _UNASKED_DELETE = 0.85
 _FITTING_AMOUNT = 1.2
 _DEPRECATED = 0.6
+# A tool whose path is just what a clause asks for gets at least this share of the best score.
+_WHOLE_PATH_SHARE = 0.9
 
 # At 0 every clause counts the same, and at 1 by how well its best tool matches.
 _CLAUSE_INEQUALITY = 0.3
@@ -58,9 +60,12 @@ class Index:
         )
         self._queries = QueryReader(self._postings.rarity)
         self._exact: dict[str, list[int]] = {}
-        for position, tool in enumerate(self._tools):
+        self._by_subject: dict[frozenset[str], list[int]] = {}
+        for position, (tool, profile) in enumerate(zip(self._tools, self._profiles, strict=True)):
             for key in (tool.name, f"{tool.method} {tool.path}"):
-                self._exact.setdefault(key.lower(), []).append(position)
+                self._exact.setdefault(_joined(key), []).append(position)
+            if profile.subjects:
+                self._by_subject.setdefault(profile.subjects[-1], []).append(position)
 
     def search(self, text: str, limit: int, closeness: Closeness | None = None) -> list[Tool]:
         """The best tools, best first."""
@@ -70,7 +75,7 @@ class Index:
         query = self._queries.read(text)
         scores = self._score_clauses(query, limit, closeness or {})
         self._add_suppliers(scores, query.names_something)
-        exact = self._exact.get(text.lower(), [])
+        exact = self._exact.get(_joined(text), [])
         exact = sorted(exact, key=lambda position: self._tools[position].name != text)
         ranked = dict.fromkeys(exact + _ranked(scores))
         return [self._tools[position] for position in list(ranked)[:limit]]
@@ -128,6 +133,7 @@ class Index:
         scores = self._postings.best(clause.weights, count)
         if near:
             scores = _blended(scores, near, share)
+        self._lift_whole_paths(scores, clause)
         asked = frozenset(clause.weights)
         for position in scores:
             operation = self._tools[position].operation
@@ -144,6 +150,15 @@ class Index:
             if operation.deprecated:
                 scores[position] *= _DEPRECATED
         return scores
+
+    def _lift_whole_paths(self, scores: dict[int, float], clause: Clause) -> None:
+        """Longer paths mention users more often, but /users is what "list users" asks for."""
+        same = self._by_subject.get(clause.subject, ()) if scores else ()
+        if same := [each for each in same if _acts_as(self._tools[each]) in clause.methods[:1]]:
+            best = max(scores.values())
+            own_best = max(scores.get(each, 0) for each in same) or best
+            for each in same:
+                scores[each] = best * max(scores.get(each, 0) / own_best, _WHOLE_PATH_SHARE)
 
     def _add_suppliers(self, scores: dict[int, float], by_name: bool) -> None:
         """Lifts what the first hits depend on, never above those hits."""
@@ -174,6 +189,11 @@ def _blended(scores: dict[int, float], near: Mapping[int, float], share: float) 
         position: (1 - share) * scores.get(position, 0) + scale * near.get(position, 0)
         for position in scores.keys() | near.keys()
     }
+
+
+def _joined(name: str) -> str:
+    """One spelling for `PutObject`, `put_object` and "put object"."""
+    return name.lower().replace("_", "").replace(" ", "")
 
 
 def _acts_as(tool: Tool) -> str:

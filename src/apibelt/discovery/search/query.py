@@ -43,6 +43,8 @@ class Clause:
     """The HTTP methods that its verb suggests."""
     wants_one: bool | None
     """Whether it is about one item rather than a collection, if it says."""
+    subject: frozenset[str]
+    """Its terms apart from the verb."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +109,8 @@ class QueryReader:
         weights = {term: share * self._rarity[term] for term, share in known.items()}
         amount = next((word for word in spelled if word in MANY_WORDS or word in ONE_WORDS), None)
         wants_one = amount in ONE_WORDS if amount else None
-        return Clause(text.strip(), weights, action.methods if action else (), wants_one)
+        methods = action.methods if action else ()
+        return Clause(text.strip(), weights, methods, wants_one, frozenset(terms) - {verb})
 
     def _with_action(
         self, shares: dict[str, float], action: Action, verb: str, *, is_alone: bool
