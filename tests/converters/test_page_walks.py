@@ -447,3 +447,21 @@ def test_some_pages_from_a_next_page_handle_begin_there(load, server):
     api = load(document({"GET /rows": operation("rows")}))
     following = json.loads(api.call("rows").content)["next_page"]["arguments"]
     assert api.call("read_result", following | {"pages": 2}).data["rows"] == [1, 2]
+
+
+def test_a_later_page_that_fails_with_status_200_gives_its_cause(get, server):
+    server.answer_in_turn({"rows": ROWS[:2], "next_cursor": "2"}, {"ok": False, "error": "busy"})
+    notes, _ = get(parameter("cursor"), pages="all")
+    assert "busy" in notes["incomplete"]
+
+
+def test_the_first_of_two_spellings_of_a_cursor_is_used(get, server):
+    server.answer = {"rows": ROWS[:2], "NextContinuationToken": "a"}
+    notes, _ = get(parameter("continuation-token"), parameter("ContinuationToken"))
+    assert notes["next_page"]["arguments"] == {"continuation-token": "a"}
+
+
+def test_an_estimated_total_shows_that_there_are_more_rows(get, server):
+    server.answer = {"hits": ROWS[:2], "estimatedTotalHits": 1000}
+    notes, _ = get()
+    assert notes["total"] == 1000 and "more_pages" in notes

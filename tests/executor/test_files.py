@@ -332,3 +332,11 @@ def test_a_subfolder_is_named_to_the_model_but_not_to_the_api(api, server):
     assert "It holds: a.json" in api.call("raw", {"body": {"path": "out"}}).content
     api.call("form", {"body": {"file": {"handle": handle}}})
     assert server.last.parts[0].get_filename() == "a.json"
+
+
+def test_a_direct_result_that_fits_can_still_be_saved(api, load, server, folder):
+    server.answer = rows = [{"id": number} for number in range(200)]
+    shown = json.loads(contents(api.run(reply(("get", {}))))[0])
+    api.run(reply(("read_result", {"handle": shown["handle"], "save_as": "rows.json"})))
+    assert shown["data"] == rows == json.loads((folder / "rows.json").read_text())
+    assert json.loads(load(FILES).call("get").content) == rows

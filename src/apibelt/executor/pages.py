@@ -18,6 +18,7 @@ from apibelt.converters.responses.notes import hint, masked, read_response
 from apibelt.converters.tools.tool import Tool
 from apibelt.core.concurrency import off_loop
 from apibelt.core.json import JsonObject
+from apibelt.core.text import clip
 from apibelt.core.types import ToolCall
 from apibelt.discovery.service import Service
 from apibelt.executor.calls import (
@@ -206,7 +207,8 @@ async def _walk(prepared: PreparedCall, first: Content, page: Page, run: Door) -
             if walk.is_past_the_end(result.status):
                 walk.end()
             else:
-                cause = status_text(result.status) if result.status else result.content
+                status = result.status or 0
+                cause = status_text(status) if status >= 300 else clip(result.content, 400)
                 failure = f"A later page failed: {cause}"
             break
         response = content.outcome.response

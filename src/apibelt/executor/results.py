@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from apibelt.converters.pagination.signals import find_rows
 from apibelt.converters.responses.embedded import MIN_BASE64_CHARS
 from apibelt.converters.responses.render import Window, render, render_truncated, take
 from apibelt.converters.responses.select import select
@@ -16,6 +17,7 @@ from apibelt.core.text import clip
 from apibelt.core.types import Result, TurnState
 from apibelt.executor.calls import (
     Answer,
+    Call,
     Caller,
     Content,
     Door,
@@ -32,6 +34,8 @@ from apibelt.options import ToolboxOptions
 _LEAST_SHARE = 200
 # An error must also give its cause, and say if a write may have been carried out.
 _LEAST_ERROR_SHARE = 400
+# A shorter result is seldom worth a file, and so gets no handle for saving it.
+_WORTH_SAVING = 1000
 # Selecting costs about this many times more than decoding.
 _SELECT_COST = 10
 # These notes would be wrong when the same data is read again from its handle.
@@ -61,7 +65,8 @@ class Results:
                 content = await self._files.with_file(content)
             if call.parent and not content.is_error:
                 return Answer(_result("", content), content)
-            return Answer(await self.shown(content, self._settings["max_result_chars"]), content)
+            limit = self._settings["max_result_chars"]
+            return Answer(await self.shown(content, limit, _may_be_saved(call, content)), content)
         except Refusal as refusal:
             message = f"The call itself succeeded, but {refusal}"
         except Exception as error:  # A response can hold anything.
@@ -92,7 +97,7 @@ class Results:
                 f"{refusal} To try again, give read_result the handle {handle}."
             ) from None
 
-    async def shown(self, content: Content, limit: int) -> Result:
+    async def shown(self, content: Content, limit: int, wants_handle: bool = False) -> Result:
         """The result in at most `limit` characters."""
         data, window, size = _visible(content), content.window or Window(), content.size
         lasting = notes = content.notes
@@ -101,7 +106,7 @@ class Results:
         if content.is_error and data is None:
             return _result(clip(json.dumps(notes), limit), content)
         handle = content.handle
-        if ("more_pages" in notes or "shape" in notes) and not content.file:
+        if (wants_handle or "more_pages" in notes or "shape" in notes) and not content.file:
             handle = handle or await self._keep(content, lasting)
             notes = _handle_notes(handle, content, notes) | notes
         if content.file:
@@ -215,6 +220,14 @@ async def _narrowed(content: Content, view: View) -> Content:
         all_data=all_data,
         handle="" if content.window else content.handle,
     )
+
+
+def _may_be_saved(call: Call, content: Content) -> bool:
+    """A tool that is called directly has no `save_as`, so only a handle leads to a file."""
+    is_direct = content.outcome and content.origin and not (content.origin.is_wrapped or call.view)
+    if not (call.caller.folder and is_direct) or content.is_error or content.size < _WORTH_SAVING:
+        return False
+    return isinstance(content.data, str) or find_rows(content.data) is not None
 
 
 def _handle_notes(handle: str, content: Content, notes: JsonObject) -> JsonObject:

@@ -184,7 +184,10 @@ class PagingArguments:
         )
         if role and not is_time and not (is_holder and shape.fields):
             is_required = path[-1] in self._signature.shape.at(path[:-1]).required
-            self.by_name[plain] = PagingArgument(role, path, shape.schema, shape.types, is_required)
+            found = PagingArgument(role, path, shape.schema, shape.types, is_required)
+            # S3's document has `continuation-token`, then a `ContinuationToken` that S3 ignores.
+            if plain not in self.by_name or len(path) > len(self.by_name[plain].path):
+                self.by_name[plain] = found
 
 
 def _role(name: str) -> str | None:

@@ -32,7 +32,7 @@ POINTERS = (
 _TOTALS = (
     "totalcount totalitems totalresults totalelements totalrecords totalentries totalrows "
     "totalrecordcount totalitemcount totalhits hitcount itemstotal recordstotal numfound nbhits "
-    "odatacount paginationtotalcount paginationtotal paginationitemcount wptotal"
+    "odatacount paginationtotalcount paginationtotal paginationitemcount wptotal estimatedtotalhits"
 ).split()
 # These can also be a sum of money or of bytes.
 _VAGUE_TOTALS = ("total", "totalsize")
