@@ -1,5 +1,6 @@
 import contextlib
 import ipaddress
+import signal
 import socket
 import uuid
 
@@ -9,6 +10,9 @@ import apibelt
 from tests.support.documents import NOTES
 from tests.support.programs import gitea_server
 from tests.support.servers import Server
+
+# A shell starts background jobs with Ctrl-C ignored, and the tests of Ctrl-C would then hang.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
