@@ -87,6 +87,8 @@ def tool_of(load):
         ("GET /key", "", "Generate an API key", "write"),
         ("GET /a", "createToken", "Returns a token", "write"),
         ("GET /chart", "", "Generate a chart", "read"),
+        ("GET /cache/{value}", "", "Sets a Cache-Control header for n seconds", "read"),
+        ("GET /lamp/{value}", "", "Sets the brightness", "write"),
         ("GET /update", "", "List available updates", "read"),
         ("GET /a", "notifyGetThread", "Get a thread", "read"),
     ],

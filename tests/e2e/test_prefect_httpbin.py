@@ -73,7 +73,7 @@ def test_httpbin_with_its_invalid_document_and_odd_responses(httpbin):
         assert call("GET /gzip").data["gzipped"] and call("GET /deflate").data["deflated"]
         assert "slideshow" in call("GET /xml").data
         assert [image.media_type for image in call("GET /image/png").images] == ["image/png"]
-        assert "64 bytes" in call("GET /bytes/{n}", n=64).content
+        assert '"size":64' in call("GET /bytes/{n}", n=64).content
         assert [line["id"] for line in call("GET /stream/{n}", n=3).data] == [0, 1, 2]
         assert call("GET /bytes/{n}", n="many").status is None
         call("GET /cookies/set/{name}/{value}", name="a", value="b")

@@ -64,6 +64,7 @@ _SIGN_OF_ACT = re.compile(
 _ACTING_ENDS = ("/read", "}/fetch", "}/status", "}/permissions")
 _JOINERS = frozenset({"and", "or", "then", "also", "will"})
 _ACTION_FIELDS = frozenset({"action", "actiontype", "op", "operation", "command", "cmd"})
+_RESPONSE_PARTS = frozenset({"header", "cookie"})
 _LISTINGS = frozenset({"list", "search", "describe", "count"})
 _SEARCHES = frozenset({"search", "filter", "find", "lookup"})
 _MAX_OPENING_CHARS = 100
@@ -123,7 +124,8 @@ def _kinds_of_get(operation: Operation, names: list[_Phrase]) -> set[str]:
     text = next(texts, _Phrase([], ""))
     kinds = _kinds(verb for name in names if name.looks for verb in _second_verb(name))
     is_named_read = any(name.kind == "reads" for name in names)
-    if is_named_read and text.looks:
+    sets_its_response = text.verb == "set" and not _RESPONSE_PARTS.isdisjoint(text.words[:5])
+    if (is_named_read and text.looks) or sets_its_response:
         return kinds
     for name in names:
         is_topic = not lexicon.TOPICS.isdisjoint(name.words) or "reads" in _kinds(name.words)
