@@ -201,6 +201,18 @@ def test_a_queued_write_does_not_follow_another_tools_failure(load, server):
     assert routes(server) == ["POST /notes"]
 
 
+def test_a_gathered_write_is_held_back_however_late_it_arrives(load, server):
+    server.answer = Reply({}, 400)
+    code = """async def slowly():
+    sum(number % 7 for number in range(1_000_000))
+    return await call("deleteNote", {"id": "1"})
+await asyncio.gather(call("createNote"), slowly(), return_exceptions=True)"""
+    api = load(code=True, allow="all")
+    api.call("listNotes")
+    said = report(api, code)
+    assert outcomes(said) == [("createNote", "failed", 1), ("deleteNote", "not sent", 1)]
+
+
 def test_a_script_that_has_seen_a_failure_may_go_on_writing(load, server):
     code = 'try:\n    call("deleteNote")\nexcept Exception:\n    call("createNote")'
     said = report(load(code=True, allow="all"), code)

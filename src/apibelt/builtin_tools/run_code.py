@@ -174,14 +174,22 @@ class _Run:
         self._saves.append(asyncio.create_task(saving))
         return await asyncio.shield(self._saves[-1])
 
-    async def _call(self, name: str, arguments: Any, select: Any = None, pages: Any = None) -> Any:
+    async def _call(
+        self,
+        name: str,
+        arguments: Any,
+        select: Any = None,
+        pages: Any = None,
+        unanswered: Any = None,
+    ) -> Any:
         asked, parent = ToolCall(name, arguments or {}), self._prepared.record.id
         view = View(select) if select else None
         call = unwrapped(Call(asked, self._caller, None, page_count(pages), view, parent))
         if call.asked.name == "run_code":
             raise Refusal("A script cannot run another one.")
         self._note_passwords(call.asked)
-        answer = await (self._write(call) if self._pipeline.is_write(call) else self._read(call))
+        is_write = self._pipeline.is_write(call)
+        answer = await (self._write(call, unanswered or {}) if is_write else self._read(call))
         if answer.result.is_error or (content := answer.content) is None:
             raise Refusal(answer.result.content)
         if content.data is None and "location" in answer.result.headers:
@@ -232,12 +240,12 @@ class _Run:
         finally:
             self._reads.discard(task)
 
-    async def _write(self, call: Call) -> Answer:
+    async def _write(self, call: Call, unanswered: dict[str, int]) -> Answer:
         """A write waits for every earlier call. Once under way, it outlasts the script."""
         task = asyncio.current_task()
         assert task
         earlier, self._last_write = self._last_write | self._reads, {task}
-        waited_for = [each for each in self._writes if not (each.task and each.task.done())]
+        waited_for = self._unseen_writes(unanswered)
         self._writes.append(write := _Write(call.asked))
         await _wait(earlier)
         for each in waited_for:
@@ -252,6 +260,14 @@ class _Run:
             if write.is_asking:
                 write.task.cancel()
             raise
+
+    def _unseen_writes(self, unanswered: dict[str, int]) -> list[_Write]:
+        """The writes whose outcome the script did not know when it asked for the next one."""
+        unseen = [each for each in self._writes if not (each.task and each.task.done())]
+        for name, count in unanswered.items():
+            if count:
+                unseen += [each for each in self._writes if each.asked.name == name][-count:]
+        return unseen
 
     async def _send(self, call: Call, write: _Write) -> Answer:
         answer = await self._pipeline.run(call)

@@ -129,13 +129,15 @@ class Script:
                 print_callback=self._print,
             )
 
-    async def _ask(self, function: str, text: object) -> tuple[str, str]:
+    async def _ask(self, function: str, text: object, unanswered: object) -> tuple[str, str]:
         """The reply's first item is "value", "bytes", "error" or "stop"."""
         task = asyncio.current_task()
         assert task
         self._tasks.add(task)
         try:
             arguments = await self._decode(text)
+            if function == "call":
+                arguments["unanswered"] = json.as_object(unanswered)
             if self._stop_reason is None:
                 value = await self._answer(function, arguments)
                 if isinstance(value, bytes):

@@ -18,6 +18,8 @@ _ask: Any = None
 _compute: Any = None
 
 unsent = [0]
+# Only the script knows which answers it has yet to see. This counts them by tool.
+unanswered = {"": 0}
 BASE64_DIGITS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_="
 
 
@@ -54,12 +56,15 @@ def exact_number(text: str) -> Any:
 def request(function: str, **arguments: Any) -> Any:
     text = to_json(arguments, takes_files=function == "call")
     unsent[0] += 1
-    return reply(function, text)
+    return reply(function, text, str(arguments.get("name")))
 
 
-async def reply(function: str, text: str) -> Any:
+async def reply(function: str, text: str, tool: str) -> Any:
     unsent[0] -= 1
-    kind, text = await _ask(function, text)
+    before = dict(unanswered)
+    unanswered[tool] = unanswered.get(tool, 0) + 1
+    kind, text = await _ask(function, text, before)
+    unanswered[tool] -= 1
     if kind == "bytes":
         return base64.b64decode(text)
     if kind == "value":
