@@ -90,8 +90,8 @@ def may_be_partial(content: Content, tool: Tool, count: int) -> bool:
 
 def _read(prepared: PreparedCall, outcome: Outcome, size: int) -> Content:
     response, request, page, raw = outcome.response, prepared.request, None, None
-    is_sparse = size > _HUGE_BYTES and _is_only_shown(prepared)
     if response and request:
+        is_sparse = size > _HUGE_BYTES and _is_only_shown(prepared)
         raw = Raw(response.file or response.body, response.headers.get("content-type", ""))
         method, operation = request.method, prepared.tool.operation
         decoded = read_response(response, method, outcome.secrets, operation, is_sparse=is_sparse)
@@ -116,7 +116,7 @@ def _read(prepared: PreparedCall, outcome: Outcome, size: int) -> Content:
         size,
         is_text=decoded.is_text,
         raw=raw,
-        needs_copy=is_sparse,
+        needs_copy=decoded.is_sparse,
     )
 
 

@@ -50,6 +50,8 @@ class Decoded(Struct):
     is_text: bool = False
     """Whether `data` is bytes and `readable` is their text, not just a description."""
     is_error: bool = False
+    is_sparse: bool = False
+    """Whether `data` may have rows that are still JSON text."""
 
 
 def decode(
@@ -58,7 +60,7 @@ def decode(
     """If `is_sparse`, rows that are too far down a list to be shown stay `msgspec.Raw`."""
     if is_utf8_json(content_type):
         with suppress(*json.NOT_JSON):
-            return Decoded(_json_in_steps(body, is_sparse))
+            return Decoded(_json_in_steps(body, is_sparse), is_sparse=is_sparse)
     kind = kind_of(content_type) if content_type else "text"
     if _IMAGE_TYPES.match(body) or body.startswith(b"%PDF-"):
         return _binary(body, content_type)
